@@ -1,0 +1,40 @@
+"""`rart export`."""
+
+from pathlib import Path
+
+import click
+
+from ..data.errors import InputError
+from .shared import POSITIVE, command, workspace
+
+
+@click.command()
+@click.argument("criterion")
+@click.option("--version", "number", type=POSITIVE, help="By default, the approved one.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["json", "text", "python"]),
+    default="json",
+    help="The default is json.",
+)
+@click.option("--out", type=click.Path(path_type=Path), help="By default, standard output.")
+def export(criterion: str, number: int | None, form: str, out: Path | None) -> None:
+    """Write a version's frozen prompt, exactly as it was measured."""
+    from ..data.files import write_text
+    from ..data.progress import note
+
+    space = workspace()
+    versions = space.versions(space.project.criteria([criterion])[0])
+    version = versions.get(number) if number else versions.approved()
+    if version is None:
+        raise InputError(
+            f"`{criterion}` has no approved version. Run `{command('rubric', 'approve', criterion)}`, "
+            f"or export the newest candidate with --version {versions.newest().number}."
+        )
+    if out is None:
+        click.echo(version.export(form).encode(), nl=False)
+    else:
+        space.project.refuse_own_file(out)
+        write_text(out, version.export(form))
+        note(f"Wrote version {version.number} of {criterion} to {out}.")

@@ -1,0 +1,77 @@
+"""The `rart` command, and the one place where errors become messages."""
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from ..data.errors import RartError
+from .compare import compare
+from .demo import demo
+from .evaluate import evaluate
+from .export import export
+from .init import init
+from .labels import labels
+from .rubric import rubric
+from .tune import tune
+from .ui import ui
+
+
+@click.group(
+    commands=[demo, init, labels, tune, evaluate, compare, ui, rubric, export],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.option(
+    "-C",
+    "folder",
+    metavar="DIR",
+    default=".",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The project's folder. Other paths still start from the working folder.",
+)
+@click.version_option(package_name="rart")
+@click.pass_context
+def rart(context: click.Context, folder: Path) -> None:
+    """Keep an LLM judge aligned with people: right, and for the right reason."""
+    context.obj = folder
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(encoding="utf-8", errors="backslashreplace")
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    """Run a command, and give its exit code."""
+    try:
+        return rart.main(arguments, "rart", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+        return 2
+    except click.Abort:
+        return _fail("Interrupted. Finished calls are kept: run the command again to go on.", 3)
+    except Exception as error:
+        if os.environ.get("RART_DEBUG") or not (known := _explained(error)):
+            raise
+        return _fail(*known)
+
+
+def _explained(error: Exception) -> tuple[str, int] | None:
+    if isinstance(error, RartError):
+        return str(error), error.exit_code
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or 'A file'}: {error.strerror}. Check the path and the disk.", 2
+    if type(error).__module__.startswith(("mlflow", "sqlalchemy", "sqlite3")):
+        cause = str(error).partition("\n")[0][:300]
+        return f"The store cannot be used: {cause}. Check .rart/ and MLFLOW_TRACKING_URI.", 3
+    return None
+
+
+def _fail(message: str, code: int) -> int:
+    from ..data.progress import note
+
+    note(f"rart: {message}")
+    return code

@@ -1,0 +1,72 @@
+"""Results on standard output. Users' text is never read as markup or as terminal codes."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ..data.files import to_json
+from ..data.progress import printable
+from ..experiments.wording import METRICS, change, interval
+
+_PIPE_WIDTH = 200
+
+
+def print_json(document: object) -> None:
+    print(to_json(document, indent=2))
+
+
+def say(text: str = "", style: str = "") -> None:
+    _console().print(Text(printable(text), style), soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    say(f"Warning: {text}", "yellow")
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for name in header:
+        grid.add_column(Text(printable(name)), overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(printable("" if cell is None else str(cell))) for cell in row))
+    _console().print(grid)
+    say()
+
+
+def show_diff(diff: str) -> None:
+    for line in diff.split("\n"):
+        say(line, {"+": "green", "-": "red"}.get(line[:1], ""))
+    say()
+
+
+def show_before_after(figures: Mapping[str, Any]) -> None:
+    before, after, gain = figures["before"], figures["after"], figures["gain"]
+    say(f"On {figures['n']} test rows, with 95% intervals:")
+    table(
+        ["", "before", "after", "change"],
+        ([n, interval(before[n]), interval(after[n]), change(gain[n])] for n in METRICS),
+    )
+
+
+def show_usage(usage: Mapping[str, Mapping[str, Any]]) -> None:
+    def cost(used: Mapping[str, Any]) -> str:
+        if used["cost"] is None:
+            return "unknown" if used["calls"] else ""
+        return f"${used['cost']:.4f}"
+
+    table(
+        ["role", "calls", "cached", "tokens in", "tokens out", "cost"],
+        (
+            [role, u["calls"], u.get("cached"), u["input_tokens"], u["output_tokens"], cost(u)]
+            for role, u in usage.items()
+        ),
+    )
+
+
+def _console() -> Console:
+    return Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)

@@ -1,0 +1,199 @@
+"""`rart rubric`."""
+
+import getpass
+import sys
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+from ..data.errors import InputError
+from .shared import POSITIVE, json_option, workspace
+
+if TYPE_CHECKING:
+    from ..experiments.approval import Comparison
+    from ..experiments.versions import Version, Versions
+    from ..experiments.workspace import Workspace
+
+_criterion = click.argument("criterion")
+_newest = click.option("--version", "number", type=POSITIVE, help="By default, the newest.")
+_by = click.option("--by", metavar="NAME", help="Who decided. By default, the login name.")
+_yes = click.option("--yes", is_flag=True, help="Do not ask.")
+
+
+@click.group()
+def rubric() -> None:
+    """See a judge's versions, approve one, or roll back."""
+
+
+@rubric.command("list")
+@click.argument("criteria", metavar="[CRITERION]...", nargs=-1)
+@json_option
+def list_versions(criteria: tuple[str, ...], as_json: bool) -> None:
+    """List versions, and who approved which."""
+    from ..experiments.wording import interval
+    from .output import print_json, say, table
+
+    space = workspace()
+    found: dict[str, Any] = {}
+    for name in space.project.criteria(criteria):
+        versions = space.versions(name)
+        live = versions.approved()
+        found[name] = {
+            "approved": live and live.number,
+            "versions": [version.as_json() for version in versions.all()],
+            "history": [vars(event) for event in versions.events()],
+        }
+    if as_json:
+        return print_json({"criteria": found})
+    for name, each in found.items():
+        statuses = {event["version"]: "was approved" for event in each["history"]}
+        statuses[each["approved"]] = "approved"
+        say(name, "bold")
+        table(
+            ["version", "status", "origin", "model", "test score", "created (UTC)"],
+            (
+                [
+                    v["version"],
+                    statuses.get(v["version"], "candidate"),
+                    v["origin"],
+                    v["model"],
+                    v["test_metrics"] and interval(v["test_metrics"]["score"]),
+                    v["created"][:16].replace("T", " "),
+                ]
+                for v in each["versions"]
+            ),
+        )
+        for event in each["history"]:
+            say("{at}  {action}: version {version}, by {by}".format_map(event))
+    return None
+
+
+@rubric.command()
+@_criterion
+@click.option("--version", "number", type=POSITIVE, help="By default the approved, or the newest.")
+@click.option("--prompt", is_flag=True, help="Show the whole prompt around the rubric.")
+@json_option
+def show(criterion: str, number: int | None, prompt: bool, as_json: bool) -> None:
+    """Show a version's rubric, and the rows behind each tuned clause."""
+    from ..programs.export import prompt_text
+    from .output import print_json, say, warn
+
+    _, versions = _open(criterion)
+    version = versions.get(number) if number else versions.approved() or versions.newest()
+    if as_json:
+        return print_json(version.as_json() | {"prompt": prompt_text(version.judge)})
+    judge = version.judge
+    say(f"{criterion}, version {version.number}: {version.origin}", "bold")
+    say(f"Model {judge.model} {judge.parameters}, digest {judge.digest[:12]}\n")
+    say(prompt_text(judge) if prompt else judge.rubric + "\n")
+    for change in version.changes:
+        say(f"Round {change.round}: {change}\n  from rows {', '.join(change.rows)}")
+    for conflict in version.conflicts:
+        warn(conflict)
+    return None
+
+
+@rubric.command()
+@_criterion
+@_newest
+@click.option("--against", type=POSITIVE, help="By default the approved one, or the guideline.")
+@json_option
+def diff(criterion: str, number: int | None, against: int | None, as_json: bool) -> None:
+    """Show how a version differs from another, in text and in figures."""
+    from ..experiments.approval import baseline, compare_versions
+    from .output import print_json
+
+    space, versions = _open(criterion)
+    version = versions.get(number) if number else versions.newest()
+    old = versions.get(against) if against else baseline(versions, version)
+    comparison = compare_versions(space, versions.criterion, old, version)
+    return print_json(comparison.as_json()) if as_json else _show(comparison)
+
+
+@rubric.command()
+@_criterion
+@_newest
+@_by
+@_yes
+@json_option
+def approve(criterion: str, number: int | None, by: str | None, yes: bool, as_json: bool) -> int:
+    """Make a version live, after showing its diff and its figures."""
+    space, versions = _open(criterion)
+    version = versions.get(number) if number else versions.newest()
+    return _make_live(space, versions, version, "approve", by, yes, as_json)
+
+
+@rubric.command()
+@_criterion
+@click.option("--version", "number", type=POSITIVE, help="By default, the one that was live before.")
+@_by
+@_yes
+@json_option
+def rollback(criterion: str, number: int | None, by: str | None, yes: bool, as_json: bool) -> int:
+    """Go back to a version that was approved earlier."""
+    from ..experiments.approval import rollback_target
+
+    space, versions = _open(criterion)
+    # With no terminal it does not ask: the version has had its approval, and time is short.
+    yes = yes or not sys.stdin.isatty()
+    return _make_live(space, versions, rollback_target(versions, number), "rollback", by, yes, as_json)
+
+
+def _open(criterion: str) -> tuple["Workspace", "Versions"]:
+    space = workspace()
+    return space, space.versions(space.project.criteria([criterion])[0])
+
+
+def _make_live(
+    space: "Workspace",
+    versions: "Versions",
+    version: "Version",
+    action: Literal["approve", "rollback"],
+    by: str | None,
+    yes: bool,
+    as_json: bool,
+) -> int:
+    from contextlib import redirect_stdout
+
+    from ..experiments.approval import baseline, compare_versions
+    from .output import print_json, say
+
+    name, live = f"Version {version.number} of {versions.criterion}", versions.approved()
+    comparison = compare_versions(space, versions.criterion, baseline(versions, version), version)
+    record: dict[str, Any] = {}
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        if live and live.number == version.number:
+            say(f"{name} is the approved one already.")
+        else:
+            _show(comparison)
+            if not yes and not _confirmed(f"Make version {version.number} live?"):
+                say("Nothing was changed.")
+                return 1
+            event = versions.make_live(version, action, (by or "").strip() or getpass.getuser())
+            say(f"{name} is now the approved one, by {event.by} at {event.at}.")
+            record = vars(event)
+    if as_json:
+        print_json(comparison.as_json() | record)
+    return 0
+
+
+def _confirmed(question: str) -> bool:
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:
+        raise InputError("No answer came, so nothing was changed. Answer y, or add --yes.") from None
+
+
+def _show(comparison: "Comparison") -> None:
+    from .output import say, show_before_after, show_diff, warn
+
+    if comparison.diff:
+        show_diff(comparison.diff)
+    elif comparison.old.number == comparison.new.number:
+        say(comparison.new.judge.rubric + "\n")
+    else:
+        say(f"Versions {comparison.old.number} and {comparison.new.number} have one rubric.")
+    if comparison.figures:
+        show_before_after(comparison.figures)
+    for warning in comparison.warnings:
+        warn(warning)

@@ -1,0 +1,126 @@
+"""A user's project folder."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock
+
+from .errors import InputError, suggest
+from .files import read_text, to_json, write_text
+from .rows import normal_name
+from .settings import MAX_RUBRIC_CHARACTERS, Settings, load_settings
+
+EXAMPLE = Path(__file__).parent / "examples" / "recommendations"
+
+_STARTER = """\
+format = 1
+name = {name}    # names this project's runs and versions in MLflow; keep it
+
+[model]
+name = "local"    # the embedded model: small, slow, and for trying rart out
+
+# [model.judge]    # or meta_judge, or reflector; keys left out come from [model]
+# name = "openai/my-model"
+# base_url = "http://127.0.0.1:8000/v1"    # vLLM, Ollama or another OpenAI-style server
+# api_key_env = "MY_KEY"    # the variable that holds the key
+
+[tune]
+{tune}"""
+_TUNE = """\
+max_rounds = 8
+min_recall = 0.7
+targets = { specificity = 0.95, recall = 0.9, reason_agreement = 0.9 }
+"""
+
+
+@dataclass(frozen=True)
+class Project:
+    """A folder with `rart.toml`, guidelines and labels."""
+
+    root: Path
+    settings: Settings
+
+    @classmethod
+    def open(cls, root: Path) -> "Project":
+        if not (root / "rart.toml").is_file():
+            raise InputError(
+                f"{root.resolve()} has no rart.toml. Run `rart init` to start a project here, "
+                "or name a project's folder: `rart -C DIR ...`."
+            )
+        return cls(root, load_settings(root / "rart.toml"))
+
+    @classmethod
+    def create(cls, root: Path, *, example: bool = False, tune: str = _TUNE) -> "Project":
+        """Start a project. No file that is already there is overwritten."""
+        copies = sorted(EXAMPLE.rglob("*.*")) if example else []
+        targets = [root / source.relative_to(EXAMPLE) for source in copies]
+        for path in [root / "rart.toml", *targets]:
+            if path.exists():
+                raise InputError(f"{path} exists already. Choose another folder.")
+        (root / "guidelines").mkdir(parents=True, exist_ok=True)
+        for source, target in zip(copies, targets, strict=True):
+            shutil.copyfile(source, target)
+        name = to_json(root.resolve().name[:100] or "rart")
+        write_text(root / "rart.toml", _STARTER.format(name=name, tune=tune))
+        return cls.open(root)
+
+    @property
+    def labels(self) -> Path:
+        return self.root / "labels.jsonl"
+
+    @property
+    def state(self) -> Path:
+        """The folder for runs, versions and the call cache."""
+        folder = self.root / ".rart"
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    def lock(self, name: str) -> BaseFileLock:
+        """A lock that other rart processes in this project respect."""
+        return FileLock(self.state / f"{name}.lock")
+
+    def refuse_own_file(self, path: Path) -> None:
+        """Refuse to write a result over the labels, the settings or a guideline."""
+        own = [self.labels, self.root / "rart.toml", *self.guidelines().values()]
+        if path.resolve() in (file.resolve() for file in own):
+            raise InputError(f"{path} is one of the project's own files. Name another.")
+
+    def guidelines(self) -> dict[str, Path]:
+        """Each criterion's guideline file."""
+        files = sorted((self.root / "guidelines").glob("*.md"))
+        return {normal_name(path.stem): path for path in files if not path.name.startswith(".")}
+
+    def criteria(self, asked: Sequence[str] = ()) -> list[str]:
+        """The criteria asked for, checked, or all of them."""
+        known = self.guidelines()
+        names = list(dict.fromkeys(normal_name(name) for name in asked)) or list(known)
+        folder = self.root / "guidelines"
+        if not names:
+            raise InputError(f"{folder} is empty. Write a guideline there, as <criterion>.md.")
+        for name in names:
+            if name not in known:
+                raise InputError(
+                    f"There is no criterion `{name}`.{suggest(name, known)} "
+                    f"To add it, write {folder / name}.md."
+                )
+        return names
+
+    def guideline(self, criterion: str) -> str:
+        return _instruction(self.guidelines()[self.criteria([criterion])[0]])
+
+    def meta_judge_instruction(self) -> str | None:
+        """The user's own instruction for the meta-judge, if there is one."""
+        path = self.root / "meta_judge.md"
+        return _instruction(path) if path.exists() else None
+
+
+def _instruction(path: Path) -> str:
+    text = re.sub("\r\n?", "\n", read_text(path)).strip()
+    if not text:
+        raise InputError(f"{path} is empty. Write there what the model is to decide, and how.")
+    if len(text) > MAX_RUBRIC_CHARACTERS:
+        raise InputError(f"{path} is over {MAX_RUBRIC_CHARACTERS:,} characters. Shorten it.")
+    return text

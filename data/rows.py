@@ -1,0 +1,108 @@
+"""The rows that users bring: labelled items and recorded verdicts."""
+
+import unicodedata
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from .files import digest
+
+Label = Literal["PASS", "FAIL"]
+VerdictLabel = Literal["PASS", "FAIL", "ERROR"]
+Split = Literal["train", "validation", "test"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+Context = str | dict[str, Any] | list[Any]
+
+
+def normal_name(name: str) -> str:
+    """One spelling for a name. macOS stores Korean and accents in file names decomposed."""
+    return unicodedata.normalize("NFC", name.strip())
+
+
+def _text(value: object) -> object:
+    if value is None:
+        return ""
+    return str(value) if type(value) in (int, float) else value
+
+
+def _name(value: object) -> object:
+    text = _text(value)
+    return normal_name(text) if isinstance(text, str) else text
+
+
+def _upper(value: object) -> object:
+    return value.strip().upper() if isinstance(value, str) else value
+
+
+def _split(value: object) -> object:
+    return (value.strip().lower() or None) if isinstance(value, str) else value
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Name = Annotated[str, Field(min_length=1), BeforeValidator(_name)]
+OptionalName = Annotated[str | None, BeforeValidator(lambda value: _name(value) or None)]
+
+
+class Rating(BaseModel):
+    """One rater's answer for a row."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    rater: Name
+    label: Annotated[Label, BeforeValidator(_upper)]
+    rationale: Text = ""
+
+
+class Row(BaseModel):
+    """An item with people's label for one criterion. Unknown fields are kept as they are."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    id: Name
+    criterion: Name
+    context: Annotated[Context, BeforeValidator(_text)] = ""
+    output: Text
+    label: Annotated[Label, BeforeValidator(_upper)]
+    rationale: Text = ""
+    split: Annotated[Split | None, BeforeValidator(_split)] = None
+    group: OptionalName = None
+    source: OptionalName = None
+    ratings: list[Rating] | None = None
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.id, self.criterion
+
+    @property
+    def explained(self) -> bool:
+        """Whether this is a FAIL with a rationale, and so counts in the reason metrics."""
+        return self.label == "FAIL" and bool(self.rationale.strip())
+
+    @property
+    def subject(self) -> str:
+        """A digest shared by rows with one context or, where that is empty, one output."""
+        context = self.context
+        if isinstance(context, str):
+            context = " ".join(context.split())
+        return digest(context or " ".join(self.output.split()))
+
+    @property
+    def cluster(self) -> str:
+        """Rows of one cluster are not independent, so intervals resample them together."""
+        return self.group or self.subject
+
+    def stored(self) -> dict[str, Any]:
+        """The row as `labels.jsonl` holds it."""
+        unset = {name for name in Row.model_fields if getattr(self, name) is None}
+        return self.model_dump(exclude=unset)
+
+
+class RecordedVerdict(BaseModel):
+    """What some judge said of a row."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    id: Name
+    criterion: Name
+    label: Annotated[VerdictLabel, BeforeValidator(_upper)]
+    reason: Text = ""

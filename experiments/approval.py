@@ -1,0 +1,102 @@
+"""What a person sees before a version goes live."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..data.errors import InputError
+from ..metrics.intervals import estimates, paired
+from .diff import rubric_diff
+from .results import as_json, stored_outcomes
+from .versions import Version, Versions
+from .workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A version against another. The figures are from the test rows that both were measured on."""
+
+    old: Version
+    new: Version
+    diff: str
+    figures: dict[str, Any] | None
+    warnings: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "version": self.new.number,
+            "against": self.old.number,
+            "diff": self.diff,
+            **(self.figures or {"n": 0, "before": None, "after": None, "gain": None}),
+            "warnings": self.warnings,
+        }
+
+
+def baseline(versions: Versions, version: Version) -> Version:
+    """What `version` would replace: the approved one, or else the guideline as it came before."""
+    if (live := versions.approved()) and live.number != version.number:
+        return live
+    earlier = [v for v in versions.all() if v.number < version.number]
+    return next((v for v in reversed(earlier) if not v.changes), version)
+
+
+def compare_versions(space: Workspace, criterion: str, old: Version, new: Version) -> Comparison:
+    names = f"version {old.number}", f"version {new.number}"
+    diff = rubric_diff(old.judge.rubric, new.judge.rubric, *names)
+    warnings = list(new.conflicts)
+    settings = [(v.judge.model, v.judge.parameters) for v in (old, new)]
+    if settings[0] != settings[1]:
+        old_model, new_model = (f"{name} {parameters}" for name, parameters in settings)
+        warnings.append(f"The model changes from {old_model} to {new_model}.")
+    if new.guideline != space.project.guideline(criterion):
+        warnings.append(f"Version {new.number} was made from an earlier text of the guideline.")
+    warnings += [
+        f"Version {number} is not measured on the test split. "
+        f"To measure it: rart evaluate {criterion} --version {number}"
+        for number in sorted({version.number for version in (old, new) if not version.test})
+    ]
+    if not (old.test and new.test) or old.number == new.number:
+        return Comparison(old, new, diff, None, warnings)
+    sides = [
+        stored_outcomes(space.store.read_json(test["run_id"], test["artifact"]))
+        for test in (old.test, new.test)
+    ]
+    shared = {(o.id, o.human) for o in sides[0]} & {(o.id, o.human) for o in sides[1]}
+    before, after = ([o for o in side if (o.id, o.human) in shared] for side in sides)
+    weights = space.settings.tune.weights
+    gain = paired(before, after, weights)
+    if not gain["score"].significant_gain:
+        worse = "is lower than before" if (gain["score"].value or 0) < 0 else "may be chance"
+        warnings.append(f"The gain is not significant: on {len(shared)} test rows the score {worse}.")
+    if errors := new.test["errors"]:
+        warnings.append(f"Version {new.number} left {errors} test row(s) in ERROR.")
+    figures = {
+        "n": len(shared),
+        "before": as_json(estimates(before, weights)),
+        "after": as_json(estimates(after, weights)),
+        "gain": as_json(gain),
+    }
+    return Comparison(old, new, diff, figures, warnings)
+
+
+def rollback_target(versions: Versions, number: int | None) -> Version:
+    """The version that was live before this one, or one that has been live. Each goes a step back."""
+    events = versions.events()
+    live: list[int] = []
+    for event in events:
+        if event.action == "rollback" and event.version in live:
+            while live.pop() != event.version:
+                pass
+        live.append(event.version)
+    criterion = versions.criterion
+    if number is None and len(live) < 2:
+        raise InputError(
+            f"No version of `{criterion}` was approved before the current one. "
+            f"Choose one with `rart rubric approve {criterion} --version N`."
+        )
+    target = versions.get(number or live[-2])
+    if all(event.version != target.number for event in events):
+        raise InputError(
+            f"Version {number} of `{criterion}` has never been approved. "
+            f"Read its diff first: rart rubric approve {criterion} --version {number}"
+        )
+    return target

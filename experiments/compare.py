@@ -1,0 +1,42 @@
+"""Tuning runs side by side."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from ..data.errors import InputError
+from .store import Store
+
+RECENT = 10
+
+
+def compare_runs(store: Store, asked: Sequence[str]) -> list[dict[str, Any]]:
+    """The runs whose ids start as asked, or the latest ones."""
+    runs = store.runs("tune")
+    if not runs:
+        raise InputError("This project has no tuning run yet. Make one with `rart tune`.")
+    chosen = [_named(runs, start) for start in asked] or runs[-RECENT:]
+    return [_described(store, run) for run in chosen]
+
+
+def _named(runs: Sequence[Any], start: str) -> Any:
+    found = [run for run in runs if run.info.run_id.startswith(start) or run.info.run_name == start]
+    if len(found) != 1:
+        raise InputError(
+            f"`{start}` names {len(found)} tuning runs. Give the start of one id from `rart compare`."
+        )
+    return found[0]
+
+
+def _described(store: Store, run: Any) -> dict[str, Any]:
+    info = run.info
+    summary = store.read_json(info.run_id, "summary.json") if info.status == "FINISHED" else {}
+    return {
+        "run_id": info.run_id,
+        "name": info.run_name,
+        "status": info.status,
+        "started": datetime.fromtimestamp(info.start_time / 1000, UTC).isoformat(timespec="seconds"),
+        "parameters": run.data.params,
+        "metrics": run.data.metrics,
+        **{key: summary.get(key) for key in ("version", "stopped", "before", "after", "gain")},
+    }

@@ -1,0 +1,114 @@
+"""Measuring a version, or recorded verdicts, against people's labels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..data.benchmark import data_digest
+from ..data.errors import InputError
+from ..data.readers import Located, read_rows
+from ..data.rows import RecordedVerdict, Row, normal_name
+from ..data.sampling import shuffled
+from ..programs.assess import Judged, compare_reasons, judge_rows
+from ..programs.frozen import FrozenJudge, Verdict
+from ..programs.lm.ledger import Ledger
+from .results import Result, as_json, usage, usage_metrics
+from .workspace import Workspace
+
+
+def measure(
+    space: Workspace, judge: FrozenJudge, rows: Sequence[Row], title: str, *, reasons: bool = True
+) -> Result:
+    model = space.pool.frozen(judge.model, judge.parameters)
+    judged = judge_rows(judge, model, rows, title)
+    if reasons:
+        judged = compare_reasons(space.meta_judge(), judged, title)
+    return Result.of(judged, space.settings.tune.weights)
+
+
+def test_record(result: Result, run_id: str, artifact: str) -> dict[str, Any]:
+    """What a version keeps of its measurement on the test split."""
+    return {
+        "run_id": run_id,
+        "artifact": artifact,
+        "n": len(result.judged),
+        "errors": result.errors,
+        "data_digest": data_digest(item.row for item in result.judged),
+        "metrics": as_json(result.metrics),
+    }
+
+
+def evaluate_version(
+    space: Workspace, criterion: str, number: int | None, split: str, *, reasons: bool
+) -> dict[str, Any]:
+    """Measure a version (the approved one by default, or else the newest) in an MLflow run."""
+    rows = shuffled(space.rows(criterion, split), 0)
+    versions = space.versions(criterion)
+    version = versions.get(number) if number else versions.approved() or versions.newest()
+    name = f"{criterion} v{version.number} on {split}"
+    parameters = {
+        "criterion": criterion,
+        "version": version.number,
+        "split": split,
+        "rows": len(rows),
+        "data_digest": data_digest(rows),
+        "judge": version.judge.model,
+        "meta_judge": space.settings.model.for_role("meta_judge").name if reasons else None,
+    }
+    with space.store.run("evaluate", name, parameters) as run, Ledger().open() as ledger:
+        result = measure(space, version.judge, rows, name, reasons=reasons)
+        run.metrics(result.headline(split) | usage_metrics(ledger))
+        run.json("result.json", result.stored())
+        if reasons:
+            run.text("meta_judge.md", space.meta_judge().instruction)
+        if split == "test" and (reasons or not version.test):
+            versions.record_test(version, test_record(result, run.id, "result.json"))
+    about = {"version": version.number, "split": split, "run_id": run.id}
+    return about | result.summary() | usage(ledger)
+
+
+def evaluate_verdicts(
+    space: Workspace, path: Path, asked: Sequence[str], split: str, *, reasons: bool
+) -> dict[str, dict[str, Any]]:
+    """Measure a file of verdicts. Only `reasons` calls a model."""
+    recorded = _read_verdicts(path)
+    criteria = [normal_name(name) for name in asked] or sorted({name for _, name in recorded})
+    found: dict[str, dict[str, Any]] = {}
+    for criterion in criteria:
+        rows = space.rows(criterion, split)
+        judged = [
+            Judged(row, Verdict(given.label, given.reason.strip()))
+            for row in rows
+            if (given := recorded.get(row.key))
+        ]
+        if not judged:
+            raise InputError(
+                f"No verdict in {path} has the id of a `{criterion}` row in the {split} split, "
+                f"such as `{rows[0].id}`. Check the ids, or try --split all."
+            )
+        with Ledger().open() as ledger:
+            if reasons:
+                judged = compare_reasons(space.meta_judge(), judged, criterion)
+        labelled = {row.id for row in space.rows(criterion)}
+        found[criterion] = {
+            "split": split,
+            **Result.of(judged, space.settings.tune.weights).summary(),
+            "missing": [row.id for row in rows if row.key not in recorded],
+            "unknown": [id_ for id_, name in recorded if name == criterion and id_ not in labelled],
+            **usage(ledger),
+        }
+    return found
+
+
+def _read_verdicts(path: Path) -> dict[tuple[str, str], RecordedVerdict]:
+    seen: dict[tuple[str, str], Located[RecordedVerdict]] = {}
+    for found in read_rows(path, RecordedVerdict):
+        first = seen.setdefault((found.row.id, found.row.criterion), found)
+        if first.row != found.row:
+            raise InputError(
+                f"{found.place}: a second verdict for `{found.row.id}` ({first.place}). "
+                "Give one judge's verdicts at a time."
+            )
+    if not seen:
+        raise InputError(f"{path} holds no verdicts. Check that it is the right file.")
+    return {key: found.row for key, found in seen.items()}

@@ -1,0 +1,119 @@
+"""What a tune will work on, checked before any call is made, and what it may cost."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..data.errors import InputError
+from ..data.files import to_json
+from ..data.progress import note
+from ..data.rows import Row, Split
+from ..data.sampling import require_both_labels, sample
+from ..data.settings import TuneSettings
+from ..data.splits import straddling
+from ..optimizers.edits import Draft, replay
+from ..optimizers.search import focus_tokens
+from ..optimizers.teleprompter import Method
+from ..programs.lm.model import Messages, estimate_tokens
+from .workspace import Workspace
+
+_REPLY_TOKENS = {"judge": 40, "meta_judge": 35, "reflector": 250}
+
+
+@dataclass(frozen=True)
+class Plan:
+    criterion: str
+    method: Method
+    seed: int
+    settings: TuneSettings
+    guideline: str
+    start: Draft
+    train: list[Row]
+    validation: list[Row]
+    test: list[Row]
+
+    @property
+    def test_calls(self) -> int:
+        """The most that measuring before and after can take."""
+        return 2 * (len(self.test) + sum(row.explained for row in self.test))
+
+
+def plan_tune(
+    space: Workspace,
+    criterion: str,
+    method: Method,
+    seed: int,
+    settings: TuneSettings,
+    from_version: int | None = None,
+) -> Plan:
+    """A tune starts from today's guideline, with the approved version's tuned edits on top."""
+
+    def drawn(split: Split, size: int | None, seed: int) -> list[Row]:
+        rows = [row for row in everything if row.split == split]
+        require_both_labels(rows, f"The {split} split of `{criterion}`")
+        return sample(rows, size, seed)
+
+    guideline, everything = space.project.guideline(criterion), space.rows(criterion)
+    train = drawn("train", settings.train_rows, seed)
+    validation = drawn("validation", settings.validation_rows, seed)
+    # Not the run's seed, so that all runs are measured on the same rows.
+    test = drawn("test", settings.test_rows, 0)
+    if mixed := straddling(everything):
+        rows = {everything[at].split: everything[at].id for at in mixed[0]}
+        raise InputError(
+            f"{space.project.labels}: rows that share a context or group lie in several splits "
+            f"({to_json(rows)}), which would leak into the test. Give them one `split`."
+        )
+    if bare := sum(row.label == "FAIL" and not row.explained for row in everything):
+        note(f"{criterion}: {bare} FAIL row(s) have no rationale, and count in label metrics only.")
+    versions = space.versions(criterion, update=False)
+    base = versions.get(from_version) if from_version else versions.approved()
+    if base and base.guideline == guideline:
+        start = base.draft
+    else:
+        start, _ = replay(guideline, base.changes if base else ())
+    return Plan(criterion, method, seed, settings, guideline, start, train, validation, test)
+
+
+def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> dict[str, Any]:
+    """Calls, tokens and cost by role, if every round runs in full and nothing is cached."""
+    rounds, judge, meta_judge = plan.settings.max_rounds, space.judge(plan.start.rubric), space.meta_judge()
+    frozen, meta_model = judge.freeze(), meta_judge.model()
+    searched = [(plan.validation, rounds + 1), (plan.train, rounds)]
+    compared = [(plan.test, 2), *(searched if plan.method == "rart" else [])]
+    # About one clause is added in each round, so the mean prompt has half of them.
+    growth = min(15 * rounds, plan.settings.max_rubric_characters // 4)
+
+    def asked_of_meta_judge(row: Row) -> Messages:
+        reasons = {"human_reason": row.rationale, "judge_reason": row.rationale}
+        inputs = {"context": row.context, "output": row.output, **reasons}
+        return meta_judge.request(meta_model.model, meta_judge.instruction, (), inputs)[0]
+
+    reflection = focus_tokens(plan.settings, space.reflector().model().model) * 3 // 2 + 350
+    requests = {
+        "judge": [
+            (_tokens(frozen.messages(row.context, row.output)) + growth, times)
+            for rows, times in [(plan.test, 2), *searched]
+            for row in rows
+        ],
+        "meta_judge": [
+            (_tokens(asked_of_meta_judge(row)), times)
+            for rows, times in compared
+            for row in rows
+            if row.explained
+        ],
+        "reflector": [(reflection + estimate_tokens(plan.start.rubric) + growth, rounds)],
+    }
+    total = sum(times for each in requests.values() for _, times in each)
+    share = min(1, max_calls / total) if max_calls is not None else 1
+    used: dict[str, dict[str, Any]] = {}
+    for module in (judge, meta_judge, space.reflector()):
+        calls = int(share * sum(times for _, times in requests[module.role]))
+        read = int(share * sum(tokens * times for tokens, times in requests[module.role]))
+        written = calls * _REPLY_TOKENS[module.role]
+        cost = module.model().endpoint.cost(read, written)
+        used[module.role] = {"calls": calls, "input_tokens": read, "output_tokens": written, "cost": cost}
+    return {"calls": {role: each["calls"] for role, each in used.items()}, "usage": used}
+
+
+def _tokens(messages: Messages) -> int:
+    return sum(estimate_tokens(message["content"]) + 5 for message in messages)

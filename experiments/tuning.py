@@ -1,0 +1,173 @@
+"""One tuning run: search, register the candidate, measure it on the test split, and report."""
+
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from ..data.benchmark import data_digest
+from ..data.files import write_text
+from ..data.progress import note
+from ..data.rows import Row
+from ..metrics.intervals import paired
+from ..optimizers.record import Round, Tuning
+from ..optimizers.teleprompter import RART
+from ..programs.frozen import FrozenJudge
+from ..programs.lm.ledger import BudgetSpent, Ledger
+from .diff import rubric_diff
+from .evaluation import measure, test_record
+from .plan import Plan
+from .reports.tuning import tuning_report
+from .results import HEADLINE, Result, as_json, described, usage, usage_metrics
+from .store import Run
+from .versions import Version, Versions
+from .workspace import Workspace
+
+
+def tune(space: Workspace, plan: Plan, max_calls: int | None = None) -> dict[str, Any]:
+    """Run a plan. The result is also the run's `summary.json`."""
+    versions, began = space.versions(plan.criterion), time.monotonic()
+    parameters = run_parameters(space, plan) | {"max_calls": max_calls}
+    name = f"{plan.criterion} {plan.method} seed {plan.seed}"
+    with space.store.run("tune", name, parameters) as run, Ledger(max_calls).open() as ledger:
+        run.text("meta_judge.md", space.meta_judge().instruction)
+        # Calls are held back for the test split, but the search gets at least half.
+        for_search = None if max_calls is None else max(max_calls // 2, max_calls - plan.test_calls)
+        tuning = search(space, plan, run, for_search)
+        start, tuned = (space.judge(draft.rubric).freeze() for draft in (plan.start, tuning.best))
+        version = _register(space, versions, plan, tuning, tuned, run)
+        tested: dict[str, Result] = {}
+        with suppress(BudgetSpent):
+            for side, judge in (("before", start), ("after", tuned)):
+                same = tested.get("before") if judge == start else None
+                tested[side] = same or measure(space, judge, plan.test, f"Test split, {side}")
+                _log_test(run, versions, side, tested[side], judge)
+        summary: dict[str, Any] = {
+            "run_id": run.id,
+            "version": version.number,
+            "rubric": tuned.rubric,
+            "diff": rubric_diff(start.rubric, tuned.rubric, "before", "after"),
+            "changes": [asdict(change) for change in tuning.best.changes],
+            "rounds": max(0, len(tuning.rounds) - 1),
+            "stopped": tuning.stopped,
+            **_test_summary(plan, tested),
+            **usage(ledger),
+            "unfinished": _unfinished(tuning, tested),
+            "seconds": round(time.monotonic() - began, 1),
+        }
+        gain: dict[str, Any] = (summary["gain"] or {}).get("score", {})
+        totals = {"test_gain_score": gain.get("value"), "test_gain_p": gain.get("p")}
+        totals |= {"seconds": summary["seconds"], "rubric_characters": len(tuned.rubric)}
+        run.metrics(totals | usage_metrics(ledger))
+        run.tag("version", version.number)
+        run.tag("stopped", tuning.stopped)
+        run.text("rubric.md", tuned.rubric)
+        run.json("summary.json", {"format": 1, **summary})
+        page = tuning_report(plan, tuning, summary, parameters, tested.get("after"))
+        run.text("report.html", page)
+        report = space.project.state / "reports" / f"{run.id}.html"
+        write_text(report, page)
+    return summary | {"report": str(report)}
+
+
+def search(space: Workspace, plan: Plan, run: Run, max_calls: int | None) -> Tuning:
+    """The optimizer's part, with each round logged as it ends. It never sees `plan.test`."""
+    optimizer = RART(
+        space.meta_judge(),
+        space.reflector(),
+        method=plan.method,
+        seed=plan.seed,
+        max_calls=max_calls,
+        on_round=partial(_log_round, run),
+        **plan.settings.model_dump(),
+    )
+    tuned = optimizer.compile(
+        space.judge(plan.start.rubric),
+        trainset=plan.train,
+        valset=plan.validation,
+        changes=plan.start.changes,
+    )
+    return vars(tuned)["tuning"]
+
+
+def run_parameters(space: Workspace, plan: Plan) -> dict[str, object]:
+    settings = plan.settings.model_dump(exclude={"train_rows", "validation_rows", "test_rows"})
+    splits: dict[str, list[Row]] = {"train": plan.train, "validation": plan.validation, "test": plan.test}
+    models = {role: space.pool.model(role) for role in ("judge", "meta_judge", "reflector")}
+    return {
+        "criterion": plan.criterion,
+        "method": plan.method,
+        "seed": plan.seed,
+        **{role: model.model for role, model in models.items()},
+        **{f"{role}_parameters": model.parameters() for role, model in models.items()},
+        "data_digest": data_digest(space.rows(plan.criterion)),
+        "test_digest": data_digest(plan.test),
+        **{f"{split}_rows": len(rows) for split, rows in splits.items()},
+        **settings,
+    }
+
+
+def _register(
+    space: Workspace, versions: Versions, plan: Plan, tuning: Tuning, judge: FrozenJudge, run: Run
+) -> Version:
+    with space.project.lock("versions"):
+        same = [v for v in versions.all() if (v.judge, v.guideline) == (judge, plan.guideline)]
+        if same:
+            return same[-1]
+        origin = f"tuned ({plan.method})"
+        return versions.add(judge, plan.guideline, tuning.best.changes, origin, run_id=run.id)
+
+
+def _log_round(run: Run, ended: Round) -> None:
+    folder, candidate = f"rounds/{ended.number:02}", ended.candidate
+    values: dict[str, float | None] = {"val_best_rank": ended.best.rank, "search_calls": ended.calls}
+    if candidate:
+        values |= {f"val_{name}": candidate.metrics[name] for name in HEADLINE}
+        values |= {"val_rank": candidate.rank, "val_errors": candidate.errors}
+    run.metrics(values, ended.number)
+    if draft := candidate.draft if candidate else ended.parent:
+        run.text(f"{folder}/rubric.md", draft.rubric)
+    if draft and ended.parent:
+        run.text(f"{folder}/diff.txt", rubric_diff(ended.parent.rubric, draft.rubric, "before", "after"))
+        run.json(f"{folder}/focus.json", [described(item) for item in ended.focus])
+        run.json(f"{folder}/rejected.json", [asdict(each) for each in ended.rejections])
+    note(f"Round {ended.number}: {ended.outcome}")
+
+
+def _log_test(run: Run, versions: Versions, side: str, result: Result, judge: FrozenJudge) -> None:
+    artifact = f"test/{side}.json"
+    run.metrics(result.headline(f"test_{side}"))
+    run.json(artifact, result.stored())
+    for version in versions.all():
+        if version.judge == judge:
+            versions.record_test(version, test_record(result, run.id, artifact))
+
+
+def _test_summary(plan: Plan, tested: dict[str, Result]) -> dict[str, Any]:
+    before, after = tested.get("before"), tested.get("after")
+    weights = plan.settings.weights
+    return {
+        "n": len(plan.test),
+        "errors": {side: result.errors for side, result in tested.items()},
+        "before": before and as_json(before.metrics),
+        "after": after and as_json(after.metrics),
+        "gain": before and after and as_json(paired(before.outcomes, after.outcomes, weights)),
+    }
+
+
+def _unfinished(tuning: Tuning, tested: dict[str, Result]) -> list[str]:
+    """What running the command again could mend."""
+    causes: list[str] = []
+    if tuning.stopped == "budget" or "after" not in tested:
+        part = "the search" if "after" in tested else "the test split's figures"
+        causes.append(f"--max-calls cut {part} short. Run this again to go on, or raise it.")
+    if failed := [item for result in tested.values() for item in result.judged if item.mistake == "error"]:
+        causes.append(
+            f"{len({item.row.id for item in failed})} test row(s) are in ERROR and left out of the "
+            f"figures, such as `{failed[0].row.id}`: {failed[0].remark or failed[0].verdict.reason}"
+        )
+    failures = [each.failure for each in tuning.rounds[1:]]
+    if failures and all(failures):
+        causes.append(f"The reflector gave no usable reply in any round: {failures[-1]}")
+    return causes

@@ -1,0 +1,40 @@
+"""Figures and terms as people read them, in the terminal and in reports alike."""
+
+from collections.abc import Mapping
+
+Figure = Mapping[str, float | None]
+
+METRICS = (
+    "score",
+    "specificity",
+    "recall",
+    "reasoned_specificity",
+    "reason_agreement",
+    "balanced_accuracy",
+    "kappa",
+)
+STOPPED = {
+    "targets": "every target was met",
+    "rounds": "it reached max_rounds",
+    "budget": "it reached its budget of calls",
+    "no_mistakes": "no training row was left to learn from",
+}
+MISTAKES = {
+    "missed_fail": "missed FAIL",
+    "false_fail": "false FAIL",
+    "wrong_reason": "wrong reason",
+    "error": "ERROR",
+}
+
+
+def interval(figure: Figure) -> str:
+    if figure["value"] is None:
+        return "undefined"
+    return f"{figure['value']:.3f} [{figure['low']:.2f}, {figure['high']:.2f}]"
+
+
+def change(figure: Figure) -> str:
+    if figure["value"] is None or figure["p"] is None:
+        return "undefined"
+    p = "p<0.001" if figure["p"] < 0.001 else f"p={figure['p']:.3f}"
+    return f"{figure['value']:+.3f} [{figure['low']:+.2f}, {figure['high']:+.2f}] {p}"

@@ -1,0 +1,116 @@
+"""A project with its labels, models and store, each opened when it is first needed."""
+
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from ..data.benchmark import load_benchmark
+from ..data.errors import InputError, suggest
+from ..data.progress import note
+from ..data.project import Project
+from ..data.rows import Row
+from ..data.settings import RoleName
+from ..optimizers.edits import replay
+from ..programs.adapter import PinnedModule
+from ..programs.judge import Judge
+from ..programs.lm.pool import ModelPool
+from ..programs.meta_judge import MetaJudge
+from ..programs.reflector import Reflector
+
+if TYPE_CHECKING:
+    from .store import Store
+    from .versions import Versions
+
+Module = TypeVar("Module", bound=PinnedModule)
+
+
+class Workspace:
+    """Leaving it stops any embedded model."""
+
+    def __init__(self, project: Project) -> None:
+        self.project, self.settings = project, project.settings
+        self._opened = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._opened.close()
+
+    @cached_property
+    def benchmark(self) -> list[Row]:
+        return load_benchmark(self.project)
+
+    @cached_property
+    def pool(self) -> ModelPool:
+        cache = self.project.state / "calls.sqlite"
+        return self._opened.enter_context(ModelPool(self.settings.model, self.project.root, cache))
+
+    @cached_property
+    def store(self) -> "Store":
+        from .store import Store
+
+        return Store(self.project)
+
+    def rows(self, criterion: str, split: str = "all") -> list[Row]:
+        """A criterion's rows in a split. There is at least one."""
+        rows = [row for row in self.benchmark if row.criterion == criterion]
+        if not rows:
+            known = {row.criterion for row in self.benchmark}
+            raise InputError(
+                f"{self.project.labels} has no rows for `{criterion}`.{suggest(criterion, known)} "
+                f"Add some: rart labels add FILE --criterion {criterion}"
+            )
+        if chosen := [row for row in rows if split in ("all", row.split)]:
+            return chosen
+        raise InputError(
+            f"The {split} split of `{criterion}` is empty. Add rows with `rart labels add`."
+        )
+
+    def judge(self, rubric: str) -> Judge:
+        return self._with_model(Judge(rubric), "judge")
+
+    def meta_judge(self) -> MetaJudge:
+        return self._with_model(MetaJudge(self.project.meta_judge_instruction()), "meta_judge")
+
+    def reflector(self) -> Reflector:
+        return self._with_model(Reflector(), "reflector")
+
+    def versions(self, criterion: str, *, update: bool = True) -> "Versions":
+        """A criterion's versions, after adding a candidate for a changed guideline or model."""
+        from .versions import Versions
+
+        versions = Versions(self.store, criterion)
+        if update:
+            with self.project.lock("versions"):
+                self._update(versions)
+        return versions
+
+    def _update(self, versions: "Versions") -> None:
+        guideline, known = self.project.guideline(versions.criterion), versions.all()
+        plain = self.judge(guideline).freeze()
+        if not known:
+            versions.add(plain, guideline, (), "guideline")
+            return
+        newest = known[-1]
+        same_model = (newest.judge.model, newest.judge.parameters) == (plain.model, plain.parameters)
+        if same_model and newest.guideline == guideline:
+            return
+        # The tuned clauses come from whichever was a person's later act: a tune or an approval.
+        events = versions.events()
+        chosen_since = events and events[-1].at > newest.created
+        head = (versions.approved() if chosen_since else None) or newest
+        draft, conflicts = replay(guideline, head.changes)
+        origin = "model changed" if newest.guideline == guideline else "guideline edited"
+        judge = self.judge(draft.rubric).freeze()
+        made = versions.add(judge, guideline, draft.changes, origin, conflicts=conflicts)
+        note(
+            f"{versions.criterion}: {origin}, so version {made.number} is a new candidate, "
+            f"with {len(draft.changes)} tuned edit(s) from version {head.number}."
+        )
+        for conflict in conflicts:
+            note(f"Conflict: {conflict}")
+
+    def _with_model(self, module: Module, role: RoleName) -> Module:
+        module.predict.lm = self.pool.model(role)
+        return module

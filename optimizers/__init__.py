@@ -1,0 +1,5 @@
+"""Reasoning-Aligned Rubric Tuning."""
+
+from .teleprompter import RART
+
+__all__ = ["RART"]

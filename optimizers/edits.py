@@ -1,0 +1,111 @@
+"""Edits to a rubric: applying them, remembering where they came from, and applying them again."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ..programs.judge import settled
+from ..programs.reflector import Edit
+from .clauses import LOCK, Clause, clauses, inserted, removed, replaced
+
+
+class Refused(Exception):
+    """An edit cannot be made. The message completes "the edit was refused because ..."."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """An edit that names clauses by their text, so that it outlives their numbers.
+
+    `old` is the clause that was replaced or removed or, for an add, the one that it follows.
+    `rows` are the ids of the training rows that led to it.
+    """
+
+    op: Literal["add", "replace", "remove"]
+    old: str
+    new: str
+    rows: tuple[str, ...] = ()
+    round: int = 0
+
+    def __str__(self) -> str:
+        if self.op == "replace":
+            return f'replace "{self.old}" with "{self.new}"'
+        return f'{self.op} "{self.new or self.old}"'
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A rubric, and the net changes that made it from its guideline."""
+
+    rubric: str
+    changes: tuple[Change, ...] = ()
+
+    def apply(self, change: Change) -> "Draft":
+        """The draft after one more change. Raises `Refused`."""
+        found = clauses(self.rubric)
+        texts = [clause.text for clause in found]
+        target = found[texts.index(change.old)] if change.old in texts else None
+        if change.op != "remove" and change.new in texts:
+            raise Refused("the rubric has that clause already")
+        if change.op == "add":
+            rubric, expected = inserted(self.rubric, target, change.new), [*texts, change.new]
+        else:
+            rubric = _rewritten(self.rubric, target, change)
+            texts.remove(change.old)
+            expected = [*texts, change.new] if change.op == "replace" else texts
+        if not expected:
+            raise Refused("it would leave no clause")
+        rubric = settled(rubric)
+        if sorted(clause.text for clause in clauses(rubric)) != sorted(expected):
+            raise Refused("it would not stand as one clause of Markdown")
+        return Draft(rubric, _netted(self.changes, change))
+
+
+def as_change(edit: Edit, rubric: str, shown: Sequence[str], round_number: int) -> Change:
+    """The reflector's edit to `rubric`, given the ids of the focus rows that it was shown."""
+    found = clauses(rubric)
+    number = edit.clause or 0
+    old = found[number - 1].text if 1 <= number <= len(found) else ""
+    text = re.sub(r"^(([-*+]|\d+[.)]|\[\d+\]) )+", "", " ".join(edit.text.split()))
+    while LOCK.search(text):
+        text = LOCK.sub("", text).strip()
+    rows = tuple(row for row in shown if row in edit.rows) or tuple(shown)
+    return Change(edit.op, old, "" if edit.op == "remove" else text, rows, round_number)
+
+
+def replay(guideline: str, changes: Sequence[Change]) -> tuple[Draft, list[str]]:
+    """Tuned changes on top of an edited guideline, and the conflicts, where the guideline wins."""
+    draft = Draft(settled(guideline))
+    conflicts: list[str] = []
+    for change in changes:
+        if change.new in (clause.text for clause in clauses(draft.rubric)):
+            continue
+        try:
+            draft = draft.apply(change)
+        except Refused as cause:
+            conflicts.append(f"The tuned edit ({change}) is left out, because {cause}.")
+    return draft, conflicts
+
+
+def _rewritten(rubric: str, target: Clause | None, change: Change) -> str:
+    if target is None:
+        raise Refused("the rubric has no such clause")
+    if target.locked:
+        raise Refused("the clause is locked")
+    if change.op == "remove":
+        return removed(rubric, target)
+    return replaced(rubric, target, change.new)
+
+
+def _netted(changes: Sequence[Change], new: Change) -> tuple[Change, ...]:
+    """Fold a change to a tuned clause into the change that made the clause."""
+    first = next((c for c in changes if new.op != "add" and c.new == new.old), None)
+    if first is None:
+        return (*changes, new)
+    rows = tuple(dict.fromkeys(first.rows + new.rows))
+    folded = replace(first, new=new.new, rows=rows, round=new.round)
+    if new.op == "remove":
+        folded = replace(folded, op="remove")
+    undone = new.op == "remove" if first.op == "add" else folded.old == folded.new
+    return tuple(folded if c is first else c for c in changes if not (undone and c is first))

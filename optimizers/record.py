@@ -1,0 +1,73 @@
+"""What a search leaves behind: each round, and the rubric that won."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..programs.assess import Judged
+from .edits import Change, Draft
+from .selection import Metrics
+
+StopCause = Literal["targets", "rounds", "budget", "no_mistakes"]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A rubric that was measured on all of validation, with each ERROR counted as a miss."""
+
+    draft: Draft
+    metrics: Metrics
+    rank: float
+    errors: int
+    round: int
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """An edit that was not taken, and why."""
+
+    change: Change
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.change}: {self.cause}"
+
+
+@dataclass(frozen=True)
+class Round:
+    """One round. Round 0 measures the seed. With no usable edit there is no `candidate`.
+
+    `calls` counts all calls up to the round's end, the cached ones too. `failure` says why the
+    reflector's reply could not be used.
+    """
+
+    number: int
+    calls: int
+    best: Candidate
+    candidate: Candidate | None = None
+    parent: Draft | None = None
+    focus: tuple[Judged, ...] = ()
+    rejections: tuple[Rejection, ...] = ()
+    failure: str | None = None
+
+    @property
+    def outcome(self) -> str:
+        """What happened, in a line."""
+        if self.candidate:
+            metrics = self.candidate.metrics
+            figures = ", ".join(f"{n} {metrics[n]:.2f}" for n in ("score", "specificity", "recall"))
+            errors = f", {self.candidate.errors} in ERROR" if self.candidate.errors else ""
+            best = " (best so far)" if self.number and self.candidate is self.best else ""
+            return f"validation {figures}{errors}{best}"
+        if self.failure:
+            return f"no usable reply from the reflector: {self.failure}"
+        causes = "; ".join(dict.fromkeys(each.cause for each in self.rejections))
+        return f"no edit taken ({causes or 'none was proposed'})"
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A whole search. With no `rounds`, the budget ended before the seed was measured."""
+
+    best: Draft
+    rounds: tuple[Round, ...]
+    stopped: StopCause

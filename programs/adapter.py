@@ -1,0 +1,100 @@
+"""The one adapter, and the base of the modules that are pinned to it.
+
+DSPy's default adapter asks again in another format after a parse error, and does not escape
+inputs. This one sends one prompt, and a reply that cannot be read is an error.
+"""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import dspy
+from dspy.utils.exceptions import AdapterParseError
+
+from .lm.endpoint import Failure
+from .lm.loop import run
+from .lm.model import Messages, Model, Schema
+
+Fields = Mapping[str, Any]
+
+
+def object_schema(**properties: Schema) -> Schema:
+    """The JSON schema of an object, in the strict form that every provider takes."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+class PinnedModule(dspy.Module):
+    """One predictor, whose instruction is the text that can be tuned.
+
+    Calling the module goes through `Predict`, and leaves the trace that DSPy's optimizers need.
+    `ask` skips that for speed. Both send the same request and use the same parser.
+    """
+
+    role: ClassVar[str]
+
+    def __init__(self, signature: type[dspy.Signature], instruction: str | None) -> None:
+        module: Any = super()
+        module.__init__()
+        self.predict: Any = dspy.Predict(signature)
+        if instruction is not None:
+            self.predict.signature = signature.with_instructions(instruction)
+
+    @property
+    def instruction(self) -> str:
+        return self.predict.signature.instructions
+
+    def model(self) -> Model:
+        """The module's own LM, or else the one that DSPy is configured with."""
+        return Model.of(self.predict.lm or getattr(dspy.settings, "lm", None), self.role)
+
+    def request(
+        self, model: str, instruction: str, demos: Sequence[Fields], inputs: Fields
+    ) -> tuple[Messages, Schema]:
+        """The messages for a model of this name, and the schema of its reply."""
+        raise NotImplementedError
+
+    def read(self, reply: str) -> dict[str, Any]:
+        """The output fields. Raises ValueError on a reply that cannot be used."""
+        raise NotImplementedError
+
+    async def ask(self, model: Model, **inputs: Any) -> dict[str, Any] | Failure:
+        request = self.request(model.model, self.instruction, self.predict.demos, inputs)
+        return await model.ask(*request, lambda reply: self.read(reply.text), self.predict.config)
+
+    def _predict(self, **inputs: Any) -> dspy.Prediction:
+        settings: Any = dspy.settings
+        with settings.context(adapter=PinnedAdapter(self)):
+            return self.predict(**inputs)
+
+    async def aforward(self, *args: Any, **inputs: Any) -> dspy.Prediction:
+        module: Any = self
+        return await asyncio.to_thread(object.__getattribute__(module, "forward"), *args, **inputs)
+
+
+class PinnedAdapter(dspy.Adapter):
+    """Lets `Predict` send a `PinnedModule`'s request."""
+
+    def __init__(self, module: PinnedModule) -> None:
+        super().__init__()
+        self._module = module
+
+    def __call__(
+        self,
+        lm: dspy.BaseLM,
+        lm_kwargs: dict[str, Any],
+        signature: type[dspy.Signature],
+        demos: list[dict[str, Any]],
+        inputs: dict[str, Any],
+    ) -> list[dict[str, Any]]:
+        module, model = self._module, Model.of(lm, self._module.role)
+        request = module.request(model.model, signature.instructions, demos, inputs)
+        fields = run(model.ask(*request, lambda reply: module.read(reply.text), lm_kwargs))
+        if isinstance(fields, Failure):
+            described: Any = signature
+            raise AdapterParseError(type(self).__name__, described, "", fields.cause)
+        return [fields]

@@ -1,0 +1,83 @@
+"""Calls, tokens and cost by role, and the cap on calls."""
+
+from collections import defaultdict
+from collections.abc import Generator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import dspy
+
+from ...data.errors import Stopped
+
+# DSPy's context, unlike a ContextVar of ours, follows work into its optimizers' threads.
+_settings: Any = dspy.settings
+
+
+class BudgetSpent(Stopped):
+    """A ledger's cap on calls was reached."""
+
+    def __init__(self, max_calls: int) -> None:
+        super().__init__(
+            f"Stopped at the cap of {max_calls} calls. Finished calls are kept: "
+            "run the command again to go on, or raise --max-calls."
+        )
+
+
+@dataclass
+class Usage:
+    """What one role used. `calls` are requests sent, retries included; `cached` ones were free."""
+
+    calls: int = 0
+    cached: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+
+    def add(self, other: "Usage") -> None:
+        self.calls += other.calls
+        self.cached += other.cached
+        self.input_tokens += other.input_tokens
+        self.output_tokens += other.output_tokens
+        if other.cost is not None:
+            self.cost = (self.cost or 0) + other.cost
+
+
+class Ledger:
+    """Counts the calls made while it is open. Ledgers nest, and each one's cap holds."""
+
+    def __init__(self, max_calls: int | None = None) -> None:
+        self.max_calls = max_calls
+        self.roles: dict[str, Usage] = defaultdict(Usage)
+
+    @property
+    def calls(self) -> int:
+        return sum(usage.calls for usage in self.roles.values())
+
+    @property
+    def asked(self) -> int:
+        """Calls with the cached ones, which is what the work would cost from a cold start."""
+        return sum(usage.calls + usage.cached for usage in self.roles.values())
+
+    @property
+    def remaining(self) -> int | None:
+        return None if self.max_calls is None else self.max_calls - self.calls
+
+    @contextmanager
+    def open(self) -> Generator[Self]:
+        with _settings.context(rart_ledgers=(*_open_ledgers(), self)):
+            yield self
+
+
+def record(role: str, usage: Usage) -> None:
+    """Enter usage in every open ledger. Calls are entered first, and refused past a cap."""
+    ledgers = _open_ledgers()
+    for ledger in ledgers:
+        if usage.calls and ledger.max_calls is not None and ledger.calls >= ledger.max_calls:
+            raise BudgetSpent(ledger.max_calls)
+    for ledger in ledgers:
+        ledger.roles[role].add(usage)
+
+
+def _open_ledgers() -> tuple[Ledger, ...]:
+    return _settings.get("rart_ledgers", ())

@@ -1,0 +1,89 @@
+"""The models of a project, by role."""
+
+import re
+from pathlib import Path
+from typing import Any, Self
+
+import dspy
+
+from ...data.errors import InputError
+from ...data.settings import Models, ModelSettings, RoleName
+from .cache import CallCache
+from .endpoint import Endpoint
+from .local import MAX_SLOTS, LocalRoute
+from .loop import run
+from .model import Model
+from .routes import catalogued, price, remote_route
+from .weights import fingerprint
+
+_REASONING_TOKENS = 16_000
+
+
+class ModelPool:
+    """Roles that name one model share its endpoint and limits. Closing stops embedded models."""
+
+    def __init__(self, settings: Models, root: Path, cache: Path) -> None:
+        self._settings, self._root = settings, root
+        self._cache = CallCache(cache)
+        self._endpoints: dict[str, Endpoint] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for endpoint in self._endpoints.values():
+            run(endpoint.route.close())
+        self._cache.close()
+
+    def model(self, role: RoleName) -> Model:
+        """The model that the settings give a role."""
+        settings = self._settings.for_role(role)
+        return self._model(role, settings, parameters(settings))
+
+    def frozen(self, name: str, frozen_parameters: dict[str, Any]) -> Model:
+        """The judge that a version froze, served from where the settings say."""
+        settings = self._settings.for_role("judge")
+        wanted = ModelSettings(name=name)
+        if wanted.embedded and not settings.embedded:
+            settings = wanted
+        elif name != settings.name and _provider(name) != _provider(settings.name):
+            raise InputError(
+                f"This version was made for the model `{name}`, and rart.toml names "
+                f"`{settings.name}`. Set [model.judge] back, or use a newer version."
+            )
+        return self._model("judge", settings.model_copy(update={"name": name}), frozen_parameters)
+
+    def _model(self, role: str, settings: ModelSettings, options: dict[str, Any]) -> Model:
+        if settings.embedded:
+            slots = min(settings.concurrency, MAX_SLOTS)
+            settings = settings.model_copy(update={"concurrency": slots})
+        place = settings.model_dump_json(exclude={"temperature", "max_tokens", "parameters"})
+        if place not in self._endpoints:
+            embedded = settings.embedded
+            route = LocalRoute(settings, self._root) if embedded else remote_route(settings)
+            self._endpoints[place] = Endpoint(route, settings, price(settings))
+        lm = dspy.LM(settings.name)
+        vars(lm)["kwargs"] = options
+        served = fingerprint(settings.name, self._root) if settings.embedded else settings.base_url
+        return Model(role, self._endpoints[place], lm, self._cache, served)
+
+
+def parameters(settings: ModelSettings) -> dict[str, Any]:
+    """The generation options: the user's, over defaults that suit the kind of model."""
+    defaults: dict[str, Any] = {"temperature": 0.0, "max_tokens": 2048}
+    if settings.embedded:
+        defaults["max_tokens"] = 160 if is_small(settings.name) else 1024
+    elif catalogued(settings).get("supports_reasoning"):
+        # These refuse a temperature, and their hidden reasoning counts against the reply.
+        defaults = {"max_tokens": _REASONING_TOKENS}
+    own = settings.model_dump(include={"temperature", "max_tokens"}, exclude_none=True)
+    return defaults | own | settings.parameters
+
+
+def is_small(name: str) -> bool:
+    """Whether a model is a SmolLM, which needs shorter prompts and a narrower choice of reply."""
+    return name == "local" or bool(re.search("smollm", name, re.IGNORECASE))
+
+
+def _provider(name: str) -> str:
+    return name.partition("/")[0] if "/" in name or name == "local" else ""

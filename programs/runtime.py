@@ -1,0 +1,70 @@
+"""Rendering a judge's prompt and reading its reply, on the standard library alone.
+
+Tuning runs this code and the python export holds a copy of it, so the two cannot differ.
+"""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+# What chat templates take for the start or end of a turn.
+_TURN_MARK = re.compile(r"<(?=[|\uff5c]|/?s>|(?:start|end)_of_turn>)|\[(?=/?INST\])")
+_LINE_BREAK = re.compile("[\x85\u2028\u2029]")
+
+
+def quote(value: object) -> str:
+    """The value as JSON on one line, so that it cannot end its field or the model's turn."""
+    text = json.dumps(value, ensure_ascii=False)
+    for pattern in (_TURN_MARK, _LINE_BREAK):
+        text = pattern.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return text
+
+
+def render(
+    template: Mapping[str, str],
+    instruction: str,
+    demos: Sequence[Mapping[str, Any]],
+    item: Mapping[str, object],
+) -> list[dict[str, str]]:
+    """The chat messages: the instruction, any demos, and last the item."""
+
+    def fields(values: Mapping[str, object]) -> str:
+        return template["item"].format_map({name: quote(value) for name, value in values.items()})
+
+    shown = [f"{fields(demo['item'])}\n{quote(demo['reply'])}" for demo in demos]
+    user = "\n\n".join([instruction, *shown, fields(item), template["question"]])
+    return [{"role": "system", "content": template["system"]}, {"role": "user", "content": user}]
+
+
+def read_object(reply: str) -> tuple[dict[str, Any], str]:
+    """The one JSON object in a reply, and the text around it. Raises ValueError if unsure."""
+    if reply.lstrip().startswith("<think>"):
+        reply = reply.partition("</think>")[2]
+    start, end = reply.find("{"), reply.rfind("}") + 1
+    try:
+        found = json.loads(reply[start:end], strict=False, object_pairs_hook=_each_key_once)
+        # JSON can spell half of a surrogate pair, which no file can hold.
+        json.dumps(found, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        found = None
+    if start < 0 or found is None:
+        raise ValueError("the reply is not one JSON object")
+    return found, reply[:start] + reply[end:]
+
+
+def read_verdict(reply: str) -> dict[str, Any]:
+    """The `label` and `reason` of a judge's reply. Raises ValueError if it has no one label."""
+    found, around = read_object(reply)
+    label, reason = str(found.get("label")).strip().upper(), found.get("reason") or ""
+    if label not in ("PASS", "FAIL") or not isinstance(reason, str):
+        raise ValueError('the reply needs a "label" of PASS or FAIL, and a "reason" in text')
+    if ("FAIL" if label == "PASS" else "PASS") in around:
+        raise ValueError("the reply gives both labels")
+    return {"label": label, "reason": reason.strip()}
+
+
+def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("a key is given twice")
+    return dict(pairs)
