@@ -29,14 +29,27 @@ def compare(runs: tuple[str, ...], as_json: bool) -> None:
     def figures(run: Mapping[str, Any]) -> list[object]:
         if not run["gain"]:
             return [run["status"].lower() if run["status"] != "FINISHED" else "not measured"]
-        after = (run["after"][n]["value"] for n in ("score", "specificity", "recall", "reasoned_specificity"))
+        after = (
+            run["after"][n]["value"]
+            for n in ("score", "specificity", "recall", "reasoned_specificity")
+        )
         return [*("" if v is None else f"{v:.3f}" for v in after), change(run["gain"]["score"])]
 
     names = sorted({name for run in found for name in run["parameters"]} - set(_ALWAYS_SHOWN))
     differing = [n for n in names if len({run["parameters"].get(n) for run in found}) > 1]
     say("After tuning, on the test split:")
     table(
-        ["run", *_ALWAYS_SHOWN, "version", "calls", "score", "spec.", "recall", "reasoned", "gain in score"],
+        [
+            "run",
+            *_ALWAYS_SHOWN,
+            "version",
+            "calls",
+            "score",
+            "spec.",
+            "recall",
+            "reasoned",
+            "gain in score",
+        ],
         (
             [
                 run["run_id"][:8],
@@ -54,7 +67,9 @@ def compare(runs: tuple[str, ...], as_json: bool) -> None:
             ["run", *differing],
             ([run["run_id"][:8], *map(run["parameters"].get, differing)] for run in found),
         )
-    tested = {(run["parameters"].get("criterion"), run["parameters"].get("test_digest")) for run in found}
+    tested = {
+        (run["parameters"].get("criterion"), run["parameters"].get("test_digest")) for run in found
+    }
     if len(tested) > len(dict(tested)):
         warn("runs of one criterion were measured on different test rows; see test_digest.")
     return None

@@ -34,7 +34,9 @@ def demo(directory: Path, as_json: bool) -> int:
 
     root = folder() / directory
     started = (root / "rart.toml").exists()
-    space = workspace(Project.open(root) if started else Project.create(root, example=True, tune=_TUNE))
+    space = workspace(
+        Project.open(root) if started else Project.create(root, example=True, tune=_TUNE)
+    )
     note(f"Tuning `{CRITERION}` in {root}. The example's labels were written by a model.")
     result = tune(space, plan_tune(space, CRITERION, "rart", 0, space.settings.tune))
     export = root / f"{CRITERION}_judge.py"

@@ -94,7 +94,12 @@ def _show(criterion: str, result: Mapping[str, Any]) -> None:
         table(
             ["id", "mistake", "person's rationale", "judge's reason"],
             (
-                [row["id"], MISTAKES[row["kind"]], clipped(row["rationale"]), clipped(row["reason"])]
+                [
+                    row["id"],
+                    MISTAKES[row["kind"]],
+                    clipped(row["rationale"]),
+                    clipped(row["reason"]),
+                ]
                 for row in wrong[:_LISTED]
             ),
         )

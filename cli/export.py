@@ -28,8 +28,9 @@ def export(criterion: str, number: int | None, form: str, out: Path | None) -> N
     versions = space.versions(space.project.criteria([criterion])[0])
     version = versions.get(number) if number else versions.approved()
     if version is None:
+        approve = command("rubric", "approve", criterion)
         raise InputError(
-            f"`{criterion}` has no approved version. Run `{command('rubric', 'approve', criterion)}`, "
+            f"`{criterion}` has no approved version. Run `{approve}`, "
             f"or export the newest candidate with --version {versions.newest().number}."
         )
     if out is None:

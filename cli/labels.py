@@ -92,8 +92,8 @@ def stats(as_json: bool) -> None:
     for name, counts in found.items():
         if name not in guidelines:
             warn(f"`{name}` has no guideline. Write guidelines/{name}.md.")
-        if counts["too_few"]:
-            warn(f"`{name}` has too few PASS or FAIL rows to tune in: {', '.join(counts['too_few'])}.")
+        if splits := ", ".join(counts["too_few"]):
+            warn(f"`{name}` has too few PASS or FAIL rows to tune in: {splits}.")
     return None
 
 

@@ -75,17 +75,16 @@ def list_versions(criteria: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def show(criterion: str, number: int | None, prompt: bool, as_json: bool) -> None:
     """Show a version's rubric, and the rows behind each tuned clause."""
-    from ..programs.export import prompt_text
     from .output import print_json, say, warn
 
     _, versions = _open(criterion)
     version = versions.get(number) if number else versions.approved() or versions.newest()
     if as_json:
-        return print_json(version.as_json() | {"prompt": prompt_text(version.judge)})
+        return print_json(version.as_json() | {"prompt": version.export("text")})
     judge = version.judge
     say(f"{criterion}, version {version.number}: {version.origin}", "bold")
     say(f"Model {judge.model} {judge.parameters}, digest {judge.digest[:12]}\n")
-    say(prompt_text(judge) if prompt else judge.rubric + "\n")
+    say(version.export("text") if prompt else judge.rubric + "\n")
     for change in version.changes:
         say(f"Round {change.round}: {change}\n  from rows {', '.join(change.rows)}")
     for conflict in version.conflicts:
@@ -125,7 +124,9 @@ def approve(criterion: str, number: int | None, by: str | None, yes: bool, as_js
 
 @rubric.command()
 @_criterion
-@click.option("--version", "number", type=POSITIVE, help="By default, the one that was live before.")
+@click.option(
+    "--version", "number", type=POSITIVE, help="By default, the one that was live before."
+)
 @_by
 @_yes
 @json_option
@@ -136,7 +137,9 @@ def rollback(criterion: str, number: int | None, by: str | None, yes: bool, as_j
     space, versions = _open(criterion)
     # With no terminal it does not ask: the version has had its approval, and time is short.
     yes = yes or not sys.stdin.isatty()
-    return _make_live(space, versions, rollback_target(versions, number), "rollback", by, yes, as_json)
+    return _make_live(
+        space, versions, rollback_target(versions, number), "rollback", by, yes, as_json
+    )
 
 
 def _open(criterion: str) -> tuple["Workspace", "Versions"]:
@@ -181,7 +184,9 @@ def _confirmed(question: str) -> bool:
     try:
         return click.confirm(question, err=True)
     except click.Abort:
-        raise InputError("No answer came, so nothing was changed. Answer y, or add --yes.") from None
+        raise InputError(
+            "No answer came, so nothing was changed. Answer y, or add --yes."
+        ) from None
 
 
 def _show(comparison: "Comparison") -> None:

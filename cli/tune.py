@@ -41,7 +41,9 @@ def tune(
     names = space.project.criteria(criteria)
     if from_version and len(names) > 1:
         raise InputError("--from-version is for one criterion. Name it.")
-    plans = [plan.plan_tune(space, n, method, seed, space.settings.tune, from_version) for n in names]
+    plans = [
+        plan.plan_tune(space, n, method, seed, space.settings.tune, from_version) for n in names
+    ]
     results: dict[str, dict[str, Any]] = {}
     for each in plans:
         spent = sum(sum(result["calls"].values()) for result in results.values())

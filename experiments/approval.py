@@ -66,7 +66,9 @@ def compare_versions(space: Workspace, criterion: str, old: Version, new: Versio
     gain = paired(before, after, weights)
     if not gain["score"].significant_gain:
         worse = "is lower than before" if (gain["score"].value or 0) < 0 else "may be chance"
-        warnings.append(f"The gain is not significant: on {len(shared)} test rows the score {worse}.")
+        warnings.append(
+            f"The gain is not significant: on {len(shared)} test rows the score {worse}."
+        )
     if errors := new.test["errors"]:
         warnings.append(f"Version {new.number} left {errors} test row(s) in ERROR.")
     figures = {
@@ -79,7 +81,7 @@ def compare_versions(space: Workspace, criterion: str, old: Version, new: Versio
 
 
 def rollback_target(versions: Versions, number: int | None) -> Version:
-    """The version that was live before this one, or one that has been live. Each goes a step back."""
+    """The version that was live before, so that each rollback goes one step further back."""
     events = versions.events()
     live: list[int] = []
     for event in events:

@@ -23,7 +23,7 @@ def _named(runs: Sequence[Any], start: str) -> Any:
     found = [run for run in runs if run.info.run_id.startswith(start) or run.info.run_name == start]
     if len(found) != 1:
         raise InputError(
-            f"`{start}` names {len(found)} tuning runs. Give the start of one id from `rart compare`."
+            f"`{start}` names {len(found)} tuning runs. Give an id from `rart compare`."
         )
     return found[0]
 
@@ -35,7 +35,9 @@ def _described(store: Store, run: Any) -> dict[str, Any]:
         "run_id": info.run_id,
         "name": info.run_name,
         "status": info.status,
-        "started": datetime.fromtimestamp(info.start_time / 1000, UTC).isoformat(timespec="seconds"),
+        "started": datetime.fromtimestamp(info.start_time / 1000, UTC).isoformat(
+            timespec="seconds"
+        ),
         "parameters": run.data.params,
         "metrics": run.data.metrics,
         **{key: summary.get(key) for key in ("version", "stopped", "before", "after", "gain")},

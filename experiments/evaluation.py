@@ -10,6 +10,7 @@ from ..data.readers import Located, read_rows
 from ..data.rows import RecordedVerdict, Row, normal_name
 from ..data.sampling import shuffled
 from ..programs.assess import Judged, compare_reasons, judge_rows
+from ..programs.export import as_text
 from ..programs.frozen import FrozenJudge, Verdict
 from ..programs.lm.ledger import Ledger
 from .results import Result, as_json, usage, usage_metrics
@@ -60,7 +61,7 @@ def evaluate_version(
         run.metrics(result.headline(split) | usage_metrics(ledger))
         run.json("result.json", result.stored())
         if reasons:
-            run.text("meta_judge.md", space.meta_judge().instruction)
+            run.text("meta_judge.txt", as_text(space.meta_judge().messages()))
         if split == "test" and (reasons or not version.test):
             versions.record_test(version, test_record(result, run.id, "result.json"))
     about = {"version": version.number, "split": split, "run_id": run.id}

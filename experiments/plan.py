@@ -76,8 +76,8 @@ def plan_tune(
 
 def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> dict[str, Any]:
     """Calls, tokens and cost by role, if every round runs in full and nothing is cached."""
-    rounds, judge, meta_judge = plan.settings.max_rounds, space.judge(plan.start.rubric), space.meta_judge()
-    frozen, meta_model = judge.freeze(), meta_judge.model()
+    judge, meta_judge = space.judge(plan.start.rubric), space.meta_judge()
+    rounds, frozen = plan.settings.max_rounds, judge.freeze()
     searched = [(plan.validation, rounds + 1), (plan.train, rounds)]
     compared = [(plan.test, 2), *(searched if plan.method == "rart" else [])]
     # About one clause is added in each round, so the mean prompt has half of them.
@@ -85,8 +85,7 @@ def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> dict[str, A
 
     def asked_of_meta_judge(row: Row) -> Messages:
         reasons = {"human_reason": row.rationale, "judge_reason": row.rationale}
-        inputs = {"context": row.context, "output": row.output, **reasons}
-        return meta_judge.request(meta_model.model, meta_judge.instruction, (), inputs)[0]
+        return meta_judge.messages(context=row.context, output=row.output, **reasons)
 
     reflection = focus_tokens(plan.settings, space.reflector().model().model) * 3 // 2 + 350
     requests = {
@@ -111,7 +110,12 @@ def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> dict[str, A
         read = int(share * sum(tokens * times for tokens, times in requests[module.role]))
         written = calls * _REPLY_TOKENS[module.role]
         cost = module.model().endpoint.cost(read, written)
-        used[module.role] = {"calls": calls, "input_tokens": read, "output_tokens": written, "cost": cost}
+        used[module.role] = {
+            "calls": calls,
+            "input_tokens": read,
+            "output_tokens": written,
+            "cost": cost,
+        }
     return {"calls": {role: each["calls"] for role, each in used.items()}, "usage": used}
 
 

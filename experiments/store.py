@@ -135,7 +135,10 @@ class Store:
         with closing(sqlite3.connect(path, timeout=60)) as db, db:
             stale = "SELECT artifact_location FROM experiments WHERE artifact_location LIKE ?"
             for (old,) in db.execute(stale, ["%/.rart/artifacts"]).fetchall():
-                for table, column in (("runs", "artifact_uri"), ("experiments", "artifact_location")):
+                for table, column in (
+                    ("runs", "artifact_uri"),
+                    ("experiments", "artifact_location"),
+                ):
                     if old != self.artifacts:
                         db.execute(
                             f"UPDATE {table} SET {column} = :new || substr({column}, :n + 1) "

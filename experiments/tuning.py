@@ -13,6 +13,7 @@ from ..data.rows import Row
 from ..metrics.intervals import paired
 from ..optimizers.record import Round, Tuning
 from ..optimizers.teleprompter import RART
+from ..programs.export import as_text
 from ..programs.frozen import FrozenJudge
 from ..programs.lm.ledger import BudgetSpent, Ledger
 from .diff import rubric_diff
@@ -31,7 +32,7 @@ def tune(space: Workspace, plan: Plan, max_calls: int | None = None) -> dict[str
     parameters = run_parameters(space, plan) | {"max_calls": max_calls}
     name = f"{plan.criterion} {plan.method} seed {plan.seed}"
     with space.store.run("tune", name, parameters) as run, Ledger(max_calls).open() as ledger:
-        run.text("meta_judge.md", space.meta_judge().instruction)
+        run.text("meta_judge.txt", as_text(space.meta_judge().messages()))
         # Calls are held back for the test split, but the search gets at least half.
         for_search = None if max_calls is None else max(max_calls // 2, max_calls - plan.test_calls)
         tuning = search(space, plan, run, for_search)
@@ -93,7 +94,11 @@ def search(space: Workspace, plan: Plan, run: Run, max_calls: int | None) -> Tun
 
 def run_parameters(space: Workspace, plan: Plan) -> dict[str, object]:
     settings = plan.settings.model_dump(exclude={"train_rows", "validation_rows", "test_rows"})
-    splits: dict[str, list[Row]] = {"train": plan.train, "validation": plan.validation, "test": plan.test}
+    splits: dict[str, list[Row]] = {
+        "train": plan.train,
+        "validation": plan.validation,
+        "test": plan.test,
+    }
     models = {role: space.pool.model(role) for role in ("judge", "meta_judge", "reflector")}
     return {
         "criterion": plan.criterion,
@@ -121,7 +126,10 @@ def _register(
 
 def _log_round(run: Run, ended: Round) -> None:
     folder, candidate = f"rounds/{ended.number:02}", ended.candidate
-    values: dict[str, float | None] = {"val_best_rank": ended.best.rank, "search_calls": ended.calls}
+    values: dict[str, float | None] = {
+        "val_best_rank": ended.best.rank,
+        "search_calls": ended.calls,
+    }
     if candidate:
         values |= {f"val_{name}": candidate.metrics[name] for name in HEADLINE}
         values |= {"val_rank": candidate.rank, "val_errors": candidate.errors}
@@ -129,7 +137,9 @@ def _log_round(run: Run, ended: Round) -> None:
     if draft := candidate.draft if candidate else ended.parent:
         run.text(f"{folder}/rubric.md", draft.rubric)
     if draft and ended.parent:
-        run.text(f"{folder}/diff.txt", rubric_diff(ended.parent.rubric, draft.rubric, "before", "after"))
+        run.text(
+            f"{folder}/diff.txt", rubric_diff(ended.parent.rubric, draft.rubric, "before", "after")
+        )
         run.json(f"{folder}/focus.json", [described(item) for item in ended.focus])
         run.json(f"{folder}/rejected.json", [asdict(each) for each in ended.rejections])
     note(f"Round {ended.number}: {ended.outcome}")
@@ -162,7 +172,9 @@ def _unfinished(tuning: Tuning, tested: dict[str, Result]) -> list[str]:
     if tuning.stopped == "budget" or "after" not in tested:
         part = "the search" if "after" in tested else "the test split's figures"
         causes.append(f"--max-calls cut {part} short. Run this again to go on, or raise it.")
-    if failed := [item for result in tested.values() for item in result.judged if item.mistake == "error"]:
+    if failed := [
+        item for result in tested.values() for item in result.judged if item.mistake == "error"
+    ]:
         causes.append(
             f"{len({item.row.id for item in failed})} test row(s) are in ERROR and left out of the "
             f"figures, such as `{failed[0].row.id}`: {failed[0].remark or failed[0].verdict.reason}"

@@ -152,7 +152,9 @@ class Versions:
         } | ({"rart.run_id": run_id} if run_id else {})
         made = self._client.create_prompt_version(self.name, judge.rubric, origin, tags)
         if run_id:
-            self._client.link_prompt_version_to_run(run_id, made)
+            # MLflow's own call for this looks for the run in the default store, not in ours.
+            link = [{"name": self.name, "version": str(made.version)}]
+            self._client.set_tag(run_id, "mlflow.linkedPrompts", to_json(link))
         return self._version(made)
 
     def record_test(self, version: Version, test: dict[str, Any]) -> None:

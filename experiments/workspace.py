@@ -93,7 +93,10 @@ class Workspace:
             versions.add(plain, guideline, (), "guideline")
             return
         newest = known[-1]
-        same_model = (newest.judge.model, newest.judge.parameters) == (plain.model, plain.parameters)
+        same_model = (newest.judge.model, newest.judge.parameters) == (
+            plain.model,
+            plain.parameters,
+        )
         if same_model and newest.guideline == guideline:
             return
         # The tuned clauses come from whichever was a person's later act: a tune or an approval.

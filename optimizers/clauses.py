@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 from markdown_it import MarkdownIt
 
@@ -31,7 +32,7 @@ class Clause:
 def clauses(rubric: str) -> list[Clause]:
     lines, tokens = rubric.split("\n"), _markdown.parse(rubric)
     found: list[Clause] = []
-    for token, inline in zip(tokens, tokens[1:], strict=False):
+    for token, inline in pairwise(tokens):
         if token.type == "paragraph_open" and token.map:
             start, end = token.map
             opening = inline.content.partition("\n")[0].strip()
@@ -55,7 +56,9 @@ def replaced(rubric: str, clause: Clause, text: str) -> str:
 
 def removed(rubric: str, clause: Clause) -> str:
     lines, end = rubric.split("\n"), clause.end
-    between_gaps = not "".join(lines[clause.start - 1 : clause.start] + lines[end : end + 1]).strip()
+    between_gaps = not "".join(
+        lines[clause.start - 1 : clause.start] + lines[end : end + 1]
+    ).strip()
     return _spliced(rubric, clause.start, end + between_gaps, [])
 
 

@@ -48,7 +48,9 @@ def build_focus(
     mistakes = within(_in_turn([[j for j in shuffled if j.mistake == k] for k in KINDS]), tokens)
     right = [item for item in shuffled if item.mistake is None]
     by_label = [[item for item in right if item.row.label == label] for label in ("PASS", "FAIL")]
-    return Focus(mistakes, within(_in_turn(by_label)[:anchors], tokens // 2), with_rationales, tokens)
+    return Focus(
+        mistakes, within(_in_turn(by_label)[:anchors], tokens // 2), with_rationales, tokens
+    )
 
 
 def _in_turn(groups: Sequence[Sequence[Judged]]) -> list[Judged]:

@@ -49,6 +49,9 @@ class Search:
         self.guards = Guards(self.train, self.settings)
         self.candidates: list[Candidate] = []
         self.rejections: list[Rejection] = []
+        # The reflector hears of the guards' refusals alone. Told also of edits that lost on
+        # validation, a simulated one did worse: noise had sunk some good ones for ever.
+        self._refused: list[str] = []
 
     def run(self, seed: Draft) -> Tuning:
         try:
@@ -69,7 +72,7 @@ class Search:
                 return "no_mistakes"
             changes = self.reflect(parent, focus)
             failed = isinstance(changes, Failure)
-            candidate = None if failed else self.try_changes(parent, changes, focus)
+            candidate = None if failed else self.try_changes(parent, changes)
             self._end_round(candidate, parent.draft, focus, changes.cause if failed else None)
         return "targets"
 
@@ -80,9 +83,10 @@ class Search:
 
     @property
     def best(self) -> Candidate:
-        """The highest rank, the earliest of equals, and never one at chance but the seed."""
+        """The highest rank, the least changed of equals, and never one at chance but the seed."""
         seed, *others = self.candidates
-        return max([seed, *(c for c in others if beats_chance(c.metrics))], key=lambda c: c.rank)
+        usable = [seed, *(candidate for candidate in others if beats_chance(candidate.metrics))]
+        return max(usable, key=lambda c: (c.rank, c is seed, -len(c.draft.changes)))
 
     def parent(self) -> Candidate:
         return self.candidates[-1]
@@ -110,7 +114,7 @@ class Search:
             focus=cases,
             anchors=focus.cases(focus.anchors),
             too_strict=too_strict,
-            tried=list(dict.fromkeys(map(str, self.tried())))[-_REMEMBERED:],
+            refused=self._refused[-_REMEMBERED:],
         )
         if isinstance(reply := run(asked), Failure):
             return reply
@@ -118,23 +122,21 @@ class Search:
         rows = [case["row"] for case in shown]
         return [as_change(edit, parent.draft.rubric, rows, self.number) for edit in reply["edits"]]
 
-    def tried(self) -> Sequence[Rejection]:
-        return self.rejections
+    def try_changes(self, parent: Candidate, changes: Sequence[Change]) -> Candidate | None:
+        draft, allowed = self.revise(parent.draft, changes)
+        return self.validate(draft) if allowed else None
 
-    def try_changes(
-        self, parent: Candidate, changes: Sequence[Change], focus: Focus
-    ) -> Candidate | None:
-        draft = self.revise(parent.draft, changes)
-        return None if draft.rubric == parent.draft.rubric else self.validate(draft)
-
-    def revise(self, draft: Draft, changes: Sequence[Change]) -> Draft:
-        """The draft after each change that the guards allow."""
+    def revise(self, draft: Draft, changes: Sequence[Change]) -> tuple[Draft, list[Change]]:
+        """The draft after each change that the guards allow, and those changes."""
+        allowed: list[Change] = []
         for change in changes:
             try:
                 draft = self.guards.apply(draft, change)
+                allowed.append(change)
             except Refused as cause:
                 self.rejections.append(Rejection(change, str(cause)))
-        return draft
+                self._refused.append(str(self.rejections[-1]))
+        return draft, allowed
 
     def validate(self, draft: Draft) -> Candidate:
         judged = self.bench.measure(draft, self.validation, f"Round {self.number}, validation")

@@ -18,6 +18,7 @@ from .bench import Bench
 from .edits import Change, Draft
 from .examples import Labelled, as_rows
 from .record import Round
+from .screened import ScreenedSearch
 from .search import Search
 
 Method = Literal["rart", "vanilla"]
@@ -73,7 +74,7 @@ class RART(Teleprompter):
         settings, ids, reasons = self.settings, set[str](), self.method == "rart"
         train = sample(as_rows(trainset, "trainset", ids), settings.train_rows, self.seed)
         validation = sample(as_rows(valset, "valset", ids), settings.validation_rows, self.seed)
-        search = Search(
+        search = (Search if settings.search == "plain" else ScreenedSearch)(
             Bench(student, self.meta_judge if reasons else None),
             self.reflector,
             train,

@@ -5,7 +5,8 @@ inputs. This one sends one prompt, and a reply that cannot be read is an error.
 """
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import dspy
@@ -13,7 +14,7 @@ from dspy.utils.exceptions import AdapterParseError
 
 from .lm.endpoint import Failure
 from .lm.loop import run
-from .lm.model import Messages, Model, Schema
+from .lm.model import Messages, Model, Reply, Schema
 
 Fields = Mapping[str, Any]
 
@@ -26,6 +27,19 @@ def object_schema(**properties: Schema) -> Schema:
         "required": list(properties),
         "additionalProperties": False,
     }
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to send, and how to read the reply. `read` raises ValueError on one it cannot use."""
+
+    messages: Messages
+    schema: Schema
+    read: Callable[[Reply], dict[str, Any]]
+    options: Fields = field(default_factory=dict[str, Any])
+
+    async def send(self, model: Model, options: Fields) -> dict[str, Any] | Failure:
+        return await model.ask(self.messages, self.schema, self.read, {**self.options, **options})
 
 
 class PinnedModule(dspy.Module):
@@ -54,17 +68,13 @@ class PinnedModule(dspy.Module):
 
     def request(
         self, model: str, instruction: str, demos: Sequence[Fields], inputs: Fields
-    ) -> tuple[Messages, Schema]:
-        """The messages for a model of this name, and the schema of its reply."""
-        raise NotImplementedError
-
-    def read(self, reply: str) -> dict[str, Any]:
-        """The output fields. Raises ValueError on a reply that cannot be used."""
+    ) -> Request:
+        """The request for a model of this name."""
         raise NotImplementedError
 
     async def ask(self, model: Model, **inputs: Any) -> dict[str, Any] | Failure:
         request = self.request(model.model, self.instruction, self.predict.demos, inputs)
-        return await model.ask(*request, lambda reply: self.read(reply.text), self.predict.config)
+        return await request.send(model, self.predict.config)
 
     def _predict(self, **inputs: Any) -> dspy.Prediction:
         settings: Any = dspy.settings
@@ -93,7 +103,7 @@ class PinnedAdapter(dspy.Adapter):
     ) -> list[dict[str, Any]]:
         module, model = self._module, Model.of(lm, self._module.role)
         request = module.request(model.model, signature.instructions, demos, inputs)
-        fields = run(model.ask(*request, lambda reply: module.read(reply.text), lm_kwargs))
+        fields = run(request.send(model, lm_kwargs))
         if isinstance(fields, Failure):
             described: Any = signature
             raise AdapterParseError(type(self).__name__, described, "", fields.cause)

@@ -8,6 +8,7 @@ from typing import Any
 from ..data.files import to_json
 from . import runtime
 from .frozen import FrozenJudge
+from .lm.model import Messages
 
 _PYTHON = '''\
 """A frozen judge, exported by rart. It needs only Python's standard library.
@@ -51,10 +52,8 @@ def export(judge: FrozenJudge, form: str, about: Mapping[str, Any]) -> str:
         source = inspect.getsource(runtime).split('"""', 2)[2].strip()
         literal = pformat(document, width=96, sort_dicts=False)
         return _PYTHON.format(runtime=source + "\n", judge=literal)
-    return prompt_text(judge)
+    return as_text(judge.messages("{context}", "{output}"))
 
 
-def prompt_text(judge: FrozenJudge) -> str:
-    """The messages, with `"{context}"` and `"{output}"` where an item's JSON values go."""
-    messages = judge.messages("{context}", "{output}")
+def as_text(messages: Messages) -> str:
     return "\n".join(f"[{message['role']}]\n{message['content']}\n" for message in messages)

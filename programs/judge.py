@@ -8,9 +8,9 @@ import dspy
 
 from ..data.errors import InputError
 from ..data.rows import Context
-from .adapter import Fields, PinnedModule, object_schema
+from .adapter import Fields, PinnedModule, Request, object_schema
 from .frozen import FrozenJudge
-from .lm.model import Messages, Schema
+from .lm.model import Schema
 from .lm.pool import is_small
 from .runtime import read_verdict, render
 
@@ -88,12 +88,10 @@ class Judge(PinnedModule):
 
     def request(
         self, model: str, instruction: str, demos: Sequence[Fields], inputs: Fields
-    ) -> tuple[Messages, Schema]:
+    ) -> Request:
         template, schema = _form(model)
-        return render(template, instruction, _demos(demos), inputs), schema
-
-    def read(self, reply: str) -> dict[str, Any]:
-        return read_verdict(reply)
+        messages = render(template, instruction, _demos(demos), inputs)
+        return Request(messages, schema, lambda reply: read_verdict(reply.text))
 
 
 def settled(rubric: str) -> str:

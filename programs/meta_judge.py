@@ -6,11 +6,11 @@ from typing import Any
 import dspy
 
 from ..data.rows import Context
-from .adapter import Fields, PinnedModule, object_schema
+from .adapter import Fields, PinnedModule, Request, object_schema
 from .judge import settled
-from .lm.model import Messages, Schema
-from .lm.pool import is_small
-from .runtime import read_object, render
+from .lm.model import Messages, Reply
+from .lm.pool import LOGPROBS, is_small
+from .runtime import probability, read_object, render
 
 _dspy: Any = dspy
 
@@ -23,18 +23,24 @@ _TEMPLATE = {
     "question": "Do they agree: true or false?",
 }
 _SCHEMA = object_schema(agree={"type": "boolean"}, reason={"type": "string"})
-# Shown the item too, a small model finds every two reasons alike.
-_SMALL_TEMPLATE = _TEMPLATE | {
-    "system": 'Reply with one JSON object: {"agree": true or false}',
-    "item": "First reason: {human_reason}\nSecond reason: {judge_reason}",
+# Shown the item, or asked about faults, SmolLM2 is at chance. It ranks pairs by likeness better,
+# but leans to "no", so its probability is cut low. docs/models.md has the measurement.
+_SMALL_TEMPLATE = {
+    "system": 'Reply with one JSON object: {"agree": "yes" or "no"}',
+    "item": "Sentence 1: {human_reason}\nSentence 2: {judge_reason}",
+    "question": "Are they similar in meaning?",
 }
-_SMALL_SCHEMA = object_schema(agree={"type": "boolean"})
+_SMALL_SCHEMA = object_schema(agree={"enum": ["yes", "no"]})
+_SMALL_CUTOFF = 0.28
 _INPUTS = ("context", "output", "human_reason", "judge_reason")
 
 
 class MetaJudgeSignature(dspy.Signature):
-    """Two reasons agree if they name the same fault, in any words. \
-They do not agree if they are about different things."""
+    """Decide whether the judge failed the output for the person's reason.
+
+    The reasons agree if they name the same fault, in any words, even if one of them adds more.
+    They do not agree if the judge names only another fault, or is too vague to show which it means.
+    """
 
     context: Context = _dspy.InputField()
     output: str = _dspy.InputField(desc="a text that both a person and the judge failed")
@@ -62,21 +68,35 @@ class MetaJudge(PinnedModule):
 
     def request(
         self, model: str, instruction: str, demos: Sequence[Fields], inputs: Fields
-    ) -> tuple[Messages, Schema]:
-        small = is_small(model)
-        template, schema = (_SMALL_TEMPLATE, _SMALL_SCHEMA) if small else (_TEMPLATE, _SCHEMA)
+    ) -> Request:
+        if is_small(model) and instruction == MetaJudgeSignature.instructions and not demos:
+            messages = render(_SMALL_TEMPLATE, "Read two sentences.", (), inputs)
+            return Request(messages, _SMALL_SCHEMA, _read_small, LOGPROBS)
         shown = [
             {
                 "item": {name: demo.get(name, "") for name in _INPUTS},
-                "reply": {name: demo.get(name, "") for name in schema["properties"]},
+                "reply": {"agree": demo["agree"], "reason": demo.get("reason", "")},
             }
             for demo in demos
         ]
-        return render(template, instruction, shown, inputs), schema
+        return Request(render(_TEMPLATE, instruction, shown, inputs), _SCHEMA, _read)
 
-    def read(self, reply: str) -> dict[str, Any]:
-        found, _ = read_object(reply)
-        agree = str(found.get("agree")).lower()
-        if agree not in ("true", "false"):
-            raise ValueError('the reply needs an "agree" of true or false')
-        return {"agree": agree == "true", "reason": str(found.get("reason") or "")}
+    def messages(self, **inputs: Any) -> Messages:
+        """What the module's model is sent. An input that is left out shows as `{its name}`."""
+        inputs = {name: f"{{{name}}}" for name in _INPUTS} | inputs
+        return self.request(
+            self.model().model, self.instruction, self.predict.demos, inputs
+        ).messages
+
+
+def _read(reply: Reply) -> dict[str, Any]:
+    found, _ = read_object(reply.text)
+    agree = str(found.get("agree")).lower()
+    if agree not in ("true", "false", "yes", "no"):
+        raise ValueError('the reply needs an "agree" of true or false')
+    return {"agree": agree in ("true", "yes"), "reason": str(found.get("reason") or "")}
+
+
+def _read_small(reply: Reply) -> dict[str, Any]:
+    found, yes = _read(reply), probability(reply.logprobs, "agree", "yes", "no")
+    return found if yes is None else found | {"agree": yes > _SMALL_CUTOFF}

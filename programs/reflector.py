@@ -8,8 +8,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from ..data.errors import explain
 from ..data.rows import Text
-from .adapter import Fields, PinnedModule, object_schema
-from .lm.model import Messages, Schema
+from .adapter import Fields, PinnedModule, Request, object_schema
+from .lm.model import Reply, Schema
 from .lm.pool import is_small
 from .runtime import quote, read_object
 
@@ -50,7 +50,7 @@ class ReflectorSignature(dspy.Signature):
     focus: list[dict[str, Any]] = _dspy.InputField(desc="the judge's mistakes")
     anchors: list[dict[str, Any]] = _dspy.InputField(desc="rows that it got right")
     too_strict: bool = _dspy.InputField(desc="whether false FAILs are the more pressing mistake")
-    tried: list[str] = _dspy.InputField(desc="earlier edits that were refused or did not help")
+    refused: list[str] = _dspy.InputField(desc="earlier edits that were refused, and why")
     edits: list[Edit] = _dspy.OutputField()
 
 
@@ -87,7 +87,7 @@ class Reflector(PinnedModule):
         focus: Sequence[Fields],
         anchors: Sequence[Fields] = (),
         too_strict: bool = False,
-        tried: Sequence[str] = (),
+        refused: Sequence[str] = (),
     ) -> dspy.Prediction:
         """A prediction with `edits`."""
         return self._predict(
@@ -95,27 +95,25 @@ class Reflector(PinnedModule):
             focus=list(focus),
             anchors=list(anchors),
             too_strict=too_strict,
-            tried=list(tried),
+            refused=list(refused),
         )
 
     def request(
         self, model: str, instruction: str, demos: Sequence[Fields], inputs: Fields
-    ) -> tuple[Messages, Schema]:
+    ) -> Request:
         if is_small(model):
             return _small_request(inputs["focus"], inputs["too_strict"])
         parts = [instruction, f"Rubric:\n{inputs['rubric']}"]
-        for title, name in (("Focus rows", "focus"), ("Anchors", "anchors"), ("Tried", "tried")):
+        for title, name in (
+            ("Focus rows", "focus"),
+            ("Anchors", "anchors"),
+            ("Refused", "refused"),
+        ):
             if inputs[name]:
                 parts.append("\n".join([f"{title}:", *map(quote, inputs[name])]))
         if inputs["too_strict"]:
             parts.append("Most pressing: the judge fails too many outputs that people pass.")
-        return _messages(_SYSTEM, "\n\n".join(parts)), _SCHEMA
-
-    def read(self, reply: str) -> dict[str, Any]:
-        try:
-            return {"edits": _Reply.model_validate(read_object(reply)[0]).edits[:MAX_EDITS]}
-        except ValidationError as error:
-            raise ValueError(explain(error)) from None
+        return _request(_SYSTEM, "\n\n".join(parts), _SCHEMA)
 
 
 def shown_to_small(focus: Sequence[Fields], too_strict: bool) -> list[Fields]:
@@ -123,7 +121,7 @@ def shown_to_small(focus: Sequence[Fields], too_strict: bool) -> list[Fields]:
     return [case for case in focus if (case["human_label"] == "PASS") == too_strict][:5]
 
 
-def _small_request(focus: Sequence[Fields], too_strict: bool) -> tuple[Messages, Schema]:
+def _small_request(focus: Sequence[Fields], too_strict: bool) -> Request:
     """A small model cannot edit a rubric, but it can finish one sentence from a few cases."""
     verb = "Pass" if too_strict else "Fail"
     cases = shown_to_small(focus, too_strict)
@@ -146,8 +144,16 @@ def _small_request(focus: Sequence[Fields], too_strict: bool) -> tuple[Messages,
         '{"edits": [{"op": "add", "text": "the rule"}]}'
     )
     schema = object_schema(edits={"type": "array", "minItems": 1, "maxItems": 1, "items": edit})
-    return _messages(system, "\n".join(lines)), schema
+    return _request(system, "\n".join(lines), schema)
 
 
-def _messages(system: str, user: str) -> Messages:
-    return [{"role": "system", "content": system}, {"role": "user", "content": user}]
+def _request(system: str, user: str, schema: Schema) -> Request:
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
+    return Request(messages, schema, _read)
+
+
+def _read(reply: Reply) -> dict[str, Any]:
+    try:
+        return {"edits": _Reply.model_validate(read_object(reply.text)[0]).edits[:MAX_EDITS]}
+    except ValidationError as error:
+        raise ValueError(explain(error)) from None

@@ -4,6 +4,7 @@ Tuning runs this code and the python export holds a copy of it, so the two canno
 """
 
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -62,6 +63,29 @@ def read_verdict(reply: str) -> dict[str, Any]:
     if ("FAIL" if label == "PASS" else "PASS") in around:
         raise ValueError("the reply gives both labels")
     return {"label": label, "reason": reason.strip()}
+
+
+def probability(
+    logprobs: Sequence[Mapping[str, Any]] | None, key: str, word: str, other: str
+) -> float | None:
+    """How likely the model was to give `key` the value `word` and not `other`, if that is known.
+
+    `logprobs` is the `logprobs.content` list of an OpenAI-style reply.
+    """
+    value, text = re.compile(rf'"{key}"\s*:\s*"?\s*([a-z]+)'), ""
+    for step in logprobs or ():
+        if value.search(text + step["token"].lower()):
+            tops: Sequence[Mapping[str, Any]] = step.get("top_logprobs") or ()
+            starts = [(value.search(text + top["token"].lower()), top["logprob"]) for top in tops]
+            masses = [
+                sum(
+                    math.exp(chance) for start, chance in starts if start and w.startswith(start[1])
+                )
+                for w in (word.lower(), other.lower())
+            ]
+            return masses[0] / sum(masses) if sum(masses) else None
+        text = (text + step["token"].lower())[-100:]
+    return None
 
 
 def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

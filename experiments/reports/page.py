@@ -27,7 +27,9 @@ def render_page(template: str, **values: Any) -> str:
     return environment.get_template(template).render(values)
 
 
-def new_plot(columns: int = 1, rows: int = 1, width: float = 8.5, height: float = 3.2) -> tuple[Any, list[Any]]:
+def new_plot(
+    columns: int = 1, rows: int = 1, width: float = 8.5, height: float = 3.2
+) -> tuple[Any, list[Any]]:
     from matplotlib.figure import Figure
 
     figure: Any = Figure(figsize=(width, height), layout="constrained")

@@ -44,7 +44,9 @@ def _curves(tuning: Tuning, min_recall: float) -> str:
         if points := [(c.round, c.metrics[name]) for c in measured if c.metrics[name] is not None]:
             by_round.plot(*zip(*points, strict=True), "o-", color=colour, label=name, clip_on=False)
     by_round.axhline(min_recall, color=COLOURS[2], linestyle=":", label="min_recall")
-    by_round.axvline(tuning.rounds[-1].best.round, color="0.85", linewidth=9, zorder=0, label="chosen")
+    by_round.axvline(
+        tuning.rounds[-1].best.round, color="0.85", linewidth=9, zorder=0, label="chosen"
+    )
     by_round.set(xlabel="round", ylabel="on validation", ylim=(0, 1.02))
     by_round.set_xlim(-0.3, max(1, len(tuning.rounds) - 1) + 0.3)
     by_round.xaxis.get_major_locator().set_params(integer=True)

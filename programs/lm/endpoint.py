@@ -36,7 +36,7 @@ class Endpoint:
         self.route, self.settings, self.price = route, settings, price
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._takes_schema: bool | None = None
-        self._failures = 0
+        self._failures, self._answered = 0, False
         self._stopped: RartError | None = None
 
     async def send(self, request: lm15.Request, role: str) -> lm15.Response | Failure:
@@ -46,9 +46,11 @@ class Endpoint:
                 response = await self._with_or_without_schema(request, role)
             except dspy.LMError as error:
                 return self._failure(error)
-        self._failures = 0
+        self._failures, self._answered = 0, True
         tokens = response.usage.input_tokens or 0, response.usage.output_tokens or 0
-        record(role, Usage(input_tokens=tokens[0], output_tokens=tokens[1], cost=self.cost(*tokens)))
+        record(
+            role, Usage(input_tokens=tokens[0], output_tokens=tokens[1], cost=self.cost(*tokens))
+        )
         return response
 
     def cost(self, input_tokens: int, output_tokens: int) -> float | None:
@@ -137,7 +139,8 @@ class Endpoint:
             return "Check the model's settings in rart.toml"
         if (error.retry_after or 0) > MAX_RETRY_AFTER:
             return f"Wait the {error.retry_after:g} s that it asks for"
-        if self._failures >= MAX_FAILURES_IN_A_ROW:
+        unreachable = isinstance(error, dspy.LMTransportError) and not self._answered
+        if unreachable or self._failures >= MAX_FAILURES_IN_A_ROW:
             return "Check that the server is up, and `base_url` and `timeout` in rart.toml"
         return None
 
@@ -145,7 +148,9 @@ class Endpoint:
         """Servers echo a wrong key, and the cause goes to the terminal and to MLflow."""
         for name, value in os.environ.items():
             named = name == self.settings.api_key_env
-            if value.strip() and (named or (len(value) > 7 and re.search("KEY|TOKEN|SECRET", name))):
+            if value.strip() and (
+                named or (len(value) > 7 and re.search("KEY|TOKEN|SECRET", name))
+            ):
                 text = text.replace(value.strip(), "[key]")
         return text
 

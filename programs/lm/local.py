@@ -52,9 +52,9 @@ class LocalRoute:
         if self._process:
             self._process.kill()
             self._process.communicate()
-        if self._route and self._route.done() and not self._route.cancelled():
-            if not self._route.exception():
-                await self._route.result().close()
+        started = self._route
+        if started and started.done() and not started.cancelled() and not started.exception():
+            await started.result().close()
 
     async def _start(self) -> Route:
         # Blocks the loop on purpose: nothing can be sent meanwhile, and unlike a pool's thread,

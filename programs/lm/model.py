@@ -149,7 +149,9 @@ class _Engine:
         text = run(self._model.ask(messages, None, _some_text, options))
         if isinstance(text, Failure):
             raise lm15.ProviderError(text.cause)
-        return lm15.Response(None, request.model, lm15.Message.assistant(text), "stop", lm15.Usage())
+        return lm15.Response(
+            None, request.model, lm15.Message.assistant(text), "stop", lm15.Usage()
+        )
 
 
 def _some_text(reply: Reply) -> str:

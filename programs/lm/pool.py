@@ -16,6 +16,7 @@ from .model import Model
 from .routes import catalogued, price, remote_route
 from .weights import fingerprint
 
+LOGPROBS = {"logprobs": True, "top_logprobs": 8}
 _REASONING_TOKENS = 16_000
 
 
@@ -38,7 +39,7 @@ class ModelPool:
     def model(self, role: RoleName) -> Model:
         """The model that the settings give a role."""
         settings = self._settings.for_role(role)
-        return self._model(role, settings, parameters(settings))
+        return self._model(role, settings, parameters(settings, role))
 
     def frozen(self, name: str, frozen_parameters: dict[str, Any]) -> Model:
         """The judge that a version froze, served from where the settings say."""
@@ -68,11 +69,14 @@ class ModelPool:
         return Model(role, self._endpoints[place], lm, self._cache, served)
 
 
-def parameters(settings: ModelSettings) -> dict[str, Any]:
+def parameters(settings: ModelSettings, role: RoleName) -> dict[str, Any]:
     """The generation options: the user's, over defaults that suit the kind of model."""
     defaults: dict[str, Any] = {"temperature": 0.0, "max_tokens": 2048}
     if settings.embedded:
         defaults["max_tokens"] = 160 if is_small(settings.name) else 1024
+        if role == "judge":
+            # They cost llama.cpp nothing, and a cutoff can later be fitted with no new calls.
+            defaults |= LOGPROBS
     elif catalogued(settings).get("supports_reasoning"):
         # These refuse a temperature, and their hidden reasoning counts against the reply.
         defaults = {"max_tokens": _REASONING_TOKENS}

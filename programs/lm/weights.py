@@ -81,7 +81,11 @@ def _fetch(source: str) -> Path:
                 )
             file = ggufs[0]
         return Path(hub.hf_hub_download(repository, file))
-    except (errors.RepositoryNotFoundError, errors.RemoteEntryNotFoundError, errors.HFValidationError):
+    except (
+        errors.RepositoryNotFoundError,
+        errors.RemoteEntryNotFoundError,
+        errors.HFValidationError,
+    ):
         raise unknown from None
     except InputError:
         raise

@@ -1,0 +1,85 @@
+"""The same loop as the plain search, spending fewer calls on each step."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..programs.assess import Judged
+from .edits import Change, Draft
+from .focus import KINDS
+from .record import Candidate, Rejection
+from .search import Search
+from .selection import Metrics, beats_chance, rank
+
+_FIRST_BATCH = 6
+_ENOUGH_MISTAKES = 6
+_FIRST_SLICE = 12
+# After n rows a draft may trail by this over the root of n, which is about one standard error.
+_MARGIN = 0.25
+
+
+class ScreenedSearch(Search):
+    """Builds on the best rubric, reads training rows as needed, and drops losing edits early."""
+
+    _next_row = 0
+
+    def parent(self) -> Candidate:
+        usable = [c for c in self.candidates if beats_chance(c.metrics)] or self.candidates
+        # Of equals the latest, which has mended training rows of a kind that validation may lack.
+        return max(reversed(usable), key=lambda candidate: candidate.rank)
+
+    def judge_training(self, draft: Draft) -> list[Judged]:
+        """Go on through the training rows only until there are enough mistakes to learn from."""
+        rows = [*self.train[self._next_row :], *self.train[: self._next_row]]
+        judged: list[Judged] = []
+        while (
+            len(judged) < len(rows) and sum(j.mistake in KINDS for j in judged) < _ENOUGH_MISTAKES
+        ):
+            batch = rows[len(judged) : len(judged) + max(_FIRST_BATCH, len(judged) // 2)]
+            judged += self.bench.measure(draft, batch, f"Round {self.number}, training")
+        self._next_row = (self._next_row + len(judged)) % len(rows)
+        return judged
+
+    def try_changes(self, parent: Candidate, changes: Sequence[Change]) -> Candidate | None:
+        """Try the edits together and then, since one bad edit sinks the rest, each alone."""
+        together, allowed = self.revise(parent.draft, changes)
+        if not allowed:
+            return None
+        if not (rows := self._falls_behind(parent.draft, together)):
+            return self.validate(together)
+        for change in allowed:
+            alone, usable = self.revise(parent.draft, [change])
+            if usable and not (rows := self._falls_behind(parent.draft, alone)):
+                return self.validate(alone)
+            if usable:
+                self.rejections.append(Rejection(change, f"it did worse on {rows} validation rows"))
+        return None
+
+    def _falls_behind(self, parent: Draft, draft: Draft) -> int | None:
+        """Judge ever more of validation, and give the count at which the draft is clearly worse.
+
+        Only labels are compared, so a loser costs no meta-judge call. A winner wastes nothing,
+        since its full pass needs these verdicts anyway.
+        """
+        total, size, weights = len(self.validation), 0, self.settings.weights
+        whole = self._label_metrics(parent, total)
+        while size < total:
+            size = min(total, max(_FIRST_SLICE, 2 * size))
+            old, new = self._label_metrics(parent, size), self._label_metrics(draft, size)
+            specificity, recall = (
+                (whole[name] or 0) + (new[name] or 0) - (old[name] or 0)
+                for name in ("specificity", "recall")
+            )
+            score = weights.specificity * specificity + weights.recall * recall
+            projected = {"recall": recall, "score": score / (weights.specificity + weights.recall)}
+            if rank(projected, self.settings) < rank(whole, self.settings) - _MARGIN / math.sqrt(
+                size
+            ):
+                return size
+        return None
+
+    def _label_metrics(self, draft: Draft, size: int) -> Metrics:
+        judged = self.bench.labels(
+            draft, self.validation[:size], f"Round {self.number}, validation"
+        )
+        return self.metrics([replace(item, reasons_measured=False) for item in judged])

@@ -1,0 +1,168 @@
+"""A scripted model behind a real OpenAI-style server, and a small world for it to judge.
+
+An output holds features, written as `#name`. The judge fails the first feature that its rubric
+has a rule for. The reflector writes a rule for the feature that a rationale names or, with no
+rationale to read, for the first feature of each missed FAIL.
+"""
+
+import json
+import re
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+SEED = "Judge the output.\n\n- Fail an output that has #rude."
+FAULTS = ("rude", "price", "spoiler")
+
+
+def rule(feature):
+    return f"Fail an output that has #{feature}."
+
+
+def add(text, **more):
+    return {"op": "add", "clause": None, "text": text, **more}
+
+
+def rows(decoy=False, criterion="tone", groups=(6, 6, 6)):
+    """Each group has a PASS and a FAIL. With `decoy`, every FAIL also has #loud, which is fine."""
+    found = []
+    for split, count in zip(("train", "validation", "test"), groups, strict=True):
+        for number in range(count):
+            name, fault = f"{split}-{number}", FAULTS[number % 3]
+            shared = {"criterion": criterion, "context": f"scene {name}", "split": split}
+            found.append({**shared, "id": f"{name}-p", "output": f"{name} #kind", "label": "PASS"})
+            found.append(
+                {
+                    **shared,
+                    "id": f"{name}-f",
+                    "output": f"{name} {'#loud ' * decoy}#{fault}",
+                    "label": "FAIL",
+                    "rationale": f"RATIONALE of {name}: it has #{fault}",
+                }
+            )
+    return found
+
+
+@dataclass
+class Call:
+    body: dict
+    headers: dict
+
+    @property
+    def text(self):
+        return "\n".join(message["content"] for message in self.body["messages"])
+
+    @property
+    def role(self):
+        system = self.body["messages"][0]["content"]
+        return (
+            "reflector" if '"edits"' in system else "meta_judge" if '"agree"' in system else "judge"
+        )
+
+    @property
+    def rubric(self):
+        return self.body["messages"][-1]["content"].partition("\n\nContext: ")[0]
+
+    def field(self, name):
+        return json.loads(re.findall(rf"(?m)^{name}: (.*)$", self.text)[-1])
+
+    @property
+    def cases(self):
+        return [json.loads(line) for line in self.text.split("\n") if line.startswith('{"row"')]
+
+
+@dataclass
+class Raw:
+    """A reply other than a finished JSON object."""
+
+    text: str = ""
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+    finish: str = "stop"
+    logprobs: list | None = None
+
+
+def features(text):
+    return re.findall(r"#(\w+)", text)
+
+
+def judge(call):
+    if "everything" in call.rubric:
+        label = "FAIL" if "Fail everything" in call.rubric else "PASS"
+        return {"label": label, "reason": f"it has #{features(call.field('Output'))[-1]}"}
+    for feature in reversed(features(call.rubric)):
+        if feature in features(call.field("Output")):
+            return {"label": "FAIL", "reason": f"it has #{feature}"}
+    return {"label": "PASS", "reason": "fine"}
+
+
+def meta_judge(call):
+    reasons = call.field("Person's reason"), call.field("Judge's reason")
+    return {"agree": features(reasons[0]) == features(reasons[1]), "reason": "compared"}
+
+
+def reflector(call):
+    found = {}
+    for case in call.cases:
+        if case.get("mistake") in ("missed_fail", "wrong_reason"):
+            named = features(case.get("rationale") or case["output"])[0]
+            found.setdefault(named, []).append(case["row"])
+    return {"edits": [add(rule(name), rows=ids) for name, ids in sorted(found.items())]}
+
+
+class Server:
+    """Set `judge`, `meta_judge` or `reflector` to change a role; `first` may answer any call."""
+
+    def __init__(self):
+        self.judge, self.meta_judge, self.reflector = judge, meta_judge, reflector
+        self.first = lambda call: None
+        self.calls = []
+        self._http = _Http(("127.0.0.1", 0), _Handler)
+        self._http.owner = self
+        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
+        threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
+
+    def of(self, role):
+        return [call for call in self.calls if call.role == role]
+
+    def close(self):
+        self._http.shutdown()
+        self._http.server_close()
+
+
+class _Http(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def handle_error(self, request, client_address):
+        """Clients hang up on purpose here."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        owner = self.server.owner
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        call = Call(body, {name.lower(): value for name, value in self.headers.items()})
+        owner.calls.append(call)
+        reply = owner.first(call) or getattr(owner, call.role)(call)
+        reply = reply if isinstance(reply, Raw) else Raw(json.dumps(reply))
+        choice = {
+            "index": 0,
+            "message": {"role": "assistant", "content": reply.text},
+            "finish_reason": reply.finish,
+            "logprobs": reply.logprobs and {"content": reply.logprobs},
+        }
+        usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+        answer = {"id": "1", "model": body["model"], "choices": [choice], "usage": usage}
+        data = json.dumps(answer if reply.status == 200 else {"error": {"message": reply.text}})
+        self.send_response(reply.status)
+        for name, value in {"Content-Type": "application/json", **reply.headers}.items():
+            self.send_header(name, value)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data.encode())
+
+    def log_message(self, *_):
+        pass

@@ -1,0 +1,139 @@
+"""Projects, settings, label files and splits."""
+
+import json
+from collections import Counter
+
+import pytest
+import scripted
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rart.data.benchmark import data_digest, load_benchmark
+from rart.data.project import Project
+from rart.data.rows import Row
+from rart.data.sampling import sample
+from rart.data.splits import straddling, with_splits
+
+CSV = 'id,context,output,label,rationale\n007,NA,"안녕, ""you""\nthere",fail,None\n8,b,c,PASS,\n'
+
+
+def stored(folder):
+    return [json.loads(line) for line in (folder.root / "labels.jsonl").read_bytes().splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("data", "flags"),
+    [
+        (CSV.encode(), []),
+        (CSV.encode("utf-8-sig"), []),
+        (CSV.replace("id,context", "ID, Context").encode() + b",,,,\n\n", []),
+        (CSV.encode("cp949"), ["--encoding", "cp949"]),
+        (CSV.encode("utf-16"), ["--encoding", "utf-16"]),
+        (CSV.replace("output", "answer").encode(), ["--map", "output=answer"]),
+    ],
+)
+def test_a_csv_as_users_save_it_gives_the_same_rows(folder, data, flags):
+    folder("labels", "add", folder.write("in.csv", data), "--criterion", "tone", *flags)
+    first, second = stored(folder)
+    assert [first[k] for k in ("id", "context", "output", "label", "rationale")] == [
+        *("007", "NA", '안녕, "you"\nthere', "FAIL", "None")
+    ]
+    assert second["id"] == "8"
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("a.csv", CSV.replace("PASS", "maybe"), "a.csv, line 4: `label`"),
+        ("a.csv", CSV.encode("cp949"), "--encoding"),
+        ("a.csv", CSV.replace("output", "answer"), "--map output=COLUMN"),
+        ("a.csv", CSV + '9,"open', "line 5: not valid CSV"),
+        ("a.jsonl", '{"output": "a", "label": "PASS"}\n{"output": ', "line 2: not valid JSON"),
+        ("a.jsonl", '{"context": ' + "[" * 9000, "line 1: not valid JSON"),
+        ("a.jsonl", "", "holds no rows"),
+        ("a.pdf", "x", "rart reads"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_file_is_named_and_changes_nothing(folder, name, data, message):
+    before = folder.rows(scripted.rows()).read_bytes()
+    done = folder("labels", "add", folder.write(name, data), "--criterion", "tone", code=2)
+    assert message in done.err
+    assert (folder.root / "labels.jsonl").read_bytes() == before
+
+
+def test_adding_twice_changes_nothing_and_a_conflict_is_left_out(folder):
+    rows = [row | {"mine": {"kept": [1]}} for row in scripted.rows()]
+    assert folder("labels", "add", folder.rows(rows, "in.jsonl"), "--json").json["added"] == 36
+    before = stored(folder)
+    rows[0]["label"] = "FAIL"
+    merge = folder("labels", "add", folder.rows(rows, "in.jsonl"), "--json").json
+    assert (merge["added"], merge["unchanged"], len(merge["conflicts"])) == (0, 35, 1)
+    assert stored(folder) == before
+    assert before[0]["mine"] == {"kept": [1]}
+    assert folder("labels", "stats", "--json").tone["splits"]["test"] == {"PASS": 6, "FAIL": 6}
+
+
+any_rows = st.lists(
+    st.tuples(
+        st.integers(0, 15), st.none() | st.sampled_from("abcd"), st.sampled_from(["PASS", "FAIL"])
+    ),
+    max_size=30,
+).map(
+    lambda found: [
+        Row(id=n, criterion="c", context=f"c{context}", group=group, output="o", label=label)
+        for n, (context, group, label) in enumerate(found)
+    ]
+)
+
+
+@given(any_rows, st.integers(0, 30))
+def test_related_rows_share_a_split_and_no_row_moves_as_the_benchmark_grows(rows, cut):
+    assert not straddling(with_splits(rows))
+    assert with_splits(rows[::-1]) == with_splits(rows)[::-1]
+    early = with_splits(rows[:cut])
+    assert with_splits(early + rows[cut:])[:cut] == early
+
+
+@given(any_rows, st.integers(4, 30), st.integers(0, 3))
+def test_a_sample_has_its_size_and_both_labels_whatever_the_order(rows, size, seed):
+    taken = sample(rows, size, seed)
+    assert len(taken) == min(size, len(rows))
+    assert taken == sample(rows[::-1], size, seed)
+    for label, count in Counter(row.label for row in rows).items():
+        assert sum(row.label == label for row in taken) >= min(2, count)
+
+
+def test_the_digest_follows_labels_and_not_order():
+    rows = [Row(**row) for row in scripted.rows()]
+    assert data_digest(rows) == data_digest(rows[::-1])
+    assert data_digest(rows) != data_digest(
+        [rows[0].model_copy(update={"label": "FAIL"}), *rows[1:]]
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[tune]\nmax_round = 3", "`tune.max_round` is not a known key"),
+        ("[tune]\nmin_recall = 7", "`tune.min_recall`"),
+        ("[model", "not valid TOML"),
+        ('[model]\napi_key_env = "sk-secret"', "not the key"),
+        ('[model]\nbase_url = "http://me:sk-secret@host/v1"', "leave keys out"),
+    ],
+)
+def test_a_bad_setting_is_named_and_no_key_is_echoed(folder, text, message):
+    folder.write("rart.toml", text)
+    error = folder("labels", "stats", code=2).err
+    assert message in error and "rart.toml" in error and "sk-secret" not in error
+
+
+def test_init_writes_the_example_and_overwrites_nothing(folder):
+    assert "exists already" in folder("init", code=2).err
+    folder("init", "example", "--example")
+    project = Project.open(folder.root / "example")
+    rows = load_benchmark(project)
+    assert Counter(row.criterion for row in rows) == dict.fromkeys(project.criteria(), 132)
+    assert all(row.rationale for row in rows if row.label == "FAIL")
+    assert {row.source for row in rows} == {"model-labelled"}
+    assert not straddling(rows)

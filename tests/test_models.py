@@ -1,0 +1,158 @@
+"""Reaching models: limits, retries, the cache and the ledger."""
+
+import threading
+import time
+
+import pytest
+from scripted import SEED, Raw, Server
+
+from rart.data import InputError, Stopped
+from rart.data.rows import Row
+from rart.data.settings import Models
+from rart.programs import Judge
+from rart.programs.assess import judge_rows
+from rart.programs.lm import endpoint
+from rart.programs.lm.ledger import BudgetSpent, Ledger
+from rart.programs.lm.weights import model_file
+
+
+@pytest.fixture(autouse=True)
+def no_backoff(monkeypatch):
+    monkeypatch.setattr(endpoint, "_backoff", lambda state: 0)
+
+
+def verdicts(pool, outputs, rubric=SEED):
+    judge, model = Judge(rubric), pool.model("judge")
+    judge.set_lm(model)
+    rows = [Row(id=n, criterion="c", output=text, label="PASS") for n, text in enumerate(outputs)]
+    return [item.verdict for item in judge_rows(judge.freeze(), model, rows, "")]
+
+
+def test_concurrency_is_reached_and_not_passed(pool, server):
+    together, active, seen = threading.Barrier(3, timeout=20), [], []
+
+    def count(call):
+        active.append(call)
+        seen.append(len(active))
+        together.wait()
+        active.remove(call)
+
+    server.first = count
+    assert {v.label for v in verdicts(pool(concurrency=3), map(str, range(12)))} == {"PASS"}
+    assert max(seen) == 3
+
+
+def test_retry_after_is_honoured(pool, server):
+    times = []
+
+    def limit(call):
+        times.append(time.monotonic())
+        return len(times) == 1 and Raw("slow down", 429, {"Retry-After": "1"})
+
+    server.first = limit
+    assert verdicts(pool(), ["a"])[0].label == "PASS"
+    assert times[1] - times[0] >= 0.99
+
+
+def test_a_passing_fault_is_retried_and_a_lasting_one_costs_one_row(pool, server):
+    server.first = lambda call: (
+        (len(server.calls) < 3 or "doomed" in call.text) and Raw("oops", 503)
+    )
+    found = verdicts(pool(concurrency=1, retries=2), ["a", "doomed", "b"])
+    assert [verdict.label for verdict in found] == ["PASS", "ERROR", "PASS"]
+    assert len(server.calls) == 7
+
+
+def test_a_reply_that_does_not_come_in_time_is_an_error(pool, server):
+    release = threading.Event()
+    server.first = lambda call: release.wait(30) and None
+    (verdict,) = verdicts(pool(timeout=0.2, retries=0), ["a"])
+    release.set()
+    assert verdict.label == "ERROR"
+
+
+@pytest.mark.parametrize(
+    ("reply", "advice"),
+    [
+        (Raw("bad key", 401), "Check the key"),
+        (Raw("The model `scripted` does not exist", 404), "Check the model's `name`"),
+        (Raw("later", 429, {"Retry-After": "3600"}), "Wait the 3600 s"),
+    ],
+)
+def test_a_fault_that_dooms_every_call_stops_at_once(pool, server, reply, advice):
+    server.first = lambda call: reply
+    with pytest.raises(Stopped, match=advice):
+        verdicts(pool(concurrency=1), map(str, range(50)))
+    assert len(server.calls) == 1
+
+
+@pytest.mark.parametrize("rows", [1, 50])
+def test_an_unreachable_endpoint_is_named(pool, rows):
+    gone = Server()
+    gone.close()
+    with pytest.raises(Stopped, match=f"{gone.url}.*server is up"):
+        verdicts(pool(base_url=gone.url), map(str, range(rows)))
+
+
+def test_a_server_that_takes_no_schema_is_asked_without_one(pool, server):
+    server.first = lambda call: "response_format" in call.body and Raw("unknown field", 400)
+    assert {v.label for v in verdicts(pool(concurrency=1), "abc")} == {"PASS"}
+    assert len(server.calls) == 4
+
+
+@pytest.mark.parametrize("reply", [Raw("garbled"), Raw('{"label": "PASS"}', finish="length")])
+def test_an_unusable_reply_is_an_error_and_is_not_kept(pool, server, reply):
+    server.first = lambda call: reply
+    assert verdicts(pool(), ["a"])[0].label == "ERROR"
+    server.first = lambda call: None
+    assert verdicts(pool(), ["a"])[0].label == "PASS"
+
+
+def test_the_cache_is_keyed_on_all_that_shapes_a_reply(pool, server):
+    verdicts(pool(), ["a", "a"])
+    verdicts(pool(concurrency=2, timeout=9), ["a"])
+    assert len(server.calls) == 1
+    elsewhere = server.url.replace("/v1", "/v2")
+    changes = [
+        {"name": "openai/other"},
+        {"temperature": 1},
+        {"max_tokens": 9},
+        {"base_url": elsewhere},
+    ]
+    for change in [*changes, {"parameters": {"top_p": 0.5}}]:
+        verdicts(pool(**change), ["a"])
+    verdicts(pool(), ["a"], "Another rubric.")
+    assert len(server.calls) == 7
+
+
+def test_the_ledger_counts_by_role_and_its_cap_is_exact(pool, server):
+    priced = pool(price={"input": 2, "output": 10})
+    with Ledger(5).open() as ledger, pytest.raises(BudgetSpent):
+        verdicts(priced, map(str, range(20)))
+    used = ledger.roles["judge"]
+    assert (len(server.calls), used.calls, used.input_tokens, used.output_tokens) == (5, 5, 500, 50)
+    assert used.cost == pytest.approx(0.0015)
+
+
+def test_a_providers_key_does_not_go_to_the_users_own_server(pool, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-for-openai-only")
+    verdicts(pool(), ["a"])
+    assert "sk-for-openai-only" not in str(server.calls[0].headers)
+    shared = Models(
+        name="openai/a", base_url=server.url, api_key_env="K", judge={"name": "anthropic/b"}
+    )
+    assert (shared.for_role("judge").base_url, shared.for_role("judge").api_key_env) == (None, None)
+
+
+@pytest.mark.parametrize("name", ["llama3:8b", "Qwen/Qwen3-8B"])
+def test_a_servers_own_model_names_are_sent_as_they_are(pool, server, name):
+    verdicts(pool(name=name), ["a"])
+    assert server.calls[0].body["model"] == name
+
+
+def test_a_missing_or_broken_gguf_is_named(pool, tmp_path):
+    with pytest.raises(InputError, match="is no file, folder or Hub model"):
+        model_file("local/./absent.gguf", tmp_path)
+    (tmp_path / "broken.gguf").write_bytes(b"not a model")
+    with pytest.raises(InputError, match=r"cannot load .*broken\.gguf"):
+        verdicts(pool(name="local/broken.gguf", base_url=None), ["a"])
