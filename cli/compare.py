@@ -55,7 +55,7 @@ def compare(runs: tuple[str, ...], as_json: bool) -> None:
                 run["run_id"][:8],
                 *(run["parameters"].get(name) for name in _ALWAYS_SHOWN),
                 run["version"],
-                int(run["metrics"].get("calls", 0)) or None,
+                int(run["metrics"].get("used_calls", 0)) or None,
                 *figures(run),
             ]
             for run in found

@@ -50,6 +50,10 @@ def add(
     known = opened.guidelines()
     for name in sorted({found.row.criterion for found in incoming} - known.keys()):
         note(f"`{name}` has no guideline yet.{suggest(name, known)} Write guidelines/{name}.md.")
+    if not any(found.row.context for found in incoming):
+        note("No row has a `context`, so the judge will see the outputs alone.")
+    if bare := sum(found.row.label == "FAIL" and not found.row.explained for found in incoming):
+        note(f"{bare} FAIL row(s) have no `rationale`, and will count in the label metrics only.")
     if as_json:
         return print_json(vars(merge))
     say(

@@ -31,5 +31,6 @@ def ui(port: int) -> None:
     os.environ["MLFLOW_BACKEND_STORE_URI"] = store.uri
     # The job runner is half a dozen more processes, and rart gives it no work.
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+    os.environ.setdefault("UVICORN_LOG_LEVEL", "warning")
     os.chdir(store.project.state)
     return os.execv(sys.executable, server)

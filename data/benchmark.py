@@ -63,7 +63,7 @@ def read_labels(
             if name not in ours:
                 raise InputError(
                     f"{place}: no `{name}` among {', '.join(record)}. "
-                    f"Name its column with --map {name}=COLUMN."
+                    f"Put the column names on the first line, or give --map {name}=COLUMN."
                 )
         ours["criterion"] = ours.get("criterion") or criterion
         if not ours["criterion"]:

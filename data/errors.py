@@ -34,6 +34,8 @@ def explain(error: "ValidationError") -> str:
     if fault["type"] == "extra_forbidden":
         return f"`{field}` is not a known key"
     cause = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] == "literal_error":
+        cause += f", not {fault['input']!r:.60}"
     return f"`{field}`: {cause}" if field else cause
 
 

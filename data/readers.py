@@ -77,7 +77,10 @@ def _csv(text: str, path: Path) -> Iterator[tuple[int, Record]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     first_line = text.lstrip().partition("\n")[0]
     delimiter = max(",;\t", key=first_line.count)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+    # A space after each separator of the header is the file's style, and not part of any cell.
+    spaced = first_line.count(delimiter) == first_line.count(f"{delimiter} ")
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
     header: list[str] | None = None
     end = 0
     try:

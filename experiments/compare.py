@@ -30,7 +30,9 @@ def _named(runs: Sequence[Any], start: str) -> Any:
 
 def _described(store: Store, run: Any) -> dict[str, Any]:
     info = run.info
-    summary = store.read_json(info.run_id, "summary.json") if info.status == "FINISHED" else {}
+    summary: dict[str, Any] = (
+        store.read_json(info.run_id, "summary.json") if info.status == "FINISHED" else {}
+    )
     return {
         "run_id": info.run_id,
         "name": info.run_name,

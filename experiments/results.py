@@ -9,6 +9,7 @@ from ..metrics.alignment import Outcome, confusion
 from ..metrics.intervals import Estimate, estimates
 from ..programs.assess import Judged
 from ..programs.lm.ledger import Ledger
+from .wording import MISTAKES
 
 # Enough to compare runs by. The rest, and the intervals, are in each run's artifacts.
 HEADLINE = ("score", "specificity", "recall", "reasoned_specificity", "reason_agreement", "kappa")
@@ -45,7 +46,9 @@ class Result:
             "fails_without_rationale": sum(
                 item.row.label == "FAIL" and not item.row.explained for item in self.judged
             ),
-            "disagreements": [described(item) for item in self.judged if item.mistake],
+            "disagreements": [
+                described(j) for kind in MISTAKES for j in self.judged if j.mistake == kind
+            ],
         }
 
     def stored(self) -> dict[str, Any]:
@@ -90,10 +93,12 @@ def usage_metrics(ledger: Ledger) -> dict[str, float | None]:
     """Calls count the cached ones, so that runs compare alike whichever ran first."""
     used = ledger.roles.values()
     costs = [role.cost for role in used if role.cost is not None]
-    return {f"calls_{name}": role.calls + role.cached for name, role in ledger.roles.items()} | {
+    values = {f"calls_{name}": role.calls + role.cached for name, role in ledger.roles.items()} | {
         "calls": ledger.asked,
         "calls_paid": ledger.calls,
         "tokens_in": sum(role.input_tokens for role in used),
         "tokens_out": sum(role.output_tokens for role in used),
-        "cost_usd": sum(costs) if costs else None,
+        "dollars": sum(costs) if costs else None,
     }
+    # MLflow's compare view sorts by name and shows a few rows, which should be the test figures.
+    return {f"used_{name}": value for name, value in values.items()}

@@ -126,7 +126,7 @@ class Store:
         if not path.exists():
             # Making the tables takes seconds, and a kill midway leaves a file that cannot open.
             with replacing(path) as scratch, chdir(path.parent):
-                MlflowClient(_sqlite(scratch), _sqlite(scratch)).search_experiments()
+                MlflowClient(_sqlite(scratch), _sqlite(scratch))
         self._follow_move(path)
         return _sqlite(path)
 

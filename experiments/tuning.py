@@ -57,9 +57,9 @@ def tune(space: Workspace, plan: Plan, max_calls: int | None = None) -> dict[str
             "unfinished": _unfinished(tuning, tested),
             "seconds": round(time.monotonic() - began, 1),
         }
-        gain: dict[str, Any] = (summary["gain"] or {}).get("score", {})
+        gain: dict[str, Any] = summary["gain"]["score"] if summary["gain"] else {}
         totals = {"test_gain_score": gain.get("value"), "test_gain_p": gain.get("p")}
-        totals |= {"seconds": summary["seconds"], "rubric_characters": len(tuned.rubric)}
+        totals |= {"used_seconds": summary["seconds"], "used_characters": len(tuned.rubric)}
         run.metrics(totals | usage_metrics(ledger))
         run.tag("version", version.number)
         run.tag("stopped", tuning.stopped)
@@ -128,7 +128,7 @@ def _log_round(run: Run, ended: Round) -> None:
     folder, candidate = f"rounds/{ended.number:02}", ended.candidate
     values: dict[str, float | None] = {
         "val_best_rank": ended.best.rank,
-        "search_calls": ended.calls,
+        "val_calls": ended.calls,
     }
     if candidate:
         values |= {f"val_{name}": candidate.metrics[name] for name in HEADLINE}

@@ -57,7 +57,7 @@ class Round:
             figures = ", ".join(f"{n} {metrics[n]:.2f}" for n in ("score", "specificity", "recall"))
             errors = f", {self.candidate.errors} in ERROR" if self.candidate.errors else ""
             best = " (best so far)" if self.number and self.candidate is self.best else ""
-            return f"validation {figures}{errors}{best}"
+            return f"validation rank {self.candidate.rank:.2f}{best}: {figures}{errors}"
         if self.failure:
             return f"no usable reply from the reflector: {self.failure}"
         causes = "; ".join(dict.fromkeys(each.cause for each in self.rejections))

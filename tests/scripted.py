@@ -80,6 +80,7 @@ class Raw:
     headers: dict = field(default_factory=dict)
     finish: str = "stop"
     logprobs: list | None = None
+    document: dict | None = None
 
 
 def features(text):
@@ -156,6 +157,7 @@ class _Handler(BaseHTTPRequestHandler):
         }
         usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
         answer = {"id": "1", "model": body["model"], "choices": [choice], "usage": usage}
+        answer = reply.document or answer
         data = json.dumps(answer if reply.status == 200 else {"error": {"message": reply.text}})
         self.send_response(reply.status)
         for name, value in {"Content-Type": "application/json", **reply.headers}.items():

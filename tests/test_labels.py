@@ -27,6 +27,7 @@ def stored(folder):
         (CSV.encode(), []),
         (CSV.encode("utf-8-sig"), []),
         (CSV.replace("id,context", "ID, Context").encode() + b",,,,\n\n", []),
+        (CSV.replace(", ", "\0").replace(",", ", ").replace("\0", ", ").encode(), []),
         (CSV.encode("cp949"), ["--encoding", "cp949"]),
         (CSV.encode("utf-16"), ["--encoding", "utf-16"]),
         (CSV.replace("output", "answer").encode(), ["--map", "output=answer"]),
@@ -44,7 +45,11 @@ def test_a_csv_as_users_save_it_gives_the_same_rows(folder, data, flags):
 @pytest.mark.parametrize(
     ("name", "data", "message"),
     [
-        ("a.csv", CSV.replace("PASS", "maybe"), "a.csv, line 4: `label`"),
+        (
+            "a.csv",
+            CSV.replace("PASS", "maybe"),
+            "line 4: `label`: Input should be 'PASS' or 'FAIL', not 'MAYBE'",
+        ),
         ("a.csv", CSV.encode("cp949"), "--encoding"),
         ("a.csv", CSV.replace("output", "answer"), "--map output=COLUMN"),
         ("a.csv", CSV + '9,"open', "line 5: not valid CSV"),

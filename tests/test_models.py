@@ -144,10 +144,30 @@ def test_a_providers_key_does_not_go_to_the_users_own_server(pool, server, monke
     assert (shared.for_role("judge").base_url, shared.for_role("judge").api_key_env) == (None, None)
 
 
-@pytest.mark.parametrize("name", ["llama3:8b", "Qwen/Qwen3-8B"])
+@pytest.mark.parametrize("name", ["llama3:8b", "Qwen/Qwen3-8B", "anthropic/claude", "ollama/x"])
 def test_a_servers_own_model_names_are_sent_as_they_are(pool, server, name):
     verdicts(pool(name=name), ["a"])
-    assert server.calls[0].body["model"] == name
+    assert server.calls[0].body["model"] == name.removeprefix("ollama/")
+
+
+def test_another_provider_is_spoken_to_in_its_own_protocol(pool, server, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_BASE", raising=False)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+    monkeypatch.setenv("MY_KEY", "sk-mine")
+    message = {
+        "id": "1",
+        "model": "claude-haiku-4-5",
+        "content": [{"type": "text", "text": '{"label": "FAIL", "reason": "rude"}'}],
+        "stop_reason": "end_turn",
+        "usage": {"input_tokens": 1000, "output_tokens": 10},
+    }
+    server.first = lambda call: Raw(document=message)
+    models = pool(name="anthropic/claude-haiku-4-5", base_url=None, api_key_env="MY_KEY")
+    with Ledger().open() as ledger:
+        assert verdicts(models, ["a"])[0].reason == "rude"
+    assert server.calls[0].headers["x-api-key"] == "sk-mine"
+    assert "fair judge" in str(server.calls[0].body["system"])
+    assert ledger.roles["judge"].cost > 0
 
 
 def test_a_missing_or_broken_gguf_is_named(pool, tmp_path):

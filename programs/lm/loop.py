@@ -47,7 +47,9 @@ def run_each(
     Neighbours with an equal `alike` are done one after another. After an exception no item is
     started, but those under way finish, because they are paid for.
     """
-    runs = groupby(range(len(items)), alike and (lambda position: alike(items[position])))
+    runs = groupby(
+        range(len(items)), lambda position: alike(items[position]) if alike else position
+    )
     longest = max(1, len(items) // width)
     positions = (list(neighbours) for _, neighbours in runs)
     waiting = (p[at : at + longest] for p in positions for at in range(0, len(p), longest))

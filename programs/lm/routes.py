@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from dataclasses import replace
 from typing import Any, Protocol
 from urllib.parse import urlsplit
@@ -16,6 +17,7 @@ from ...data.errors import InputError
 from ...data.settings import ModelSettings, Price
 
 DEFAULT_TIMEOUT = 120.0
+_SERVER_PREFIX = re.compile("^(openai|ollama|ollama_chat|vllm|hosted_vllm|lm_studio)/")
 
 _selection: Any = backend_selection
 _metadata: Any = model_metadata
@@ -112,15 +114,10 @@ def price(settings: ModelSettings) -> Price | None:
 def _lm(settings: ModelSettings, **options: Any) -> dspy.LM:
     name = settings.name
     timeout = settings.timeout or DEFAULT_TIMEOUT
+    if settings.base_url:
+        # Servers name their models `llama3:8b` or `google/gemma-3`, where no part is a provider.
+        name = f"openai/{_SERVER_PREFIX.sub('', name)}"
     try:
-        if settings.base_url and not _speaks(name):
-            # Servers name their models `llama3:8b` or `Qwen/Qwen3-8B`, with no provider in front.
-            name = f"openai/{name}"
         return dspy.LM(name, cache=False, num_retries=0, timeout=timeout, **options)
     except (ValueError, lm15.LM15Error) as error:
         raise InputError(f"Model `{name}`: {error}. Correct `name` in rart.toml.") from None
-
-
-def _speaks(name: str) -> bool:
-    """Whether a name starts with a provider that DSPy's own clients speak to."""
-    return "/" in name and _selection.select_backend(dspy.LM(name, model_type="chat")).native
