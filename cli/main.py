@@ -10,6 +10,7 @@ from ..data.errors import RartError
 from .compare import compare
 from .demo import demo
 from .evaluate import evaluate
+from .experiment import experiment
 from .export import export
 from .init import init
 from .labels import labels
@@ -19,7 +20,7 @@ from .ui import ui
 
 
 @click.group(
-    commands=[demo, init, labels, tune, evaluate, compare, ui, rubric, export],
+    commands=[demo, init, labels, tune, evaluate, compare, ui, rubric, export, experiment],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.option(

@@ -85,6 +85,8 @@ def show(criterion: str, number: int | None, prompt: bool, as_json: bool) -> Non
     say(f"{criterion}, version {version.number}: {version.origin}", "bold")
     say(f"Model {judge.model} {judge.parameters}, digest {judge.digest[:12]}\n")
     say(version.export("text") if prompt else judge.rubric + "\n")
+    if judge.cutoff and not prompt:
+        say(f"An item fails if the probability of FAIL is over {judge.cutoff.value}.")
     for change in version.changes:
         say(f"Round {change.round}: {change}\n  from rows {', '.join(change.rows)}")
     for conflict in version.conflicts:

@@ -75,20 +75,27 @@ def report_unfinished(results: Mapping[str, Mapping[str, Any]]) -> int:
 
 
 def show_tuned(criterion: str, result: Mapping[str, Any], root: Path) -> None:
-    from ..experiments.wording import STOPPED
+    from ..experiments.wording import METRICS, STOPPED, change
     from ..metrics.intervals import Difference
-    from .output import say, show_before_after, show_diff, show_usage, warn
+    from .output import say, show_before_after, show_diff, show_usage, table, warn
 
     say(f"\n{criterion}", "bold")
     say(f"Stopped after {result['rounds']} round(s): {STOPPED[result['stopped']]}.\n")
     show_usage(result["usage"])
     if result["gain"]:
         show_before_after(result)
+    if result["cutoff_gain"]:
+        parts = result["rubric_gain"], result["cutoff_gain"]
+        table(
+            ["", "from the rubric", f"from the cutoff, {result['cutoff']}"],
+            ([name, *(change(part[name]) for part in parts)] for name in METRICS[:4]),
+        )
     if result["diff"]:
         show_diff(result["diff"])
-        if result["gain"] and not Difference(**result["gain"]["score"]).significant_gain:
-            warn("the gain in score is not significant on these rows.")
     else:
         say("No edit beat the starting rubric on validation, so it stays as it is.")
+    changed = result["diff"] or result["cutoff"]
+    if changed and result["gain"] and not Difference(**result["gain"]["score"]).significant_gain:
+        warn("the gain in score is not significant on these rows.")
     approve = command("rubric", "approve", criterion, "--version", result["version"], root=root)
     say(f"Report:  {result['report']}\nRun:     {result['run_id']}\nApprove: {approve}")

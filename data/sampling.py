@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from .errors import InputError
 from .files import digest
-from .rows import Row
+from .rows import Row, Split
+from .splits import families
 
 MIN_OF_EACH_LABEL = 2
 
@@ -35,6 +36,17 @@ def sample(rows: Sequence[Row], size: int | None, seed: int) -> list[Row]:
             room[row.label] -= 1
             taken.append(row)
     return taken
+
+
+def redrawn(train: Sequence[Row], validation: Sequence[Row], seed: int) -> list[list[Row]]:
+    """Train and validation dealt afresh at about their old sizes, related rows together."""
+    rows = [*train, *validation]
+    order = sorted(families(rows), key=lambda f: digest([seed, min(rows[at].id for at in f)]))
+    dealt: dict[Split, list[Row]] = {"train": [], "validation": []}
+    for family in order:
+        split = "validation" if len(dealt["validation"]) < len(validation) else "train"
+        dealt[split] += [rows[at].model_copy(update={"split": split}) for at in family]
+    return list(dealt.values())
 
 
 def require_both_labels(rows: Sequence[Row], name: str) -> None:

@@ -119,6 +119,7 @@ class TuneSettings(Section):
     """The `[tune]` table. `RART` takes the same keys as keyword arguments."""
 
     search: Literal["screened", "plain"] = "screened"
+    calibrate: bool = False
     max_rounds: int = Field(default=8, ge=0, le=1000)
     min_recall: Share = 0.7
     targets: dict[MetricName, Share] = {"specificity": 0.95, "recall": 0.9, "reason_agreement": 0.9}

@@ -36,7 +36,7 @@ def baseline(versions: Versions, version: Version) -> Version:
     if (live := versions.approved()) and live.number != version.number:
         return live
     earlier = [v for v in versions.all() if v.number < version.number]
-    return next((v for v in reversed(earlier) if not v.changes), version)
+    return next((v for v in reversed(earlier) if not v.changes and not v.judge.cutoff), version)
 
 
 def compare_versions(space: Workspace, criterion: str, old: Version, new: Version) -> Comparison:
@@ -47,6 +47,9 @@ def compare_versions(space: Workspace, criterion: str, old: Version, new: Versio
     if settings[0] != settings[1]:
         old_model, new_model = (f"{name} {parameters}" for name, parameters in settings)
         warnings.append(f"The model changes from {old_model} to {new_model}.")
+    if old.judge.cutoff != new.judge.cutoff:
+        was, now = (v.judge.cutoff.value if v.judge.cutoff else "none" for v in (old, new))
+        warnings.append(f"The cutoff changes from {was} to {now}.")
     if new.guideline != space.project.guideline(criterion):
         warnings.append(f"Version {new.number} was made from an earlier text of the guideline.")
     warnings += [

@@ -11,6 +11,7 @@ from ..data.files import write_text
 from ..data.progress import note
 from ..data.rows import Row
 from ..metrics.intervals import paired
+from ..optimizers.cutoff import calibrate
 from ..optimizers.record import Round, Tuning
 from ..optimizers.teleprompter import RART
 from ..programs.export import as_text
@@ -36,11 +37,16 @@ def tune(space: Workspace, plan: Plan, max_calls: int | None = None) -> dict[str
         # Calls are held back for the test split, but the search gets at least half.
         for_search = None if max_calls is None else max(max_calls // 2, max_calls - plan.test_calls)
         tuning = search(space, plan, run, for_search)
-        start, tuned = (space.judge(draft.rubric).freeze() for draft in (plan.start, tuning.best))
+        start, uncut = (space.judge(draft.rubric).freeze() for draft in (plan.start, tuning.best))
+        tuned = uncut
+        if plan.settings.calibrate and tuning.rounds:
+            with suppress(BudgetSpent):
+                tuned = calibrate(uncut, space.pool.model("judge"), plan.validation, plan.settings)
         version = _register(space, versions, plan, tuning, tuned, run)
+        sides = {"before": start} | ({"uncut": uncut} if tuned.cutoff else {}) | {"after": tuned}
         tested: dict[str, Result] = {}
         with suppress(BudgetSpent):
-            for side, judge in (("before", start), ("after", tuned)):
+            for side, judge in sides.items():
                 same = tested.get("before") if judge == start else None
                 tested[side] = same or measure(space, judge, plan.test, f"Test split, {side}")
                 _log_test(run, versions, side, tested[side], judge)
@@ -49,6 +55,7 @@ def tune(space: Workspace, plan: Plan, max_calls: int | None = None) -> dict[str
             "version": version.number,
             "rubric": tuned.rubric,
             "diff": rubric_diff(start.rubric, tuned.rubric, "before", "after"),
+            "cutoff": tuned.cutoff and tuned.cutoff.value,
             "changes": [asdict(change) for change in tuning.best.changes],
             "rounds": max(0, len(tuning.rounds) - 1),
             "stopped": tuning.stopped,
@@ -155,14 +162,21 @@ def _log_test(run: Run, versions: Versions, side: str, result: Result, judge: Fr
 
 
 def _test_summary(plan: Plan, tested: dict[str, Result]) -> dict[str, Any]:
+    def gain(first: str, second: str) -> dict[str, Any] | None:
+        if first not in tested or second not in tested:
+            return None
+        sides = tested[first].outcomes, tested[second].outcomes
+        return as_json(paired(*sides, plan.settings.weights))
+
     before, after = tested.get("before"), tested.get("after")
-    weights = plan.settings.weights
     return {
         "n": len(plan.test),
         "errors": {side: result.errors for side, result in tested.items()},
         "before": before and as_json(before.metrics),
         "after": after and as_json(after.metrics),
-        "gain": before and after and as_json(paired(before.outcomes, after.outcomes, weights)),
+        "gain": gain("before", "after"),
+        "rubric_gain": gain("before", "uncut"),
+        "cutoff_gain": gain("uncut", "after"),
     }
 
 

@@ -54,6 +54,7 @@ class Version:
             "run_id": self.run_id,
             "digest": self.judge.digest,
             **self.judge.model_dump(include={"rubric", "model", "parameters"}),
+            "cutoff": self.judge.cutoff and self.judge.cutoff.value,
             "changes": [asdict(change) for change in self.changes],
             "conflicts": self.conflicts,
         }

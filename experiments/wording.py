@@ -37,4 +37,6 @@ def change(figure: Figure) -> str:
     if figure["value"] is None or figure["p"] is None:
         return "undefined"
     p = "p<0.001" if figure["p"] < 0.001 else f"p={figure['p']:.3f}"
+    if (sign := figure.get("sign_p")) is not None:
+        p += f", sign test p={sign:.3f}"
     return f"{figure['value']:+.3f} [{figure['low']:+.2f}, {figure['high']:+.2f}] {p}"

@@ -13,7 +13,8 @@ from ..data.settings import RoleName
 from ..optimizers.edits import replay
 from ..programs.adapter import PinnedModule
 from ..programs.judge import Judge
-from ..programs.lm.pool import ModelPool
+from ..programs.lm.pool import LOGPROBS, ModelPool
+from ..programs.lm.routes import Route
 from ..programs.meta_judge import MetaJudge
 from ..programs.reflector import Reflector
 
@@ -27,7 +28,9 @@ Module = TypeVar("Module", bound=PinnedModule)
 class Workspace:
     """Leaving it stops any embedded model."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, route: Route | None = None) -> None:
+        """`route` answers for every model, in place of those in the settings."""
+        self._route = route
         self.project, self.settings = project, project.settings
         self._opened = ExitStack()
 
@@ -44,7 +47,9 @@ class Workspace:
     @cached_property
     def pool(self) -> ModelPool:
         cache = self.project.state / "calls.sqlite"
-        return self._opened.enter_context(ModelPool(self.settings.model, self.project.root, cache))
+        return self._opened.enter_context(
+            ModelPool(self.settings.model, self.project.root, cache, self._route)
+        )
 
     @cached_property
     def store(self) -> "Store":
@@ -68,7 +73,10 @@ class Workspace:
         )
 
     def judge(self, rubric: str) -> Judge:
-        return self._with_model(Judge(rubric), "judge")
+        judge = self._with_model(Judge(rubric), "judge")
+        if self.settings.tune.calibrate:
+            judge.predict.config |= LOGPROBS
+        return judge
 
     def meta_judge(self) -> MetaJudge:
         return self._with_model(MetaJudge(self.project.meta_judge_instruction()), "meta_judge")
@@ -104,6 +112,8 @@ class Workspace:
         chosen_since = events and events[-1].at > newest.created
         head = (versions.approved() if chosen_since else None) or newest
         draft, conflicts = replay(guideline, head.changes)
+        if head.judge.cutoff:
+            conflicts.append("The cutoff is left out, because it was fitted to another prompt.")
         origin = "model changed" if newest.guideline == guideline else "guideline edited"
         judge = self.judge(draft.rubric).freeze()
         made = versions.add(judge, guideline, draft.changes, origin, conflicts=conflicts)

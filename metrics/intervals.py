@@ -89,6 +89,16 @@ def paired(
     return found
 
 
+def sign_test(gains: Iterable[float]) -> float | None:
+    """The two-sided p-value of the gains' signs; None if there are too few to tell."""
+    from scipy import stats
+
+    signs = [gain > 0 for gain in gains if abs(gain) > 1e-12]
+    statistics: Any = stats
+    enough = 2 * 0.5 ** len(signs) < ALPHA
+    return float(statistics.binomtest(sum(signs), len(signs)).pvalue) if enough else None
+
+
 def _cluster_kinds(
     rows: Sequence[tuple[Outcome, ...]], sides: int
 ) -> tuple[Floats, NDArray[np.int64]]:

@@ -9,7 +9,7 @@ from .edits import Change, Draft
 from .focus import KINDS
 from .record import Candidate, Rejection
 from .search import Search
-from .selection import Metrics, beats_chance, rank
+from .selection import Metrics, beats_chance, label_rank, rank
 
 _FIRST_BATCH = 6
 _ENOUGH_MISTAKES = 6
@@ -61,7 +61,7 @@ class ScreenedSearch(Search):
         Only labels are compared, so a loser costs no meta-judge call. A winner wastes nothing,
         since its full pass needs these verdicts anyway.
         """
-        total, size, weights = len(self.validation), 0, self.settings.weights
+        total, size = len(self.validation), 0
         whole = self._label_metrics(parent, total)
         while size < total:
             size = min(total, max(_FIRST_SLICE, 2 * size))
@@ -70,11 +70,8 @@ class ScreenedSearch(Search):
                 (whole[name] or 0) + (new[name] or 0) - (old[name] or 0)
                 for name in ("specificity", "recall")
             )
-            score = weights.specificity * specificity + weights.recall * recall
-            projected = {"recall": recall, "score": score / (weights.specificity + weights.recall)}
-            if rank(projected, self.settings) < rank(whole, self.settings) - _MARGIN / math.sqrt(
-                size
-            ):
+            lead = label_rank(specificity, recall, self.settings) - rank(whole, self.settings)
+            if lead < -_MARGIN / math.sqrt(size):
                 return size
         return None
 

@@ -15,6 +15,15 @@ def rank(metrics: Metrics, settings: TuneSettings) -> float:
     return round((metrics["score"] or 0) - shortfall, 10)
 
 
+def label_rank(specificity: float, recall: float, settings: TuneSettings) -> float:
+    """The rank of a judge whose reasons are not measured."""
+    weights = settings.weights
+    total = weights.specificity * specificity + weights.recall * recall
+    return rank(
+        {"recall": recall, "score": total / (weights.specificity + weights.recall)}, settings
+    )
+
+
 def beats_chance(metrics: Metrics) -> bool:
     """False for a judge that fails everything, passes everything, or tosses a coin."""
     return (metrics["specificity"] or 0) + (metrics["recall"] or 0) > 1 + 1e-9

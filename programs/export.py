@@ -35,11 +35,26 @@ def messages(context, output):
 
 
 def parse(reply, logprobs=None):
-    """A dict with `label` and `reason`. An unusable reply has the label ERROR: do not serve it."""
+    """A dict with `label` and `reason`. An unusable reply has the label ERROR: do not serve it.
+
+    A judge with a cutoff needs `logprobs`, the reply's `logprobs.content` as a list of dicts.
+    A FAIL that the cutoff made has no reason; `reason_messages` asks for one.
+    """
+    cutoff = JUDGE["cutoff"] and JUDGE["cutoff"]["value"]
     try:
-        return read_verdict(reply or "")
+        return apply_cutoff(read_verdict(reply or ""), logprobs, cutoff)
     except ValueError as error:
         return {{"label": "ERROR", "reason": str(error)}}
+
+
+def reason_messages(context, output):
+    """For a judge with a cutoff, the messages that ask why an item fails.
+
+    Read the reply with `read_verdict`. Its schema is `JUDGE["cutoff"]["response_schema"]`.
+    """
+    template = {{**JUDGE["template"], "question": JUDGE["cutoff"]["question"]}}
+    item = {{"context": context, "output": output}}
+    return render(template, JUDGE["rubric"], JUDGE["demos"], item)
 '''
 
 
@@ -52,7 +67,10 @@ def export(judge: FrozenJudge, form: str, about: Mapping[str, Any]) -> str:
         source = inspect.getsource(runtime).split('"""', 2)[2].strip()
         literal = pformat(document, width=96, sort_dicts=False)
         return _PYTHON.format(runtime=source + "\n", judge=literal)
-    return as_text(judge.messages("{context}", "{output}"))
+    text = as_text(judge.messages("{context}", "{output}"))
+    if judge.cutoff:
+        text += f"\n[cutoff]\nFAIL if the probability of FAIL is over {judge.cutoff.value}\n"
+    return text
 
 
 def as_text(messages: Messages) -> str:

@@ -1,23 +1,42 @@
 """A judge with everything that decides its verdicts fixed."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..data.files import digest
+from ..data.errors import InputError, explain
+from ..data.files import digest, read_text
 from ..data.rows import Context, VerdictLabel
 from .lm.endpoint import Failure
-from .lm.model import Messages, Model
-from .runtime import read_verdict, render
+from .lm.model import Messages, Model, Reply
+from .runtime import apply_cutoff, probability, read_verdict, render
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """A judge's label and reason. For an ERROR, the reason says what went wrong."""
+    """A judge's label and reason, and the model's probability of FAIL where that is known.
+
+    For an ERROR, the reason says what went wrong.
+    """
 
     label: VerdictLabel
     reason: str
+    probability: float | None = None
+
+
+class Cutoff(BaseModel):
+    """The probability of FAIL over which an item fails, whatever label the model wrote.
+
+    Where that overturns a PASS, the model is asked again, with this `question`, for the fault.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    value: float = Field(ge=0, le=1)
+    question: str
+    response_schema: dict[str, Any]
 
 
 class FrozenJudge(BaseModel):
@@ -32,6 +51,18 @@ class FrozenJudge(BaseModel):
     response_schema: dict[str, Any]
     model: str
     parameters: dict[str, Any]
+    cutoff: Cutoff | None = None
+
+    @classmethod
+    def load(cls, path: str | Path) -> "FrozenJudge":
+        """Read a json export."""
+        try:
+            return cls.model_validate_json(read_text(Path(path)))
+        except ValidationError as error:
+            raise InputError(
+                f"{path}: {explain(error)}. Give a file from `rart export --format json`, "
+                "made by this release of rart or an earlier one."
+            ) from None
 
     @property
     def digest(self) -> str:
@@ -40,14 +71,31 @@ class FrozenJudge(BaseModel):
 
     def messages(self, context: Context, output: str) -> Messages:
         """The exact messages that judge one item."""
-        item = {"context": context, "output": output}
-        return render(self.template, self.rubric, self.demos, item)
+        return self._render(self.template, context, output)
 
     async def verdict(self, model: Model, context: Context, output: str) -> Verdict:
-        found = await model.ask(
-            self.messages(context, output),
-            self.response_schema,
-            lambda reply: Verdict(**read_verdict(reply.text)),
-            self.parameters,
-        )
-        return Verdict("ERROR", found.cause) if isinstance(found, Failure) else found
+        messages, cutoff = self.messages(context, output), self.cutoff
+        found = await model.ask(messages, self.response_schema, self._read, self.parameters)
+        if isinstance(found, Failure):
+            return Verdict("ERROR", found.cause)
+        if not cutoff or found.label == "PASS" or found.reason:
+            return found
+        messages = self._render(self.template | {"question": cutoff.question}, context, output)
+        again = await model.ask(messages, cutoff.response_schema, _reason, self.parameters)
+        if isinstance(again, Failure):
+            return Verdict("ERROR", again.cause)
+        return Verdict("FAIL", again, found.probability)
+
+    def _render(self, template: dict[str, str], context: Context, output: str) -> Messages:
+        return render(template, self.rubric, self.demos, {"context": context, "output": output})
+
+    def _read(self, reply: Reply) -> Verdict:
+        cutoff = self.cutoff.value if self.cutoff else None
+        found = apply_cutoff(read_verdict(reply.text), reply.logprobs, cutoff)
+        return Verdict(**found, probability=probability(reply.logprobs, "label", "FAIL", "PASS"))
+
+
+def _reason(reply: Reply) -> str:
+    """A model that still says PASS has named no fault."""
+    found = read_verdict(reply.text)
+    return found["reason"] if found["label"] == "FAIL" else ""

@@ -9,7 +9,7 @@ import dspy
 from ..data.errors import InputError
 from ..data.rows import Context
 from .adapter import Fields, PinnedModule, Request, object_schema
-from .frozen import FrozenJudge
+from .frozen import Cutoff, FrozenJudge
 from .lm.model import Schema
 from .lm.pool import is_small
 from .runtime import read_verdict, render
@@ -31,11 +31,12 @@ _TEMPLATE = _SMALL_TEMPLATE | {
 _SCHEMA = object_schema(
     label={"type": "string", "enum": ["PASS", "FAIL"]}, reason={"type": "string"}
 )
+_SHORT_REASON = {"type": "string", "maxLength": 240}
 # Writing is most of a small model's time, and no metric reads the reason for a PASS.
 _SMALL_SCHEMA = {
     "oneOf": [
         object_schema(label={"const": "PASS"}, reason={"const": ""}),
-        object_schema(label={"const": "FAIL"}, reason={"type": "string", "maxLength": 240}),
+        object_schema(label={"const": "FAIL"}, reason=_SHORT_REASON),
     ]
 }
 
@@ -92,6 +93,16 @@ class Judge(PinnedModule):
         template, schema = _form(model)
         messages = render(template, instruction, _demos(demos), inputs)
         return Request(messages, schema, lambda reply: read_verdict(reply.text))
+
+
+def with_cutoff(judge: FrozenJudge, value: float) -> FrozenJudge:
+    reason = _SHORT_REASON if is_small(judge.model) else {"type": "string"}
+    cutoff = Cutoff(
+        value=value,
+        question="The label is FAIL. Why?",
+        response_schema=object_schema(label={"type": "string", "enum": ["FAIL"]}, reason=reason),
+    )
+    return judge.model_copy(update={"cutoff": cutoff})
 
 
 def settled(rubric: str) -> str:

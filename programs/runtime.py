@@ -73,19 +73,37 @@ def probability(
     `logprobs` is the `logprobs.content` list of an OpenAI-style reply.
     """
     value, text = re.compile(rf'"{key}"\s*:\s*"?\s*([a-z]+)'), ""
+    starts: list[tuple[str, float]] = []
+    # The last place counts, since a model may draft its answer while it thinks.
     for step in logprobs or ():
         if value.search(text + step["token"].lower()):
             tops: Sequence[Mapping[str, Any]] = step.get("top_logprobs") or ()
-            starts = [(value.search(text + top["token"].lower()), top["logprob"]) for top in tops]
-            masses = [
-                sum(
-                    math.exp(chance) for start, chance in starts if start and w.startswith(start[1])
-                )
-                for w in (word.lower(), other.lower())
-            ]
-            return masses[0] / sum(masses) if sum(masses) else None
-        text = (text + step["token"].lower())[-100:]
-    return None
+            found = [(value.search(text + top["token"].lower()), top["logprob"]) for top in tops]
+            starts, text = [(start[1], math.exp(log)) for start, log in found if start], ""
+        else:
+            text = (text + step["token"].lower())[-100:]
+    first, second = (
+        sum(chance for start, chance in starts if whole.lower().startswith(start))
+        for whole in (word, other)
+    )
+    return first / (first + second) if first + second else None
+
+
+def apply_cutoff(
+    verdict: Mapping[str, Any], logprobs: Sequence[Mapping[str, Any]] | None, cutoff: float | None
+) -> dict[str, Any]:
+    """The verdict, FAIL if its probability is over the cutoff. Raises ValueError if it has none.
+
+    The model's reason argues for the model's label, so an overturned verdict does not keep it.
+    """
+    if cutoff is None:
+        return dict(verdict)
+    chance = probability(logprobs, "label", "FAIL", "PASS")
+    if chance is None:
+        raise ValueError("this judge has a cutoff, and the reply has no log-probabilities")
+    label = "FAIL" if chance > cutoff else "PASS"
+    overturned = label != verdict["label"]
+    return {"label": label, "reason": "" if overturned else verdict["reason"]}
 
 
 def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -71,6 +71,8 @@ def test_a_labels_probability_is_read_where_its_value_starts():
 
     steps = [step('{"label'), step('": "', FAIL=0.9), step("P", P=0.4, PASS=0.2, FA=0.2, x=0.1)]
     assert probability(steps, "label", "FAIL", "PASS") == pytest.approx(0.25)
+    drafted = [step('<think>"label": "'), step("FAIL", FAIL=1), step('"</think>'), *steps]
+    assert probability(drafted, "label", "FAIL", "PASS") == pytest.approx(0.25)
     assert probability(None, "label", "FAIL", "PASS") is None
 
 

@@ -53,6 +53,11 @@ class Endpoint:
         )
         return response
 
+    def raise_if_stopped(self) -> None:
+        """For callers whose own libraries swallow the error of a single call."""
+        if self._stopped:
+            raise self._stopped
+
     def cost(self, input_tokens: int, output_tokens: int) -> float | None:
         if self.price is None:
             return None
@@ -86,14 +91,14 @@ class Endpoint:
         return await retrying(self._once, request, role)
 
     async def _once(self, request: lm15.Request, role: str) -> lm15.Response:
-        if self._stopped:
-            raise self._stopped
+        self.raise_if_stopped()
         variable = self.settings.api_key_env
         if variable and not os.environ.get(variable):
-            raise InputError(
+            self._stopped = InputError(
                 f"The environment variable that `api_key_env` names for `{self.settings.name}` "
                 "is not set. Set it to the key, or correct rart.toml."
             )
+            raise self._stopped
         record(role, Usage(calls=1))
         # The embedded model's first call waits for a download; its own route has a time-out.
         limit = None if self.settings.embedded else self.settings.timeout or DEFAULT_TIMEOUT

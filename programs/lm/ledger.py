@@ -59,14 +59,42 @@ class Ledger:
         """Calls with the cached ones, which is what the work would cost from a cold start."""
         return sum(usage.calls + usage.cached for usage in self.roles.values())
 
-    @property
-    def remaining(self) -> int | None:
-        return None if self.max_calls is None else self.max_calls - self.calls
-
     @contextmanager
     def open(self) -> Generator[Self]:
         with _settings.context(rart_ledgers=(*_open_ledgers(), self)):
             yield self
+
+
+class Allowance:
+    """A cap on distinct requests, paid for or cached, so that optimizers meet one budget.
+
+    It is the same from a cold cache or a warm one, and a request that is repeated counts once.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self.limit, self.exhausted = limit, False
+        self._requests: set[str] = set()
+
+    @property
+    def spent(self) -> int:
+        return len(self._requests)
+
+    @contextmanager
+    def open(self) -> Generator[Self]:
+        with _settings.context(rart_allowance=self):
+            yield self
+
+    def admit(self, key: str) -> None:
+        if key not in self._requests and self.spent >= self.limit:
+            self.exhausted = True
+            raise BudgetSpent(self.limit)
+        self._requests.add(key)
+
+
+def admit(key: str) -> None:
+    """Count a request against the open allowance, if there is one."""
+    if allowance := _settings.get("rart_allowance", None):
+        allowance.admit(key)
 
 
 def record(role: str, usage: Usage) -> None:

@@ -19,7 +19,7 @@ from ...data.files import digest
 from ...data.settings import ModelSettings
 from .cache import CallCache
 from .endpoint import Endpoint, Failure
-from .ledger import Usage, record
+from .ledger import Usage, admit, record
 from .loop import run
 from .routes import LMRoute
 
@@ -94,6 +94,7 @@ class Model(dspy.BaseLM):
         # As text, the schema keeps its order of keys, which is the order that a reply takes.
         shape = json.dumps([parameters, schema], default=repr)
         key = digest([self.model, self._identity, shape, rollout, messages])
+        admit(key)
         # A twin of a request under way waits for it, and then finds it in the cache.
         async with _in_flight.setdefault(key, asyncio.Lock()):
             if self._cache and (kept := self._cache.get(key)):

@@ -13,7 +13,7 @@ from .endpoint import Endpoint
 from .local import MAX_SLOTS, LocalRoute
 from .loop import run
 from .model import Model
-from .routes import catalogued, price, remote_route
+from .routes import Route, catalogued, price, remote_route
 from .weights import fingerprint
 
 LOGPROBS = {"logprobs": True, "top_logprobs": 8}
@@ -23,8 +23,10 @@ _REASONING_TOKENS = 16_000
 class ModelPool:
     """Roles that name one model share its endpoint and limits. Closing stops embedded models."""
 
-    def __init__(self, settings: Models, root: Path, cache: Path) -> None:
-        self._settings, self._root = settings, root
+    def __init__(
+        self, settings: Models, root: Path, cache: Path, route: Route | None = None
+    ) -> None:
+        self._settings, self._root, self._route = settings, root, route
         self._cache = CallCache(cache)
         self._endpoints: dict[str, Endpoint] = {}
 
@@ -61,7 +63,9 @@ class ModelPool:
         place = settings.model_dump_json(exclude={"temperature", "max_tokens", "parameters"})
         if place not in self._endpoints:
             embedded = settings.embedded
-            route = LocalRoute(settings, self._root) if embedded else remote_route(settings)
+            route = self._route or (
+                LocalRoute(settings, self._root) if embedded else remote_route(settings)
+            )
             self._endpoints[place] = Endpoint(route, settings, price(settings))
         lm = dspy.LM(settings.name)
         vars(lm)["kwargs"] = options

@@ -17,7 +17,7 @@ from ...data.errors import InputError
 from ...data.settings import ModelSettings, Price
 
 DEFAULT_TIMEOUT = 120.0
-_SERVER_PREFIX = re.compile("^(openai|ollama|ollama_chat|vllm|hosted_vllm|lm_studio)/")
+SERVER_PREFIX = re.compile("^(openai|ollama|ollama_chat|vllm|hosted_vllm|lm_studio)/")
 
 _selection: Any = backend_selection
 _metadata: Any = model_metadata
@@ -116,7 +116,7 @@ def _lm(settings: ModelSettings, **options: Any) -> dspy.LM:
     timeout = settings.timeout or DEFAULT_TIMEOUT
     if settings.base_url:
         # Servers name their models `llama3:8b` or `google/gemma-3`, where no part is a provider.
-        name = f"openai/{_SERVER_PREFIX.sub('', name)}"
+        name = f"openai/{SERVER_PREFIX.sub('', name)}"
     try:
         return dspy.LM(name, cache=False, num_retries=0, timeout=timeout, **options)
     except (ValueError, lm15.LM15Error) as error:

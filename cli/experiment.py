@@ -1,0 +1,119 @@
+"""`rart experiment`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..data.errors import InputError, suggest
+from .shared import FOLDER, POSITIVE, folder, json_option, workspace
+
+_BUDGET = "Calls for each arm and seed, over all roles."
+
+
+@click.group()
+def experiment() -> None:
+    """Run a study."""
+
+
+@experiment.command()
+@click.argument("criteria", metavar="[CRITERION]...", nargs=-1)
+@click.option("--seeds", type=POSITIVE, default=3, show_default=True)
+@click.option("--budget", type=POSITIVE, default=1000, show_default=True, help=_BUDGET)
+@click.option(
+    "--arms",
+    default="rart,vanilla",
+    show_default=True,
+    help="Or all; or any of rart-half, rart-plain, gepa, gepa-rationales and mlflow.",
+)
+@click.option(
+    "--no-test", is_flag=True, help="Measure on held-out training rows, not the test split."
+)
+@click.option("--dry-run", is_flag=True, help="Estimate calls, tokens and cost, and call nothing.")
+@json_option
+def ablation(
+    criteria: tuple[str, ...],
+    seeds: int,
+    budget: int,
+    arms: str,
+    no_test: bool,
+    dry_run: bool,
+    as_json: bool,
+) -> int:
+    """Compare optimizers on the same rows and the same budget."""
+    from ..experiments.ablation.study import estimate_study, plan_study, run_study
+    from .output import print_json, say, show_usage
+
+    space = workspace()
+    names = space.project.criteria(criteria)
+    study = plan_study(space, names, _arms(arms), seeds, budget, test=not no_test)
+    if not dry_run:
+        return _report(run_study(space, study), as_json)
+    guess = estimate_study(space, study)
+    if as_json:
+        print_json(guess | {"dry_run": True})
+    else:
+        say("About this much, if every budget is spent, with no cache:")
+        show_usage(guess["usage"])
+    return 0
+
+
+@experiment.command()
+@click.argument("directory", metavar="[DIR]", default="rart-simulation", type=FOLDER)
+@click.option("--seeds", type=POSITIVE, default=8, show_default=True)
+@click.option("--budget", type=POSITIVE, default=600, show_default=True, help=_BUDGET)
+@click.option("--arms", default="all", show_default=True)
+@json_option
+def simulation(directory: Path, seeds: int, budget: int, arms: str, as_json: bool) -> int:
+    """Run the ablation on a simulated task, with simulated models."""
+    from ..experiments.ablation.study import plan_study, run_study
+    from ..experiments.simulation.project import simulated_workspace
+
+    with simulated_workspace(folder() / directory) as space:
+        study = plan_study(space, space.project.criteria(), _arms(arms), seeds, budget)
+        return _report(run_study(space, study), as_json)
+
+
+def _arms(asked: str) -> list[str]:
+    from ..experiments.ablation.arms import ARMS
+
+    names = list(ARMS) if asked == "all" else [name.strip() for name in asked.split(",")]
+    for name in names:
+        if name not in ARMS:
+            raise InputError(
+                f"`{name}` is no arm.{suggest(name, ARMS)} Choose from {', '.join(ARMS)}."
+            )
+    return names
+
+
+def _report(study: Mapping[str, Any], as_json: bool) -> int:
+    from ..data.progress import note
+    from ..experiments.wording import change, interval
+    from .output import print_json, say, show_usage, table
+
+    if as_json:
+        print_json(study)
+    else:
+        for criterion, found in study["criteria"].items():
+            say(f"{criterion}: {study['seeds']} seed(s), {found['n']} {study['rows']} rows", "bold")
+            table(
+                ["arm", "calls", "score", "reasoned_specificity", "gain in score over the seed"],
+                (
+                    [
+                        name,
+                        round(arm["calls"]),
+                        *(interval(arm["metrics"][m]) for m in ("score", "reasoned_specificity")),
+                        change(arm["gain"]["score"]) if name != "seed" else "",
+                    ]
+                    for name, arm in found["arms"].items()
+                ),
+            )
+        show_usage(study["usage"])
+        say(f"Report: {study['report']}")
+    errors = sum(
+        a["errors"] for found in study["criteria"].values() for a in found["arms"].values()
+    )
+    if errors:
+        note(f"rart: {errors} verdict(s) are in ERROR and left out. A rerun asks again for those.")
+    return 3 if errors else 0

@@ -1,0 +1,1 @@
+"""Optimizers side by side, on the same rows and the same budget."""

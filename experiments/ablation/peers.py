@@ -1,0 +1,208 @@
+"""DSPy's GEPA and MLflow's aligner, set up to tune our judge on our terms.
+
+They use the same template, models and cache as RART. They score row by row, and so cannot hold a
+recall floor; to make up for that, their choice among the rubrics that they validate is made by
+RART's rank.
+"""
+
+import json
+import logging
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from io import StringIO
+from typing import Any
+
+import dspy
+from dspy.adapters.base import prompt_to_openai_messages
+
+from ...data.errors import InputError
+from ...data.progress import bar
+from ...data.rows import Row
+from ...metrics.alignment import alignment
+from ...optimizers.bench import Bench
+from ...optimizers.edits import Draft
+from ...optimizers.selection import beats_chance, rank
+from ...programs.adapter import object_schema
+from ...programs.judge import settled
+from ...programs.lm.endpoint import Failure
+from ...programs.lm.ledger import BudgetSpent
+from ...programs.lm.loop import run
+from ...programs.lm.model import Model, Reply
+from ...programs.lm.pool import is_small
+from ...programs.runtime import quote, read_object
+from .trial import Trial
+
+_dspy: Any = dspy
+_MLFLOW_LEAST_TRACES = 10
+
+
+def gepa(trial: Trial, *, rationales: bool) -> None:
+    def metric(gold: Any, pred: Any, *_: Any) -> dspy.Prediction:
+        right = getattr(pred, "label", None) == gold.label
+        feedback = f"{'Right' if right else 'Wrong'}: people labelled this {gold.label}."
+        if rationales and gold.rationale:
+            feedback += f" Their reason: {gold.rationale}"
+        return dspy.Prediction(score=float(right), feedback=feedback)
+
+    def examples(rows: list[Row]) -> list[dspy.Example]:
+        return [_dspy.Example(**row.stored()).with_inputs("context", "output") for row in rows]
+
+    plan = trial.plan
+    with _set_up(trial) as options:
+        _dspy.GEPA(metric, **options).compile(
+            trial.space.judge(plan.start.rubric),
+            trainset=examples(plan.train),
+            valset=examples(plan.validation),
+        )
+
+
+def mlflow_aligner(trial: Trial) -> None:
+    """MLflow's GEPA aligner. It takes one set of traces, to learn from and to choose by.
+
+    It gets the validation rows, so that a full pass costs it what one costs the others.
+    """
+    from mlflow.genai.judges.optimizers import GEPAAlignmentOptimizer
+
+    from ..genai import JudgeScorer
+
+    space, plan = trial.space, trial.plan
+    if len(plan.validation) < _MLFLOW_LEAST_TRACES:
+        raise InputError(
+            f"MLflow's aligner needs {_MLFLOW_LEAST_TRACES} validation rows. Add more."
+        )
+
+    class Scorer(JudgeScorer):
+        def __call__(self, *, inputs: Any = None, outputs: Any = None, **_: Any) -> Any:
+            # The aligner hands over a trace's inputs as text.
+            return super().__call__(inputs={"context": json.loads(inputs)}, outputs=outputs)
+
+    def scorer(rubric: str) -> Scorer:
+        make: Any = Scorer
+        return make(space.judge(rubric).freeze(), space.pool.model("judge"), name="label")
+
+    class Aligner(GEPAAlignmentOptimizer):
+        def _create_judge_from_dspy_program(
+            self, optimized_program: Any, original_judge: Any
+        ) -> Any:
+            return scorer(optimized_program.signature.instructions)
+
+    with _set_up(trial) as options:
+        # The model's name is only a label: `options` gives the aligner our reflector.
+        aligner = Aligner("openai:/reflector", options["max_metric_calls"], options)
+        aligner.align(scorer(plan.start.rubric), [_trace(row) for row in plan.validation])
+
+
+@contextmanager
+def _set_up(trial: Trial) -> Generator[dict[str, Any]]:
+    """GEPA's options. While they are in use, its several lines of output for each step are off."""
+    from dspy.teleprompt.gepa import instruction_proposal
+
+    judge, reflector = trial.space.pool.model("judge"), trial.space.pool.model("reflector")
+    proposers: Any = instruction_proposal
+    watcher = _Watcher(trial)
+    logging.disable(logging.ERROR)
+    try:
+        with watcher.progress, redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+            yield {
+                # A repeated request is free, so GEPA's own count must not be what stops it.
+                "max_metric_calls": 20 * trial.allowance.limit,
+                "reflection_lm": reflector,
+                "instruction_proposer": proposers.InstructionProposer(adapter=_Proposal(reflector)),
+                "num_threads": judge.endpoint.settings.concurrency,
+                "seed": trial.plan.seed,
+                "gepa_kwargs": {"callbacks": [watcher], "stop_callbacks": [watcher]},
+            }
+    except Exception:
+        # GEPA and MLflow wrap or swallow our errors, so ask the sources what went wrong.
+        if not watcher(None):
+            raise
+    finally:
+        logging.disable(logging.NOTSET)
+    watcher(None)
+
+
+class _Watcher:
+    """Follows GEPA's validations, and stops it when the budget is spent."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial, self._best = trial, float("-inf")
+        self.progress = bar("Searching", trial.allowance.limit, "call")
+        self._bench = Bench(trial.space.judge(trial.plan.start.rubric), None)
+
+    def __call__(self, gepa_state: object) -> bool:
+        self.progress.update(self._trial.allowance.spent - self.progress.n)
+        for role in ("judge", "reflector"):
+            self._trial.space.pool.model(role).endpoint.raise_if_stopped()
+        return self._trial.allowance.exhausted
+
+    def on_valset_evaluated(self, event: Mapping[str, Any]) -> None:
+        trial, settings = self._trial, self._trial.plan.settings
+        rubric = settled(next(iter(event["candidate"].values())))
+        try:
+            judged = self._bench.labels(Draft(rubric), trial.plan.validation, "")
+        except BudgetSpent:
+            return
+        metrics = alignment((j.outcome for j in judged), settings.weights, errors_as_misses=True)
+        if rank(metrics, settings) > self._best and (beats_chance(metrics) or not trial.path):
+            self._best = rank(metrics, settings)
+            trial.choose(rubric)
+
+
+class _Proposal(dspy.Adapter):
+    """Sends GEPA's own reflection prompt with a JSON schema, as RART's reflector gets one."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self._model = model
+
+    def __call__(
+        self,
+        lm: dspy.BaseLM,
+        lm_kwargs: dict[str, Any],
+        signature: type[dspy.Signature],
+        demos: list[dict[str, Any]],
+        inputs: dict[str, Any],
+    ) -> list[dict[str, Any]]:
+        messages = prompt_to_openai_messages(_dspy.JSONAdapter().format(signature, demos, inputs))
+        # A small model would write on until it is cut off, and the proposal would be lost.
+        text, options = (
+            ({"maxLength": 600}, {"max_tokens": 320}) if is_small(self._model.model) else ({}, {})
+        )
+        schema = object_schema(new_instruction={"type": "string", **text})
+        found = run(self._model.ask(messages, schema, _new_instruction, options))
+        unchanged = inputs["current_instruction"]
+        return [{"new_instruction": unchanged if isinstance(found, Failure) else found}]
+
+
+def _new_instruction(reply: Reply) -> str:
+    text = read_object(reply.text)[0].get("new_instruction")
+    if not isinstance(text, str) or not text.strip():
+        raise ValueError("the reply has no new_instruction")
+    return text
+
+
+def _trace(row: Row) -> Any:
+    """A trace with a person's assessment, made in memory."""
+    from mlflow import entities
+
+    made: Any = entities
+    trace_id = f"tr-{row.subject[:32]}"
+    fields = {
+        "traceRequestId": trace_id,
+        "spanInputs": quote(row.context),
+        "spanOutputs": row.output,
+    }
+    span = {
+        "name": "item",
+        "trace_id": trace_id,
+        "span_id": row.subject[:16],
+        "parent_span_id": None,
+        "start_time_unix_nano": 0,
+        "status": {"code": "OK"},
+        "attributes": {f"mlflow.{name}": json.dumps(value) for name, value in fields.items()},
+    }
+    person = made.AssessmentSource("HUMAN", "rater")
+    feedback = made.Feedback("label", row.label == "PASS", source=person, rationale=row.rationale)
+    place = made.TraceLocation.from_experiment_id("0")
+    info = made.TraceInfo(trace_id, place, 0, made.TraceState.OK, assessments=[feedback])
+    return made.Trace(info, made.TraceData([made.Span.from_dict(span)]))

@@ -1,0 +1,150 @@
+"""Running each arm at each seed, as nested MLflow runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...data.files import write_text
+from ...data.progress import note
+from ...data.sampling import redrawn, require_both_labels, sample
+from ...optimizers.cutoff import calibrate
+from ...optimizers.edits import Draft
+from ...programs.judge import settled
+from ...programs.lm.ledger import Allowance, Ledger
+from ..evaluation import measure
+from ..plan import Plan, estimate, plan_tune
+from ..reports.ablation import ablation_report
+from ..results import usage, usage_metrics
+from ..store import Run
+from ..tuning import run_parameters
+from ..workspace import Workspace
+from .arms import ARMS
+from .summary import CUT, Cell, summarise
+from .trial import Trial
+
+
+@dataclass(frozen=True)
+class Study:
+    """`plans` has one plan for each criterion and seed. `budget` is for each arm in each plan."""
+
+    plans: list[Plan]
+    arms: list[str]
+    budget: int
+    test: bool
+
+
+def plan_study(
+    space: Workspace,
+    criteria: Sequence[str],
+    arms: Sequence[str],
+    seeds: int,
+    budget: int,
+    *,
+    test: bool = True,
+) -> Study:
+    """Every arm starts from the guideline. Each seed deals train and validation afresh.
+
+    With `test` off, a third of the training rows stand in for the test split, which is then
+    left unseen while a search or a setting is being chosen.
+    """
+    settings, plans = space.settings.tune, list[Plan]()
+    for criterion in criteria:
+        first = plan_tune(space, criterion, "rart", 0, settings)
+        pool = space.rows(criterion, "train")
+        if not test:
+            third = len(pool) // 3
+            pool, held_out = redrawn(pool[third:], pool[:third], -1)
+            first = replace(first, test=sample(held_out, settings.test_rows, 0))
+        for seed in range(seeds):
+            train, validation = redrawn(pool, space.rows(criterion, "validation"), seed)
+            for name, rows in (("train", train), ("validation", validation)):
+                require_both_labels(rows, f"At seed {seed}, the {name} split of `{criterion}`")
+            plans.append(
+                replace(
+                    first,
+                    seed=seed,
+                    start=Draft(settled(first.guideline)),
+                    train=sample(train, settings.train_rows, seed),
+                    validation=sample(validation, settings.validation_rows, seed),
+                )
+            )
+    return Study(plans, list(dict.fromkeys(["seed", *arms])), budget, test)
+
+
+def estimate_study(space: Workspace, study: Study) -> dict[str, Any]:
+    """Calls, tokens and cost by role, if every budget is spent and nothing is cached."""
+    total: dict[str, dict[str, Any]] = {}
+    for plan in study.plans:
+        # Each arm is measured on the test rows once, and the curve measures some rubrics again.
+        measured = plan.test_calls // 2 + len(plan.validation)
+        calls = sum(int(study.budget * ARMS[arm].share_of_budget) + measured for arm in study.arms)
+        long = replace(plan, settings=plan.settings.model_copy(update={"max_rounds": 8}))
+        usual = estimate(space, long, None)
+        scale = calls / sum(usual["calls"].values())
+        for role, used in usual["usage"].items():
+            sums = total.setdefault(role, dict.fromkeys(used, 0))
+            for name, value in used.items():
+                scaled = value and (value * scale if name == "cost" else round(value * scale))
+                sums[name] = None if scaled is None else sums[name] + scaled
+    return {"calls": {role: used["calls"] for role, used in total.items()}, "usage": total}
+
+
+def run_study(space: Workspace, study: Study) -> dict[str, Any]:
+    """Run again after a kill, it replays finished calls from the cache and gets the same result."""
+    seeds = len({plan.seed for plan in study.plans})
+    parameters = {
+        "arms": ", ".join(study.arms),
+        "seeds": seeds,
+        "budget": study.budget,
+        "rows": "test" if study.test else "held-out training",
+    }
+    parameters |= {
+        role: space.pool.model(role).model for role in ("judge", "meta_judge", "reflector")
+    }
+    cells: list[Cell] = []
+    with space.store.run("ablation", "ablation", parameters) as run, Ledger().open() as ledger:
+        for plan in study.plans:
+            for arm in study.arms:
+                cells += _run_cell(space, plan, arm, study.budget, run)
+        criteria = summarise(cells, space.settings.tune.weights, study.budget)
+        summary = {"run_id": run.id, **parameters, "criteria": criteria, **usage(ledger)}
+        run.metrics(usage_metrics(ledger))
+        run.json("summary.json", {"format": 1, **summary})
+        page = ablation_report(summary)
+        run.text("report.html", page)
+        report = space.project.state / "reports" / f"{run.id}.html"
+        write_text(report, page)
+    return summary | {"report": str(report)}
+
+
+def _run_cell(space: Workspace, plan: Plan, arm: str, budget: int, parent: Run) -> list[Cell]:
+    name = f"{plan.criterion} {arm} seed {plan.seed}"
+    trial = Trial(space, plan, Allowance(int(budget * ARMS[arm].share_of_budget)))
+    parameters = run_parameters(space, plan) | {"method": arm, "budget": trial.allowance.limit}
+    with space.store.run("arm", name, parameters, parent) as run:
+        with trial.allowance.open():
+            ARMS[arm].run(trial)
+        if arm != "seed" and not trial.path:
+            note(f"{name}: the budget did not cover one pass over validation. Raise --budget.")
+        # Not charged to the arm: the curve scores every arm's choices alike, reasons included.
+        curve: list[tuple[int, float]] = []
+        for calls, rubric in [(0, plan.start.rubric), *trial.path[1:]]:
+            on_validation = measure(space, space.judge(rubric).freeze(), plan.validation, name)
+            curve.append((calls, on_validation.metrics["score"].value or 0))
+            run.metrics({"val_score": curve[-1][1]}, calls)
+        judges = {arm: space.judge(trial.rubric).freeze()}
+        if plan.settings.calibrate:
+            model = space.pool.model("judge")
+            judges[arm + CUT] = calibrate(judges[arm], model, plan.validation, plan.settings)
+        cells: list[Cell] = []
+        for label, judge in judges.items():
+            result = measure(space, judge, plan.test, f"{name}, test")
+            side = "after" if label == arm else "cut"
+            run.metrics(result.headline(f"test_{side}"))
+            run.json(f"test/{side}.json", result.stored())
+            spent = trial.allowance.spent
+            cells.append(Cell(plan.criterion, label, plan.seed, result, spent, trial.rubric, curve))
+        run.metrics({"used_calls": trial.allowance.spent, "used_characters": len(trial.rubric)})
+        run.text("rubric.md", trial.rubric)
+    note(f"{name}: {trial.allowance.spent} calls, validation score {curve[-1][1]:.2f}")
+    return cells

@@ -1,0 +1,84 @@
+"""Each arm's figures over all seeds."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any
+
+from ...data.settings import Weights
+from ...metrics.alignment import Outcome
+from ...metrics.intervals import estimates, paired, sign_test
+from ..results import Result, as_json
+
+CUT = " + cutoff"
+_CURVE_POINTS = 40
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One arm at one seed. `curve` has the validation score of each choice, by calls spent."""
+
+    criterion: str
+    arm: str
+    seed: int
+    result: Result
+    calls: int
+    rubric: str
+    curve: Sequence[tuple[int, float]]
+
+
+def summarise(cells: Sequence[Cell], weights: Weights, budget: int) -> dict[str, dict[str, Any]]:
+    grouped: dict[str, dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
+    for cell in cells:
+        grouped[cell.criterion][cell.arm].append(cell)
+    return {
+        criterion: {
+            "n": len(arms["seed"][0].result.judged),
+            "arms": {name: _arm(name, arms, weights, budget) for name in arms},
+        }
+        for criterion, arms in grouped.items()
+    }
+
+
+def _arm(name: str, arms: dict[str, list[Cell]], weights: Weights, budget: int) -> dict[str, Any]:
+    own, ours = arms[name], arms.get("rart" + CUT * name.endswith(CUT))
+    steps = [round(budget * point / _CURVE_POINTS) for point in range(_CURVE_POINTS + 1)]
+    return {
+        "calls": fmean(cell.calls for cell in own),
+        "errors": sum(cell.result.errors for cell in own),
+        "metrics": as_json(estimates(_pooled(own), weights)),
+        "gain": _gain(arms["seed"], own, weights),
+        "rart_gain": _gain(own, ours, weights) if ours and ours is not own else None,
+        "curve": [[calls, fmean(_score_at(cell, calls) for cell in own)] for calls in steps],
+        "seeds": [
+            {
+                "seed": c.seed,
+                "score": c.result.metrics["score"].value,
+                "calls": c.calls,
+                "rubric": c.rubric,
+            }
+            for c in own
+        ],
+    }
+
+
+def _gain(before: Sequence[Cell], after: Sequence[Cell], weights: Weights) -> dict[str, Any]:
+    """The interval and `p` allow for the choice of test rows; `sign_p` for the choice of seeds."""
+    found = as_json(paired(_pooled(before), _pooled(after), weights))
+    for name, figure in found.items():
+        pairs = [
+            (old.result.metrics[name].value, new.result.metrics[name].value)
+            for old, new in zip(before, after, strict=True)
+        ]
+        figure["sign_p"] = sign_test(b - a for a, b in pairs if a is not None and b is not None)
+    return found
+
+
+def _pooled(cells: Sequence[Cell]) -> list[Outcome]:
+    """A row keeps its cluster at every seed, so more seeds do not pass for more rows."""
+    return [replace(o, id=f"{cell.seed} {o.id}") for cell in cells for o in cell.result.outcomes]
+
+
+def _score_at(cell: Cell, calls: int) -> float:
+    return [score for spent, score in cell.curve if spent <= calls][-1]

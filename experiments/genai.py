@@ -1,0 +1,160 @@
+"""rart in MLflow's GenAI tools: a frozen judge as a scorer, and RART as an aligner."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import dspy
+from mlflow import entities
+from mlflow.genai.judges import base
+from mlflow.genai.scorers.base import ScorerKind
+from mlflow.genai.utils import trace_utils
+from pydantic import PrivateAttr
+
+from ..data.errors import InputError
+from ..data.progress import note
+from ..data.rows import Context, Label, Row
+from ..data.sampling import redrawn
+from ..optimizers.teleprompter import RART
+from ..programs.frozen import FrozenJudge
+from ..programs.judge import Judge
+from ..programs.metric import ServedJudge
+
+_LABELS: dict[str, Label] = {
+    **dict.fromkeys(("true", "yes", "pass"), "PASS"),
+    **dict.fromkeys(("false", "no", "fail"), "FAIL"),
+}
+_VARIABLES = {"inputs": "the context", "outputs": "the output"}
+
+
+class JudgeScorer(base.Judge):
+    """A frozen judge for `mlflow.genai.evaluate`. Its value is True for a PASS.
+
+    The context is `inputs["context"]`, or else all of `inputs`. Unlike `make_judge`, it puts no
+    text of MLflow's around the prompt.
+    """
+
+    _served: ServedJudge = PrivateAttr()
+
+    def __init__(
+        self, judge: FrozenJudge | str | Path, lm: dspy.BaseLM | None = None, *, name: str
+    ) -> None:
+        super().__init__(name=name)
+        self._served = ServedJudge(judge, lm)
+
+    @property
+    def served(self) -> ServedJudge:
+        return self._served
+
+    @property
+    def kind(self) -> ScorerKind:
+        return ScorerKind.CLASS
+
+    @property
+    def instructions(self) -> str:
+        return self._served.judge.rubric
+
+    @property
+    def feedback_value_type(self) -> type[bool]:
+        return bool
+
+    def get_input_fields(self) -> list[base.JudgeField]:
+        return [base.JudgeField(name=name, description=text) for name, text in _VARIABLES.items()]
+
+    def __call__(self, *, inputs: Any = None, outputs: Any = None, **_: Any) -> entities.Feedback:
+        judge = self._served.judge
+        about: dict[str, Any] = {
+            "name": self.name,
+            "source": entities.AssessmentSource("LLM_JUDGE", judge.model),
+            "metadata": {"rart.digest": judge.digest},
+        }
+        verdict = self._served(*_item(inputs, outputs))
+        if verdict.label == "ERROR":
+            return entities.Feedback(
+                error=entities.AssessmentError("ERROR", verdict.reason), **about
+            )
+        return entities.Feedback(value=verdict.label == "PASS", rationale=verdict.reason, **about)
+
+
+class RARTAligner(base.AlignmentOptimizer):
+    """RART for `judge.align(traces, optimizer)`. It gives back a `JudgeScorer`.
+
+    It learns from people's assessments under the judge's name, and holds a third of them out for
+    validation. `lm` is the judge's model, by default the one that the judge names. `options` go
+    to `RART`. The last search is kept as `tuning`.
+    """
+
+    def __init__(self, lm: dspy.BaseLM | None = None, **options: Any) -> None:
+        self._lm, self._optimizer = lm, RART(**options)
+        self.tuning: Any = None
+
+    def align(self, judge: base.Judge, traces: list[entities.Trace]) -> JudgeScorer:
+        rows = _rows(traces, judge.name)
+        third = len(rows) // 3
+        train, validation = redrawn(rows[third:], rows[:third], self._optimizer.seed)
+        student = Judge(_rubric(judge))
+        student.predict.lm = lm = self._lm or _lm_of(judge)
+        tuned = self._optimizer.compile(student, trainset=train, valset=validation)
+        self.tuning = vars(tuned)["tuning"]
+        return JudgeScorer(tuned.freeze(), lm, name=judge.name)
+
+
+def _item(inputs: Any, outputs: Any) -> tuple[Context, str]:
+    context = inputs.get("context", inputs) if hasattr(inputs, "get") else inputs
+    return context or "", trace_utils.parse_outputs_to_str(outputs)
+
+
+def _rows(traces: list[Any], name: str) -> list[Row]:
+    """A row for each trace on which people agree."""
+    rows: list[Row] = []
+    for trace in traces:
+        given = [
+            (_label(each.value, trace.info.trace_id), each.rationale)
+            for each in trace.info.assessments
+            if each.name == name and each.source.source_type == "HUMAN" and each.valid is not False
+            if each.feedback
+        ]
+        if len({label for label, _ in given}) == 1:
+            context, output = _item(
+                trace_utils.extract_inputs_from_trace(trace),
+                trace_utils.extract_outputs_from_trace(trace),
+            )
+            rationale = next((text for _, text in given if text), "")
+            fields = {
+                "context": context,
+                "output": output,
+                "label": given[0][0],
+                "rationale": rationale,
+            }
+            rows.append(
+                Row.model_validate({"id": trace.info.trace_id, "criterion": name, **fields})
+            )
+    if left_out := len(traces) - len(rows):
+        note(f"{left_out} trace(s) are left out: no person assessed `{name}`, or people disagree.")
+    return rows
+
+
+def _label(value: object, trace: str) -> Label:
+    if label := _LABELS.get(str(value).strip().lower()):
+        return label
+    raise InputError(
+        f"Trace {trace}: `{value}` is neither a pass nor a fail. "
+        "Assess with true or false, yes or no, or pass or fail."
+    )
+
+
+def _rubric(judge: base.Judge) -> str:
+    if other := {field.name for field in judge.get_input_fields()} - _VARIABLES.keys():
+        raise InputError(
+            f"The judge `{judge.name}` reads {', '.join(sorted(other))}. "
+            "RART aligns judges of {{ inputs }} and {{ outputs }} alone."
+        )
+    return re.sub(r"\{\{\s*(inputs|outputs)\s*\}\}", lambda m: _VARIABLES[m[1]], judge.instructions)
+
+
+def _lm_of(judge: Any) -> dspy.BaseLM:
+    if isinstance(judge, JudgeScorer):
+        return judge.served.model
+    if getattr(judge, "_base_url", None):
+        raise InputError(f"`{judge.name}` has its own base_url. Give RARTAligner an `lm` for it.")
+    return dspy.LM(judge.model.replace(":/", "/", 1))

@@ -1,0 +1,1 @@
+"""A simulated task and simulated models, for comparing searches at no cost."""

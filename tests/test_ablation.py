@@ -1,0 +1,94 @@
+"""`rart experiment`: the arms, their budget and their figures."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import scripted
+from scripted import SEED, Raw, features, rule
+
+from rart.data.rows import Row
+from rart.data.sampling import redrawn
+from rart.data.splits import straddling
+from rart.metrics.intervals import sign_test
+
+PEERS = ["gepa", "gepa-rationales", "mlflow"]
+
+
+def rewriting(call):
+    """GEPA's reflection: keep the rules, and add one for each fault in sight."""
+    if "new_instruction" in call.text:
+        seen = [fault for fault in scripted.FAULTS[1:] if fault in features(call.text)]
+        return {"new_instruction": "\n- ".join([SEED, *map(rule, seen)])}
+    return None
+
+
+def ablate(project, arms, budget=150, seeds=1, *more, code=0):
+    flags = ["--arms", arms, "--budget", budget, "--seeds", seeds, *more]
+    return project("experiment", "ablation", *flags, "--json", code=code)
+
+
+@pytest.mark.parametrize("arm", PEERS)
+def test_a_peer_tunes_our_judge_within_the_budget(project, server, arm):
+    server.first = rewriting
+    found = ablate(project, arm, budget=60).tone["arms"]
+    assert found[arm]["gain"]["specificity"]["value"] > 0
+    assert 12 < found[arm]["calls"] <= 60
+    reflections = [call.text for call in server.calls if "new_instruction" in call.text]
+    assert any("RATIONALE" in text for text in reflections) == (arm == "gepa-rationales")
+    assert not any("test-" in text for text in reflections)
+
+
+def test_a_peer_does_not_hide_a_dead_endpoint(project, server):
+    server.first = lambda call: "new_instruction" in call.text and Raw("bad key", 401)
+    assert "Check the key" in ablate(project, "gepa", code=3).err
+
+
+def test_arms_are_nested_runs_and_a_rerun_is_free_and_the_same(project, server):
+    first = ablate(project, "rart,vanilla,rart-half", 50, 2)
+    arms = first.tone["arms"]
+    assert list(arms) == ["seed", "rart", "vanilla", "rart-half"]
+    assert arms["rart-half"]["calls"] == 25
+    assert arms["rart"]["gain"]["score"]["low"] > 0 == arms["rart-half"]["gain"]["score"]["value"]
+    assert arms["rart"]["curve"][0][1] < arms["rart"]["curve"][-1][1]
+    children = project.store().runs("arm")
+    assert [run.data.tags["mlflow.parentRunId"] for run in children] == [first.json["run_id"]] * 8
+    assert Path(first.json["report"]).read_text().count("data:image/png") == 2
+
+    server.calls.clear()
+    assert ablate(project, "rart,vanilla,rart-half", 50, 2).tone == first.tone
+    assert not server.calls
+
+
+def test_a_dry_run_calls_nothing_and_no_test_leaves_the_test_split_unseen(project, server):
+    project.settings(model="price = { input = 1, output = 1 }")
+    guess = ablate(project, "all", 100, 3, "--dry-run").json
+    assert sum(guess["calls"].values()) > 3 * 650 and guess["usage"]["judge"]["cost"] > 0
+    assert not server.calls
+    ablate(project, "rart", 50, 1, "--no-test")
+    assert server.calls and not any("test-" in call.text for call in server.calls)
+    assert "Did you mean `gepa`" in ablate(project, "gepo", code=2).err
+
+
+def test_seeds_deal_other_splits_with_related_rows_together():
+    rows = [Row(**row) for row in scripted.rows()]
+    dealt = [redrawn(rows[:12], rows[12:24], seed) for seed in (0, 1)]
+    assert dealt[0] != dealt[1]
+    for train, validation in dealt:
+        assert (len(train), len(validation)) == (12, 12)
+        assert not straddling(train + validation)
+
+
+def test_the_sign_test_needs_six_seeds_that_differ():
+    assert sign_test([1] * 5 + [0] * 3) is None
+    assert sign_test([1] * 7 + [-1]) == pytest.approx(18 / 256)
+
+
+def test_the_simulation_says_that_it_is_one(folder, empty_store):
+    (folder.root / "sim/.rart").mkdir(parents=True)
+    shutil.copy(empty_store, folder.root / "sim/.rart")
+    flags = ["--seeds", 1, "--arms", "rart", "--budget", 300, "--json"]
+    study = folder("experiment", "simulation", "sim", *flags).json
+    assert study["criteria"]["simulated"]["arms"]["rart"]["calls"] == 300
+    assert "This is a simulation" in Path(study["report"]).read_text()
+    assert "another project" in folder("experiment", "simulation", ".", code=2).err

@@ -1,0 +1,98 @@
+"""A frozen judge, and RART, inside MLflow's and DSPy's own tools."""
+
+import shutil
+
+import dspy
+import pytest
+import scripted
+from scripted import SEED, Raw, rule
+
+from rart.data import InputError
+from rart.programs import Judge, JudgeMetric
+from rart.programs.export import export
+
+
+def lm_for(server, name="openai/scripted"):
+    return dspy.LM(name, api_base=server.url, api_key="k", model_type="chat", cache=False)
+
+
+@pytest.fixture
+def exported(server, tmp_path):
+    judge = Judge(SEED)
+    judge.set_lm(lm_for(server))
+    (tmp_path / "judge.json").write_text(export(judge.freeze(), "json", {}))
+    return tmp_path / "judge.json"
+
+
+@pytest.fixture(scope="module")
+def mlflow(empty_store, tmp_path_factory):
+    """One store for the module, because MLflow's tracer holds on to the first that it sees."""
+    import mlflow
+
+    home = tmp_path_factory.mktemp("genai")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
+        patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{shutil.copy(empty_store, home)}")
+        patch.setenv("MLFLOW_EXPERIMENT_ID", mlflow.create_experiment("trial", home.as_uri()))
+        yield mlflow
+
+
+def test_a_scorer_sends_the_frozen_prompt_in_mlflows_evaluate(mlflow, exported, server):
+    from rart.experiments.genai import JudgeScorer
+
+    server.first = lambda call: "broken" in call.text and Raw("?")
+    scorer = JudgeScorer(exported, lm_for(server), name="tone")
+    data = [
+        {"inputs": {"context": "c"}, "outputs": text}
+        for text in ("a #rude", "b", "c", "d", "broken")
+    ]
+    assert mlflow.genai.evaluate(data=data, scorers=[scorer]).metrics["tone/mean"] == 0.75
+    assert scorer.served.judge.messages("c", "a #rude") in [
+        c.body["messages"] for c in server.calls
+    ]
+
+
+def test_rart_aligns_an_mlflow_judge_from_assessed_traces(mlflow, server):
+    from rart.experiments.genai import RARTAligner
+
+    ids = []
+    for row in scripted.rows(groups=(12, 0, 0)):
+        with mlflow.start_span("answer") as span:
+            span.set_inputs({"context": row["context"]})
+            span.set_outputs(row["output"])
+        ids.append((span.trace_id, row))
+    mlflow.flush_trace_async_logging()
+    person = mlflow.entities.AssessmentSource("HUMAN", "rater")
+    for id_, row in ids:
+        value, why = row["label"] == "PASS", row.get("rationale")
+        mlflow.log_feedback(trace_id=id_, name="tone", value=value, rationale=why, source=person)
+    judge = mlflow.genai.make_judge(
+        "tone", f"Judge {{{{ outputs }}}}.\n\n- {rule('rude')}", "openai:/scripted"
+    )
+    aligned = judge.align([mlflow.get_trace(id_) for id_, _ in ids], RARTAligner(lm_for(server)))
+    assert aligned.instructions.startswith(SEED) and aligned.instructions != SEED
+    assert "RATIONALE" in server.of("reflector")[0].text
+    assert aligned(inputs={"context": ""}, outputs="fine").value is True
+
+
+def test_the_metric_lets_gepa_tune_a_generator_from_the_judges_reasons(exported, server):
+    def others(call):
+        if "new_instruction" in call.text:
+            return {"new_instruction": "Be polite." if "it has #rude" in call.text else "Go on."}
+        if "fair judge" not in call.text:
+            return {"output": "hello" if "Be polite" in call.text else "so #rude"}
+        return None
+
+    server.first, lm = others, lm_for(server)
+    metric = JudgeMetric(exported, lm)
+    train = [dspy.Example(context=name).with_inputs("context") for name in "abc"]
+    assert not metric(train[0], dspy.Prediction(output="so #rude"), trace=[])
+    with dspy.context(lm=lm, adapter=dspy.JSONAdapter()):
+        optimizer = dspy.GEPA(metric, max_metric_calls=10, reflection_lm=lm)
+        tuned = optimizer.compile(dspy.Predict("context -> output"), trainset=train)
+    assert tuned.signature.instructions == "Be polite."
+
+
+def test_a_frozen_judge_refuses_another_model(exported, server):
+    with pytest.raises(InputError, match="was measured on"):
+        JudgeMetric(exported, lm_for(server, "openai/other"))
