@@ -14,7 +14,7 @@ from .shared import POSITIVE, command, workspace
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["json", "text", "python"]),
+    type=click.Choice(["json", "text", "python", "promptfoo"]),
     default="json",
     help="The default is json.",
 )

@@ -6,13 +6,15 @@ from dataclasses import replace
 
 from ..programs.assess import Judged
 from .edits import Change, Draft
-from .focus import KINDS
 from .record import Candidate, Rejection
 from .search import Search
 from .selection import Metrics, beats_chance, label_rank, rank
 
 _FIRST_BATCH = 6
 _ENOUGH_MISTAKES = 6
+# A wrong reason costs the score a quarter of what a missed FAIL does. Counted in full, a weak
+# meta-judge's false alarms would end the reading before any wrong label is found.
+_WORTH = {"missed_fail": 1, "false_fail": 1, "wrong_reason": 0.25}
 _FIRST_SLICE = 12
 # After n rows a draft may trail by this over the root of n, which is about one standard error.
 _MARGIN = 0.25
@@ -32,9 +34,7 @@ class ScreenedSearch(Search):
         """Go on through the training rows only until there are enough mistakes to learn from."""
         rows = [*self.train[self._next_row :], *self.train[: self._next_row]]
         judged: list[Judged] = []
-        while (
-            len(judged) < len(rows) and sum(j.mistake in KINDS for j in judged) < _ENOUGH_MISTAKES
-        ):
+        while len(judged) < len(rows) and _lessons(judged) < _ENOUGH_MISTAKES:
             batch = rows[len(judged) : len(judged) + max(_FIRST_BATCH, len(judged) // 2)]
             judged += self.bench.measure(draft, batch, f"Round {self.number}, training")
         self._next_row = (self._next_row + len(judged)) % len(rows)
@@ -80,3 +80,7 @@ class ScreenedSearch(Search):
             draft, self.validation[:size], f"Round {self.number}, validation"
         )
         return self.metrics([replace(item, reasons_measured=False) for item in judged])
+
+
+def _lessons(judged: Sequence[Judged]) -> float:
+    return sum(_WORTH.get(item.mistake or "", 0) for item in judged)

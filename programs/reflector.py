@@ -117,8 +117,9 @@ class Reflector(PinnedModule):
 
 
 def shown_to_small(focus: Sequence[Fields], too_strict: bool) -> list[Fields]:
-    """The focus rows that a small model sees: a few, whose mistakes all lean one way."""
-    return [case for case in focus if (case["human_label"] == "PASS") == too_strict][:5]
+    """The focus rows that a small model sees: a few, that lean one way, wrong labels first."""
+    leaning = [case for case in focus if (case["human_label"] == "PASS") == too_strict]
+    return sorted(leaning, key=lambda case: case.get("mistake") == "wrong_reason")[:5]
 
 
 def _small_request(focus: Sequence[Fields], too_strict: bool) -> Request:

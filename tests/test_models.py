@@ -170,6 +170,12 @@ def test_another_provider_is_spoken_to_in_its_own_protocol(pool, server, monkeyp
     assert ledger.roles["judge"].cost > 0
 
 
+def test_a_reasoning_model_gets_parameters_that_it_takes(pool):
+    model = pool(name="openai/gpt-5", base_url=None, max_tokens=900).model("judge")
+    assert model.parameters() == {"max_completion_tokens": 900}
+    assert model._config(model.parameters(), None).max_tokens == 900
+
+
 def test_a_missing_or_broken_gguf_is_named(pool, tmp_path):
     with pytest.raises(InputError, match="is no file, folder or Hub model"):
         model_file("local/./absent.gguf", tmp_path)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import unicodedata
 
+import pytest
 import scripted
 from scripted import SEED, rule
 
@@ -123,6 +124,19 @@ def test_exports_give_the_messages_that_were_measured(project, server, tmp_path)
     assert document == exported["JUDGE"]
     assert (document["format"], document["model"]) == (1, "openai/scripted")
     assert document["test_metrics"] == after
+
+
+def test_the_promptfoo_assertion_fails_a_fail_and_never_passes_an_error(project, server, tmp_path):
+    project("export", "tone", "--version", 1, "--format", "promptfoo", "--out", tmp_path / "a.py")
+    check = runpy.run_path(tmp_path / "a.py")["get_assert"]
+    test = {"vars": {"context": "scene test-0"}, "config": {"base_url": server.url}}
+    assert check("fine", test)["pass"] is True
+    assert check("test-0 #rude", test) == {"pass": False, "score": 0, "reason": "it has #rude"}
+    project("evaluate", "--no-reasons")
+    assert server.calls[1].text in [call.text for call in server.calls[2:]]
+    server.judge = lambda call: scripted.Raw("{}")
+    with pytest.raises(ValueError, match="no whole verdict"):
+        check("fine", test)
 
 
 def test_an_export_never_replaces_the_labels(project):

@@ -85,7 +85,11 @@ def parameters(settings: ModelSettings, role: RoleName) -> dict[str, Any]:
         # These refuse a temperature, and their hidden reasoning counts against the reply.
         defaults = {"max_tokens": _REASONING_TOKENS}
     own = settings.model_dump(include={"temperature", "max_tokens"}, exclude_none=True)
-    return defaults | own | settings.parameters
+    options = defaults | own | settings.parameters
+    if "temperature" not in defaults and _provider(settings.name) == "openai":
+        # Exports pass these on as they are, and OpenAI's reasoning models know only this name.
+        options.setdefault("max_completion_tokens", options.pop("max_tokens"))
+    return options
 
 
 def is_small(name: str) -> bool:
