@@ -11,9 +11,9 @@ CRITERION = "grounded"
 _TUNE = """\
 # The demo's small budget, for two slow cores. Remove these lines to tune on every row.
 max_rounds = 1
-train_rows = 9
+train_rows = 6
 validation_rows = 9
-test_rows = 12
+test_rows = 9
 """
 
 

@@ -94,6 +94,8 @@ def show_tuned(criterion: str, result: Mapping[str, Any], root: Path) -> None:
         show_diff(result["diff"])
     else:
         say("No edit beat the starting rubric on validation, so it stays as it is.")
+        for edit in result["left_out"]:
+            say(f"  Tried: {edit}")
     changed = result["diff"] or result["cutoff"]
     if changed and result["gain"] and not Difference(**result["gain"]["score"]).significant_gain:
         warn("the gain in score is not significant on these rows.")

@@ -16,6 +16,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 MetricName = Literal["specificity", "recall", "reason_agreement", "reasoned_specificity", "score"]
 
 MAX_RUBRIC_CHARACTERS = 20_000
+AFTER_SEARCH = ("calibrate", "test_rows")
 
 
 class Section(BaseModel):
@@ -116,7 +117,7 @@ class Weights(Section):
 
 
 class TuneSettings(Section):
-    """The `[tune]` table. `RART` takes the same keys as keyword arguments."""
+    """The `[tune]` table."""
 
     search: Literal["screened", "plain"] = "screened"
     calibrate: bool = False
@@ -131,6 +132,10 @@ class TuneSettings(Section):
     train_rows: int | None = Field(default=None, ge=4)
     validation_rows: int | None = Field(default=None, ge=4)
     test_rows: int | None = Field(default=None, ge=4)
+
+    def for_search(self) -> dict[str, Any]:
+        """The keys that `RART` takes. The others act after it has finished."""
+        return self.model_dump(exclude=set(AFTER_SEARCH))
 
 
 class Settings(Section):

@@ -57,6 +57,7 @@ def tune(space: Workspace, plan: Plan, max_calls: int | None = None) -> dict[str
             "diff": rubric_diff(start.rubric, tuned.rubric, "before", "after"),
             "cutoff": tuned.cutoff and tuned.cutoff.value,
             "changes": [asdict(change) for change in tuning.best.changes],
+            "left_out": _left_out(tuning),
             "rounds": max(0, len(tuning.rounds) - 1),
             "stopped": tuning.stopped,
             **_test_summary(plan, tested),
@@ -88,7 +89,7 @@ def search(space: Workspace, plan: Plan, run: Run, max_calls: int | None) -> Tun
         seed=plan.seed,
         max_calls=max_calls,
         on_round=partial(_log_round, run),
-        **plan.settings.model_dump(),
+        **plan.settings.for_search(),
     )
     tuned = optimizer.compile(
         space.judge(plan.start.rubric),
@@ -178,6 +179,16 @@ def _test_summary(plan: Plan, tested: dict[str, Result]) -> dict[str, Any]:
         "rubric_gain": gain("before", "uncut"),
         "cutoff_gain": gain("uncut", "after"),
     }
+
+
+def _left_out(tuning: Tuning) -> list[str]:
+    """The edits that were proposed and are not in the result."""
+    proposed = [each.change for ended in tuning.rounds for each in ended.rejections]
+    proposed += [
+        c for each in tuning.rounds if each.candidate for c in each.candidate.draft.changes
+    ]
+    kept = set(map(str, tuning.best.changes))
+    return [text for text in dict.fromkeys(map(str, proposed)) if text not in kept]
 
 
 def _unfinished(tuning: Tuning, tested: dict[str, Result]) -> list[str]:

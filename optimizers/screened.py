@@ -41,19 +41,14 @@ class ScreenedSearch(Search):
         return judged
 
     def try_changes(self, parent: Candidate, changes: Sequence[Change]) -> Candidate | None:
-        """Try the edits together and then, since one bad edit sinks the rest, each alone."""
-        together, allowed = self.revise(parent.draft, changes)
+        draft, allowed = self.revise(parent.draft, changes)
         if not allowed:
             return None
-        if not (rows := self._falls_behind(parent.draft, together)):
-            return self.validate(together)
-        for change in allowed:
-            alone, usable = self.revise(parent.draft, [change])
-            if usable and not (rows := self._falls_behind(parent.draft, alone)):
-                return self.validate(alone)
-            if usable:
-                self.rejections.append(Rejection(change, f"it did worse on {rows} validation rows"))
-        return None
+        if rows := self._falls_behind(parent.draft, draft):
+            cause = f"the new rubric did worse on {rows} validation rows"
+            self.rejections += [Rejection(change, cause) for change in allowed]
+            return None
+        return self.validate(draft)
 
     def _falls_behind(self, parent: Draft, draft: Draft) -> int | None:
         """Judge ever more of validation, and give the count at which the draft is clearly worse.

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from ..data.errors import InputError, explain
 from ..data.sampling import sample
-from ..data.settings import TuneSettings
+from ..data.settings import AFTER_SEARCH, TuneSettings
 from ..programs.judge import Judge
 from ..programs.lm.ledger import Ledger
 from ..programs.meta_judge import MetaJudge
@@ -28,7 +28,7 @@ class RART(Teleprompter):
     """Tunes a `Judge`'s rubric until it is right, and right for people's reasons.
 
     `method="vanilla"` is the ablation: label mismatches only, no meta-judge and no rationales.
-    `settings` are the keys of `[tune]` in rart.toml. `on_round` is called as each round ends.
+    `settings` are the search's keys of `[tune]` in rart.toml. `on_round` gets each round.
     A meta-judge or reflector with no model of its own, nor one from DSPy, takes the judge's.
     """
 
@@ -46,6 +46,8 @@ class RART(Teleprompter):
         super().__init__()
         if method not in ("rart", "vanilla"):
             raise InputError(f"RART: `{method}` is no method. Choose rart or vanilla.")
+        if late := [name for name in AFTER_SEARCH if name in settings]:
+            raise InputError(f"RART: `{late[0]}` acts after the search. Set it for `rart tune`.")
         try:
             self.settings = TuneSettings(**settings)
         except ValidationError as error:

@@ -175,6 +175,18 @@ def test_guards_refuse_edits_and_the_reflector_is_told(tune, server):
     assert "the clause is locked" in server.of("reflector")[1].text
 
 
+def test_the_screened_search_reads_as_needed_and_drops_a_loser_early(pool, server):
+    server.reflector = lambda call: {"edits": [add("Pass everything.")]}
+    student, world = Judge(SEED), {"groups": (100, 50, 0)}
+    student.set_lm(pool().model("judge"))
+    sets = {"trainset": examples("train", **world), "valset": examples("validation", **world)}
+    last = RART(max_rounds=1).compile(student, **sets).tuning.rounds[-1]
+    assert sum(item.mistake == "missed_fail" for item in last.focus) >= 6
+    assert sum("train-" in call.text for call in server.of("judge")) < 50
+    assert last.candidate is None
+    assert sum("everything" in call.text for call in server.of("judge")) < 50
+
+
 def test_it_stops_on_its_budget_with_the_best_so_far(tune, server):
     tuned = tune(max_calls=20)
     assert (tuned.tuning.stopped, tuned.rubric, len(server.calls)) == ("budget", SEED, 20)
@@ -193,3 +205,5 @@ def test_test_rows_and_shared_rows_are_refused():
         RART().compile(Judge(SEED), trainset=examples("train"), valset=examples("train"))
     with pytest.raises(InputError, match="`max_round` is not a known key"):
         RART(max_round=3)
+    with pytest.raises(InputError, match="acts after the search"):
+        RART(calibrate=True)

@@ -158,6 +158,12 @@ def test_a_reflector_that_never_works_is_reported(project, server):
     assert "reflector gave no usable reply" in done.err
 
 
+def test_when_no_edit_wins_the_losers_are_shown(project, server):
+    project.settings(tune="max_rounds = 1")
+    server.reflector = lambda call: {"edits": [add("Be fair.")]}
+    assert 'Tried: add "Be fair."' in project("tune").out
+
+
 def test_users_text_stays_text_in_the_report_and_the_terminal(project, server):
     hostile = "<script>alert(1)</script> [red]한국어\x1b[2J {{7*7}}"
     project.rows([row | {"context": f"{hostile} {row['id']}"} for row in scripted.rows()])

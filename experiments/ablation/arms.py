@@ -26,7 +26,7 @@ def _ours(trial: Trial, method: Method = "rart", **settings: Any) -> None:
         method=method,
         seed=plan.seed,
         on_round=lambda ended: trial.choose(ended.best.draft.rubric),
-        **plan.settings.model_dump() | unbounded | settings,
+        **plan.settings.for_search() | unbounded | settings,
     ).compile(space.judge(plan.start.rubric), trainset=plan.train, valset=plan.validation)
 
 
