@@ -24,7 +24,7 @@ _TEMPLATE = {
 }
 _SCHEMA = object_schema(agree={"type": "boolean"}, reason={"type": "string"})
 # Shown the item, or asked about faults, SmolLM2 is at chance. It ranks pairs by likeness better,
-# but leans to "no", so its probability is cut low. docs/models.md has the measurement.
+# but leans to "no", so its probability is cut low. docs/results.md has the measurement.
 _SMALL_TEMPLATE = {
     "system": 'Reply with one JSON object: {"agree": "yes" or "no"}',
     "item": "Sentence 1: {human_reason}\nSentence 2: {judge_reason}",

@@ -1,6 +1,7 @@
 """The reflector: reads a judge's mistakes and proposes edits to its rubric. It never judges."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import dspy
@@ -145,7 +146,7 @@ def _small_request(focus: Sequence[Fields], too_strict: bool) -> Request:
         '{"edits": [{"op": "add", "text": "the rule"}]}'
     )
     schema = object_schema(edits={"type": "array", "minItems": 1, "maxItems": 1, "items": edit})
-    return _request(system, "\n".join(lines), schema)
+    return replace(_request(system, "\n".join(lines), schema), read=_read_small)
 
 
 def _request(system: str, user: str, schema: Schema) -> Request:
@@ -158,3 +159,8 @@ def _read(reply: Reply) -> dict[str, Any]:
         return {"edits": _Reply.model_validate(read_object(reply.text)[0]).edits[:MAX_EDITS]}
     except ValidationError as error:
         raise ValueError(explain(error)) from None
+
+
+def _read_small(reply: Reply) -> dict[str, Any]:
+    """A small model writes its best rule as an order to fail, and then obeys it on every row."""
+    return _read(Reply(reply.text.replace("Fail an output if it", "Check whether the output")))

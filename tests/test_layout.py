@@ -51,7 +51,7 @@ def commands(group=rart, prefix="rart"):
             yield f"{prefix} {name}", command
 
 
-@pytest.mark.parametrize(("name", "command"), commands(), ids=dict(commands()))
+@pytest.mark.parametrize(("name", "command"), list(commands()), ids=dict(commands()))
 def test_the_docs_have_each_command_with_each_flag(name, command):
     lines = (ROOT / "docs/commands.md").read_text().split("\n")
     (line,) = [line for line in lines if line.startswith(f"| `{name}")]
