@@ -1,0 +1,1 @@
+"""The jobs around a judge: bulk gating, growing the benchmark, and the weekly cycle."""
