@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from ..data.errors import InputError, suggest
-from .shared import FILE, json_option, project
+from .shared import FILE, encoding_option, json_option, project
 
 _LISTED_CONFLICTS = 20
 
@@ -20,7 +20,7 @@ def labels() -> None:
 @click.option("--criterion", help="The criterion of rows that name none.")
 @click.option("--source", help="The source of rows that name none, such as production.")
 @click.option("--map", "maps", metavar="FIELD=COLUMN", multiple=True, help="A field's column.")
-@click.option("--encoding", help="The files' encoding, if it is not UTF-8.")
+@encoding_option
 @json_option
 def add(
     files: tuple[Path, ...],

@@ -12,15 +12,30 @@ from .demo import demo
 from .evaluate import evaluate
 from .experiment import experiment
 from .export import export
+from .gate import gate
 from .init import init
 from .labels import labels
 from .rubric import rubric
+from .serve import serve
 from .tune import tune
 from .ui import ui
 
 
 @click.group(
-    commands=[demo, init, labels, tune, evaluate, compare, ui, rubric, export, experiment],
+    commands=[
+        demo,
+        init,
+        labels,
+        tune,
+        evaluate,
+        compare,
+        ui,
+        rubric,
+        export,
+        gate,
+        serve,
+        experiment,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.option(

@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 import uuid
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,16 +15,34 @@ MAX_FILE_BYTES = 1 << 30
 
 def read_text(path: Path, encoding: str | None = None, advice: str = "Save it as UTF-8.") -> str:
     """The file's text with no byte-order mark, and with its line ends as they are."""
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is larger than the limit of 1 GiB. Split it.")
-    raw = path.read_bytes()
+    refuse_huge(path)
+    return "".join(read_lines(path, encoding, advice, MAX_FILE_BYTES))
+
+
+def read_lines(path: Path, encoding: str | None, advice: str, longest: int) -> Iterator[str]:
+    """The same text, a line at a time. None is over `longest` characters."""
+    number = 0
     try:
-        return raw.decode(encoding or "utf-8").removeprefix("\ufeff")
+        # Bytes that cannot be decoded come through as surrogates, so that their line is known.
+        with path.open(encoding=encoding or "utf-8", errors="surrogateescape", newline="") as file:
+            for number, line in enumerate(iter(lambda: file.readline(longest + 1), ""), start=1):
+                if len(line) > longest:
+                    raise InputError(
+                        f"{path}, line {number}: over {longest:,} characters. Shorten the row."
+                    )
+                line.encode()
+                yield line.removeprefix("\ufeff") if number == 1 else line
     except LookupError:
         raise InputError(f"`{encoding}` is no encoding. Try cp1252, cp949 or utf-16.") from None
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: not {encoding or 'UTF-8'} text. {advice}") from None
+    except UnicodeError:
+        kind = encoding or "UTF-8"
+        raise InputError(f"{path}, line {number or 1}: not {kind} text. {advice}") from None
+
+
+def refuse_huge(path: Path) -> None:
+    """For a file that is to be held in memory."""
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is larger than the limit of 1 GiB. Split it.")
 
 
 @contextmanager

@@ -22,7 +22,7 @@ name = {name}    # names this project's runs and versions in MLflow; keep it
 [model]
 name = "local"    # the embedded model: small, slow, and for trying rart out
 
-# [model.judge]    # or meta_judge, or reflector; keys left out come from [model]
+# [model.judge]    # or meta_judge, reflector or generator; keys left out come from [model]
 # name = "openai/my-model"
 # base_url = "http://127.0.0.1:8000/v1"    # vLLM, Ollama or another OpenAI-style server
 # api_key_env = "MY_KEY"    # the variable that holds the key
@@ -78,6 +78,10 @@ class Project:
         folder.mkdir(exist_ok=True)
         return folder
 
+    @property
+    def cache(self) -> Path:
+        return self.state / "calls.sqlite"
+
     def lock(self, name: str) -> BaseFileLock:
         """A lock that other rart processes in this project respect."""
         return FileLock(self.state / f"{name}.lock")
@@ -85,6 +89,7 @@ class Project:
     def refuse_own_file(self, path: Path) -> None:
         """Refuse to write a result over the labels, the settings or a guideline."""
         own = [self.labels, self.root / "rart.toml", *self.guidelines().values()]
+        own += [self.root / "generator.md", self.root / "meta_judge.md"]
         if path.resolve() in (file.resolve() for file in own):
             raise InputError(f"{path} is one of the project's own files. Name another.")
 
@@ -109,18 +114,18 @@ class Project:
         return names
 
     def guideline(self, criterion: str) -> str:
-        return _instruction(self.guidelines()[self.criteria([criterion])[0]])
+        return read_instruction(self.guidelines()[self.criteria([criterion])[0]])
 
     def meta_judge_instruction(self) -> str | None:
         """The user's own instruction for the meta-judge, if there is one."""
         path = self.root / "meta_judge.md"
-        return _instruction(path) if path.exists() else None
+        return read_instruction(path) if path.exists() else None
 
 
-def _instruction(path: Path) -> str:
+def read_instruction(path: Path) -> str:
     text = re.sub("\r\n?", "\n", read_text(path)).strip()
     if not text:
-        raise InputError(f"{path} is empty. Write there what the model is to decide, and how.")
+        raise InputError(f"{path} is empty. Write there what the model is to do, and how.")
     if len(text) > MAX_RUBRIC_CHARACTERS:
         raise InputError(f"{path} is over {MAX_RUBRIC_CHARACTERS:,} characters. Shorten it.")
     return text

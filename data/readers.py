@@ -1,9 +1,9 @@
 """The one way from a user's file to validated rows."""
 
 import csv
-import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import tee
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
 from .errors import InputError, explain
-from .files import read_text
+from .files import read_lines, refuse_huge
 
 MAX_ROW_CHARACTERS = 1_000_000
 
@@ -35,12 +35,24 @@ def read_rows(
     prepare: Callable[[Record, str], Record] | None = None,
 ) -> list[Located[RowT]]:
     """Read a JSON Lines or CSV file. `prepare` gets each record and its place before validation."""
+    refuse_huge(path)
+    return list(iter_rows(path, model, encoding=encoding, prepare=prepare))
+
+
+def iter_rows(
+    path: Path,
+    model: type[RowT],
+    *,
+    encoding: str | None = None,
+    prepare: Callable[[Record, str], Record] | None = None,
+    longest: int = MAX_ROW_CHARACTERS,
+) -> Iterator[Located[RowT]]:
+    """The same rows, one at a time, from a file of any size."""
     parse = _PARSERS.get(path.suffix.lower())
     if parse is None:
         raise InputError(f"{path}: rart reads {', '.join(_PARSERS)} files. Save it as one of them.")
-    advice = "Save it as UTF-8, or give `rart labels add` its --encoding, such as cp1252 or cp949."
-    rows: list[Located[RowT]] = []
-    for line, record in parse(read_text(path, encoding, advice), path):
+    advice = "Save it as UTF-8, or give its --encoding, such as cp1252 or cp949."
+    for line, record in parse(read_lines(path, encoding, advice, longest), path):
         place = f"{path}, line {line}"
         try:
             row = model.model_validate(prepare(record, place) if prepare else record)
@@ -49,18 +61,14 @@ def read_rows(
             raise InputError(
                 f"{place}: {explain(error)}.{found} Correct the row and run the command again."
             ) from None
-        rows.append(Located(row, place))
-    return rows
+        yield Located(row, place)
 
 
-def _json_lines(text: str, path: Path) -> Iterator[tuple[int, Record]]:
-    # Not splitlines(), which also breaks at characters that JSON allows inside a string.
-    for number, line in enumerate(io.StringIO(text, newline=None), start=1):
+def _json_lines(lines: Iterator[str], path: Path) -> Iterator[tuple[int, Record]]:
+    for number, line in enumerate(lines, start=1):
         if not line.strip():
             continue
         place = f"{path}, line {number}"
-        if len(line) > MAX_ROW_CHARACTERS:
-            raise InputError(f"{place}: over {MAX_ROW_CHARACTERS:,} characters. Shorten the row.")
         try:
             record = from_json(line, allow_inf_nan=False)
         except ValueError as error:
@@ -73,13 +81,14 @@ def _json_lines(text: str, path: Path) -> Iterator[tuple[int, Record]]:
         yield number, cast(Record, record)
 
 
-def _csv(text: str, path: Path) -> Iterator[tuple[int, Record]]:
+def _csv(lines: Iterator[str], path: Path) -> Iterator[tuple[int, Record]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
-    first_line = text.lstrip().partition("\n")[0]
+    lines, ahead = tee(lines)
+    first_line = next(filter(str.strip, ahead), "")
+    del ahead  # Or else it would hold on to every line.
     delimiter = max(",;\t", key=first_line.count)
     # A space after each separator of the header is the file's style, and not part of any cell.
     spaced = first_line.count(delimiter) == first_line.count(f"{delimiter} ")
-    lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
     header: list[str] | None = None
     end = 0

@@ -39,6 +39,8 @@ def _split(value: object) -> object:
 
 
 Text = Annotated[str, BeforeValidator(_text)]
+OptionalText = Annotated[str | None, BeforeValidator(lambda v: v if v is None else _text(v))]
+AnyContext = Annotated[Context, BeforeValidator(_text)]
 Name = Annotated[str, Field(min_length=1), BeforeValidator(_name)]
 OptionalName = Annotated[str | None, BeforeValidator(lambda value: _name(value) or None)]
 
@@ -60,7 +62,7 @@ class Row(BaseModel):
 
     id: Name
     criterion: Name
-    context: Annotated[Context, BeforeValidator(_text)] = ""
+    context: AnyContext = ""
     output: Text
     label: Annotated[Label, BeforeValidator(_upper)]
     rationale: Text = ""

@@ -10,12 +10,14 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from .errors import InputError, explain
 from .files import read_text
+from .rules import Rule
 
 RoleName = Literal["judge", "meta_judge", "reflector", "generator", "scorer"]
 Share = Annotated[float, Field(ge=0, le=1)]
 MetricName = Literal["specificity", "recall", "reason_agreement", "reasoned_specificity", "score"]
 
 MAX_RUBRIC_CHARACTERS = 20_000
+MAX_RETRIES = 50
 AFTER_SEARCH = ("calibrate", "test_rows")
 
 
@@ -37,6 +39,7 @@ class ModelSettings(Section):
     base_url: str | None = None
     api_key_env: str | None = None
     concurrency: int = Field(default=8, ge=1, le=1024)
+    requests_per_minute: float | None = Field(default=None, gt=0)
     timeout: float | None = Field(default=None, gt=0)
     retries: int = Field(default=4, ge=0, le=20)
     temperature: float | None = Field(default=None, ge=0, le=2)
@@ -93,13 +96,16 @@ class Models(ModelSettings):
     scorer: ModelSettings = ModelSettings()
 
     def for_role(self, role: RoleName) -> ModelSettings:
-        own: ModelSettings = getattr(self, role)
+        return self.under(getattr(self, role))
+
+    def under(self, own: ModelSettings) -> ModelSettings:
+        """The keys that `own` sets, and the shared ones for the rest."""
         shared = self.model_dump(include=set(ModelSettings.model_fields))
         provider = own.name.partition("/")[0]
         if "name" in own.model_fields_set and provider != self.name.partition("/")[0]:
             # Another provider must not be sent to the shared address, nor be given its key.
             shared |= {"base_url": None, "api_key_env": None, "price": None, "parameters": {}}
-        return ModelSettings(**shared | own.model_dump(exclude_unset=True))
+        return ModelSettings(**shared | own.model_dump(exclude_unset=True, include=set(shared)))
 
 
 class Weights(Section):
@@ -138,6 +144,28 @@ class TuneSettings(Section):
         return self.model_dump(exclude=set(AFTER_SEARCH))
 
 
+class Contender(ModelSettings):
+    """A generator for the retries study: a model's keys, and its instruction or function."""
+
+    generator: str | None = None
+
+
+class GateSettings(Section):
+    """The `[gate]` table."""
+
+    retries: int = Field(default=3, ge=0, le=MAX_RETRIES)
+    generator: str | None = None
+    rules: tuple[Rule, ...] = ()
+    generators: dict[str, Contender] = {}
+
+    @field_validator("rules")
+    @classmethod
+    def _each_name_once(cls, rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+        if len({rule.name for rule in rules}) < len(rules):
+            raise ValueError("give each rule a name of its own")
+        return rules
+
+
 class Settings(Section):
     """All of `rart.toml`."""
 
@@ -145,6 +173,7 @@ class Settings(Section):
     name: str = Field(default="rart", min_length=1, max_length=100)
     model: Models = Models()
     tune: TuneSettings = TuneSettings()
+    gate: GateSettings = GateSettings()
 
 
 def load_settings(path: Path) -> Settings:

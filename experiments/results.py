@@ -81,12 +81,7 @@ def described(item: Judged) -> dict[str, Any]:
 
 
 def usage(ledger: Ledger) -> dict[str, Any]:
-    """`calls` has the requests that were sent, and `usage` adds cached calls, tokens and cost."""
-    roles = ("judge", "meta_judge", "reflector")
-    return {
-        "calls": {role: ledger.roles[role].calls for role in roles},
-        "usage": {role: asdict(ledger.roles[role]) for role in roles},
-    }
+    return ledger.summary(("judge", "meta_judge", "reflector"))
 
 
 def usage_metrics(ledger: Ledger) -> dict[str, float | None]:

@@ -46,9 +46,8 @@ class Workspace:
 
     @cached_property
     def pool(self) -> ModelPool:
-        cache = self.project.state / "calls.sqlite"
         return self._opened.enter_context(
-            ModelPool(self.settings.model, self.project.root, cache, self._route)
+            ModelPool(self.settings.model, self.project.root, self.project.cache, self._route)
         )
 
     @cached_property

@@ -1,1 +1,1 @@
-"""The jobs around a judge: bulk gating, growing the benchmark, and the weekly cycle."""
+"""The jobs around a judge."""

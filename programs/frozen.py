@@ -1,17 +1,20 @@
 """A judge with everything that decides its verdicts fixed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ..data.errors import InputError, explain
 from ..data.files import digest, read_text
-from ..data.rows import Context, VerdictLabel
+from ..data.rows import Context, OptionalName, VerdictLabel
 from .lm.endpoint import Failure
 from .lm.model import Messages, Model, Reply
 from .runtime import apply_cutoff, probability, read_verdict, render
+
+Part = TypeVar("Part", bound=BaseModel)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,13 +59,7 @@ class FrozenJudge(BaseModel):
     @classmethod
     def load(cls, path: str | Path) -> "FrozenJudge":
         """Read a json export."""
-        try:
-            return cls.model_validate_json(read_text(Path(path)))
-        except ValidationError as error:
-            raise InputError(
-                f"{path}: {explain(error)}. Give a file from `rart export --format json`, "
-                "made by this release of rart or an earlier one."
-            ) from None
+        return _read_export(cls, path)
 
     @property
     def digest(self) -> str:
@@ -93,6 +90,36 @@ class FrozenJudge(BaseModel):
         cutoff = self.cutoff.value if self.cutoff else None
         found = apply_cutoff(read_verdict(reply.text), reply.logprobs, cutoff)
         return Verdict(**found, probability=probability(reply.logprobs, "label", "FAIL", "PASS"))
+
+
+class Origin(BaseModel):
+    """Which version an export was made from."""
+
+    criterion: OptionalName = None
+    version: int | None = None
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Origin":
+        return _read_export(cls, path)
+
+
+def exports_by_criterion(paths: Sequence[str | Path]) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for path in map(Path, paths):
+        criterion = Origin.load(path).criterion or path.stem
+        if found.setdefault(criterion, path) != path:
+            raise InputError(f"{found[criterion]} and {path} both judge `{criterion}`. Give one.")
+    return found
+
+
+def _read_export(model: type[Part], path: str | Path) -> Part:
+    try:
+        return model.model_validate_json(read_text(Path(path)))
+    except ValidationError as error:
+        raise InputError(
+            f"{path}: {explain(error)}. Give a file from `rart export --format json`, "
+            "made by this release of rart or an earlier one."
+        ) from None
 
 
 def _reason(reply: Reply) -> str:

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import dspy
-from platformdirs import user_cache_path
 
 from ..data.errors import InputError, Stopped
 from ..data.rows import Context
 from ..data.settings import Models, is_embedded
-from .frozen import FrozenJudge, Verdict
+from .frozen import FrozenJudge, Origin, Verdict
+from .lm.cache import user_cache
 from .lm.loop import run
 from .lm.model import Model
 from .lm.pool import ModelPool
@@ -23,12 +23,18 @@ class ServedJudge:
     `lm` says where the frozen model is served. By default it is reached by its name alone.
     """
 
-    def __init__(self, judge: FrozenJudge | str | Path, lm: dspy.BaseLM | None = None) -> None:
-        self.judge = judge if isinstance(judge, FrozenJudge) else FrozenJudge.load(judge)
+    def __init__(
+        self,
+        judge: FrozenJudge | str | Path,
+        lm: dspy.BaseLM | None = None,
+        version: int | str | None = None,
+    ) -> None:
+        if not isinstance(judge, FrozenJudge):
+            judge, version = FrozenJudge.load(judge), Origin.load(judge).version
+        self.judge, self.version = judge, version or judge.digest[:12]
         name = self.judge.model
         if lm is None and is_embedded(name):
-            cache = user_cache_path("rart", ensure_exists=True) / "calls.sqlite"
-            lm = ModelPool(Models(name=name), Path(), cache).frozen(name, self.judge.parameters)
+            lm = ModelPool(Models(name=name), Path(), user_cache()).frozen(name, judge.parameters)
         self.model = Model.of(lm or dspy.LM(name), "judge")
         if SERVER_PREFIX.sub("", self.model.model) != SERVER_PREFIX.sub("", name):
             raise InputError(

@@ -120,3 +120,12 @@ def project(folder, empty_store):
     (folder.root / ".rart").mkdir()
     shutil.copy(empty_store, folder.root / ".rart")
     return folder
+
+
+@pytest.fixture
+def gated(project):
+    """`project`, with version 1 of `tone` and of `cost` approved."""
+    project.write("guidelines/cost.md", f"Judge the cost.\n\n- {scripted.rule('price')}")
+    for criterion in ("tone", "cost"):
+        project("rubric", "approve", criterion, "--yes", "--by", "tester")
+    return project

@@ -55,9 +55,8 @@ class Call:
     @property
     def role(self):
         system = self.body["messages"][0]["content"]
-        return (
-            "reflector" if '"edits"' in system else "meta_judge" if '"agree"' in system else "judge"
-        )
+        keys = {'"edits"': "reflector", '"agree"': "meta_judge", '{"output"': "generator"}
+        return next((role for key, role in keys.items() if key in system), "judge")
 
     @property
     def rubric(self):
@@ -111,11 +110,23 @@ def reflector(call):
     return {"edits": [add(rule(name), rows=ids) for name, ids in sorted(found.items())]}
 
 
+def generator(call):
+    """Takes out the feature that the first critique names, unless the output is #stuck."""
+    if "Rejected attempts: " not in call.text:
+        return {"output": f"about {call.field('Context')}"}
+    last = call.field("Rejected attempts")[-1]
+    named = features(" ".join(last["critiques"].values()))
+    if "#stuck" in last["output"] or not named:
+        return {"output": f"{last['output']}!"}
+    return {"output": last["output"].replace(f" #{named[0]}", "")}
+
+
 class Server:
-    """Set `judge`, `meta_judge` or `reflector` to change a role; `first` may answer any call."""
+    """Set `judge`, or another role's name, to change that role; `first` may answer any call."""
 
     def __init__(self):
         self.judge, self.meta_judge, self.reflector = judge, meta_judge, reflector
+        self.generator = generator
         self.first = lambda call: None
         self.calls = []
         self._http = _Http(("127.0.0.1", 0), _Handler)
@@ -148,6 +159,10 @@ class _Handler(BaseHTTPRequestHandler):
         call = Call(body, {name.lower(): value for name, value in self.headers.items()})
         owner.calls.append(call)
         reply = owner.first(call) or getattr(owner, call.role)(call)
+        if reply == "hang up":
+            self.wfile.write(b'HTTP/1.1 200 OK\r\nContent-Length: 900\r\n\r\n{"id": ')
+            self.close_connection = True
+            return
         reply = reply if isinstance(reply, Raw) else Raw(json.dumps(reply))
         choice = {
             "index": 0,

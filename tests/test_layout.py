@@ -10,7 +10,8 @@ import click
 import pytest
 
 from rart.cli.main import rart
-from rart.data.settings import ModelSettings, TuneSettings
+from rart.data.rules import Rule
+from rart.data.settings import GateSettings, ModelSettings, TuneSettings
 
 ROOT = Path(__file__).parent.parent
 LAYERS = ["data", "metrics", "programs", "optimizers", "experiments", "lifecycle", "web", "cli"]
@@ -61,5 +62,9 @@ def test_the_docs_have_each_command_with_each_flag(name, command):
 
 def test_the_docs_have_each_setting():
     text = (ROOT / "docs/settings.md").read_text()
-    keys = [*ModelSettings.model_fields, *TuneSettings.model_fields]
+    keys = [
+        key
+        for table in (ModelSettings, TuneSettings, GateSettings, Rule)
+        for key in table.model_fields
+    ]
     assert not [key for key in keys if f"`{key}`" not in text]

@@ -1,1 +1,1 @@
-"""The gate service and the review page."""
+"""What rart serves over HTTP."""

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import time
 from dataclasses import dataclass, replace
 
 import dspy
@@ -38,6 +39,7 @@ class Endpoint:
         self._takes_schema: bool | None = None
         self._failures, self._answered = 0, False
         self._stopped: RartError | None = None
+        self._pacing, self._next_start = asyncio.Lock(), 0.0
 
     async def send(self, request: lm15.Request, role: str) -> lm15.Response | Failure:
         # A slot is held through backoff, so that a rate limit slows the whole job down.
@@ -47,7 +49,7 @@ class Endpoint:
             except dspy.LMError as error:
                 return self._failure(error)
         self._failures, self._answered = 0, True
-        tokens = response.usage.input_tokens or 0, response.usage.output_tokens or 0
+        tokens = tokens_of(response)
         record(
             role, Usage(input_tokens=tokens[0], output_tokens=tokens[1], cost=self.cost(*tokens))
         )
@@ -57,6 +59,10 @@ class Endpoint:
         """For callers whose own libraries swallow the error of a single call."""
         if self._stopped:
             raise self._stopped
+
+    def resume(self) -> None:
+        if self._stopped:
+            self._stopped, self._failures = None, 0
 
     def cost(self, input_tokens: int, output_tokens: int) -> float | None:
         if self.price is None:
@@ -91,6 +97,7 @@ class Endpoint:
         return await retrying(self._once, request, role)
 
     async def _once(self, request: lm15.Request, role: str) -> lm15.Response:
+        await self._pace()
         self.raise_if_stopped()
         variable = self.settings.api_key_env
         if variable and not os.environ.get(variable):
@@ -118,8 +125,18 @@ class Endpoint:
         except Exception as error:
             raise wrap_error(error, model=self.settings.name) from error
 
+    async def _pace(self) -> None:
+        """Requests start evenly, so that no minute holds more than its share, retries included."""
+        if rate := self.settings.requests_per_minute:
+            async with self._pacing:
+                if not self._stopped:
+                    await asyncio.sleep(self._next_start - time.monotonic())
+                # A timer fires a little late, and at a high rate that must not add up.
+                self._next_start = max(self._next_start, time.monotonic() - 0.005) + 60 / rate
+
     def _failure(self, error: dspy.LMError) -> Failure:
-        cause = self._without_keys(" ".join(error.message.partition("\n\n")[0].split()))[:300]
+        said = " ".join(error.message.partition("\n\n")[0].split())
+        cause = without_keys(said, self.settings.api_key_env)[:300]
         if _too_long(error):
             return Failure(f"too long for the model: {cause}")
         self._failures += 1
@@ -149,15 +166,18 @@ class Endpoint:
             return "Check that the server is up, and `base_url` and `timeout` in rart.toml"
         return None
 
-    def _without_keys(self, text: str) -> str:
-        """Servers echo a wrong key, and the cause goes to the terminal and to MLflow."""
-        for name, value in os.environ.items():
-            named = name == self.settings.api_key_env
-            if value.strip() and (
-                named or (len(value) > 7 and re.search("KEY|TOKEN|SECRET", name))
-            ):
-                text = text.replace(value.strip(), "[key]")
-        return text
+
+def tokens_of(response: lm15.Response) -> tuple[int, int]:
+    return response.usage.input_tokens or 0, response.usage.output_tokens or 0
+
+
+def without_keys(text: str, variable: str | None = None) -> str:
+    """Servers echo a wrong key, and the cause goes to the terminal and to MLflow."""
+    for name, value in os.environ.items():
+        secret = name == variable or (len(value) > 7 and re.search("KEY|TOKEN|SECRET", name))
+        if value.strip() and secret:
+            text = text.replace(value.strip(), "[key]")
+    return text
 
 
 def _too_long(error: dspy.LMError) -> bool:

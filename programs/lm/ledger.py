@@ -1,9 +1,9 @@
 """Calls, tokens and cost by role, and the cap on calls."""
 
 from collections import defaultdict
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import dspy
@@ -26,13 +26,17 @@ class BudgetSpent(Stopped):
 
 @dataclass
 class Usage:
-    """What one role used. `calls` are requests sent, retries included; `cached` ones were free."""
+    """What one role used. `calls` are requests sent, retries included.
+
+    `cached` ones were free, and `cached_cost` is what they would have cost.
+    """
 
     calls: int = 0
     cached: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None
+    cached_cost: float | None = None
 
     def add(self, other: "Usage") -> None:
         self.calls += other.calls
@@ -41,6 +45,8 @@ class Usage:
         self.output_tokens += other.output_tokens
         if other.cost is not None:
             self.cost = (self.cost or 0) + other.cost
+        if other.cached_cost is not None:
+            self.cached_cost = (self.cached_cost or 0) + other.cached_cost
 
 
 class Ledger:
@@ -58,6 +64,21 @@ class Ledger:
     def asked(self) -> int:
         """Calls with the cached ones, which is what the work would cost from a cold start."""
         return sum(usage.calls + usage.cached for usage in self.roles.values())
+
+    @property
+    def full_cost(self) -> float | None:
+        """The cost from a cold start, if every model that was asked has a price."""
+        asked = [(u.cost, u.cached_cost) for u in self.roles.values() if u.calls or u.cached]
+        if (None, None) in asked:
+            return None
+        return sum(cost or 0 for pair in asked for cost in pair)
+
+    def summary(self, roles: Sequence[str]) -> dict[str, Any]:
+        """`calls` has the requests that were sent; `usage` adds cached calls, tokens and cost."""
+        return {
+            "calls": {role: self.roles[role].calls for role in roles},
+            "usage": {role: asdict(self.roles[role]) for role in roles},
+        }
 
     @contextmanager
     def open(self) -> Generator[Self]:

@@ -5,8 +5,8 @@ Callers stay synchronous, also in a notebook, and connections outlive each batch
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, groupby
 from typing import Any, TypeVar
 
@@ -19,8 +19,8 @@ _starting = threading.Lock()
 _running: list[asyncio.AbstractEventLoop] = []
 
 
-def run(work: Coroutine[Any, Any, Result]) -> Result:
-    """Wait for a coroutine. It sees the caller's DSPy context, and Ctrl-C cancels it."""
+def submit(work: Coroutine[Any, Any, Result]) -> Future[Result]:
+    """Start a coroutine. It sees the caller's DSPy context."""
     with _starting:
         if not _running:
             loop = asyncio.new_event_loop()
@@ -28,11 +28,43 @@ def run(work: Coroutine[Any, Any, Result]) -> Result:
             loop.set_default_executor(ThreadPoolExecutor(max_workers=256))
             threading.Thread(target=loop.run_forever, name="rart-calls", daemon=True).start()
             _running.append(loop)
-    future = asyncio.run_coroutine_threadsafe(work, _running[0])
+    return asyncio.run_coroutine_threadsafe(work, _running[0])
+
+
+def run(work: Coroutine[Any, Any, Result]) -> Result:
+    """Wait for a coroutine. Ctrl-C cancels it."""
+    future = submit(work)
     try:
         return future.result()
     finally:
         future.cancel()
+
+
+def drain(work: Callable[[Item], Awaitable[None]], lanes: Sequence[Iterable[Item]]) -> None:
+    """Do `work` on the items of each lane in turn, and on all lanes at once.
+
+    Lanes may share an iterator. After an exception no item is started, but those under way
+    finish, because they are paid for.
+    """
+    errors: list[Exception] = []
+
+    async def worker(lane: Iterable[Item]) -> None:
+        try:
+            for item in lane:
+                if errors:
+                    return
+                await work(item)
+                # Cached work never waits, and would hold the loop against Ctrl-C.
+                await asyncio.sleep(0)
+        except Exception as error:
+            errors.append(error)
+
+    async def workers() -> None:
+        await asyncio.gather(*map(worker, lanes))
+
+    run(workers())
+    if errors:
+        raise errors[0]
 
 
 def run_each(
@@ -44,8 +76,7 @@ def run_each(
 ) -> list[Result]:
     """Do `work` on every item, `width` at a time, and give the results in order.
 
-    Neighbours with an equal `alike` are done one after another. After an exception no item is
-    started, but those under way finish, because they are paid for.
+    Neighbours with an equal `alike` are done one after another.
     """
     runs = groupby(
         range(len(items)), lambda position: alike(items[position]) if alike else position
@@ -54,23 +85,11 @@ def run_each(
     positions = (list(neighbours) for _, neighbours in runs)
     waiting = (p[at : at + longest] for p in positions for at in range(0, len(p), longest))
     results: dict[int, Result] = {}
-    errors: list[Exception] = []
 
-    async def worker() -> None:
-        for position in chain.from_iterable(waiting):
-            if errors:
-                return
-            try:
-                results[position] = await work(items[position])
-            except Exception as error:
-                errors.append(error)
-            progress.update()
-
-    async def workers() -> None:
-        await asyncio.gather(*(worker() for _ in range(min(width, len(items)))))
+    async def keep(position: int) -> None:
+        results[position] = await work(items[position])
+        progress.update()
 
     with bar(title, len(items)) as progress:
-        run(workers())
-    if errors:
-        raise errors[0]
+        drain(keep, [chain.from_iterable(waiting) for _ in range(min(width, len(items)))])
     return [results[position] for position in range(len(items))]

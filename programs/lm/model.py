@@ -3,7 +3,7 @@
 import asyncio
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
@@ -17,8 +17,8 @@ from dspy.clients.call_result import response_text
 from ...data.errors import InputError
 from ...data.files import digest
 from ...data.settings import ModelSettings
-from .cache import CallCache
-from .endpoint import Endpoint, Failure
+from .cache import Cache
+from .endpoint import Endpoint, Failure, tokens_of
 from .ledger import Usage, admit, record
 from .loop import run
 from .routes import LMRoute
@@ -42,6 +42,7 @@ class Reply:
 
     text: str
     logprobs: list[dict[str, Any]] | None = None
+    tokens: Sequence[int] = (0, 0)
 
 
 class Model(dspy.BaseLM):
@@ -52,7 +53,7 @@ class Model(dspy.BaseLM):
         role: str,
         endpoint: Endpoint,
         lm: dspy.BaseLM,
-        cache: CallCache | None = None,
+        cache: Cache | None = None,
         identity: object = None,
     ) -> None:
         """`lm` holds the name and parameters; `identity` is what else tells replies apart."""
@@ -98,8 +99,9 @@ class Model(dspy.BaseLM):
         # A twin of a request under way waits for it, and then finds it in the cache.
         async with _in_flight.setdefault(key, asyncio.Lock()):
             if self._cache and (kept := self._cache.get(key)):
-                record(self.role, Usage(cached=1))
-                return parse(Reply(**json.loads(kept)))
+                reply = Reply(**json.loads(kept))
+                record(self.role, Usage(cached=1, cached_cost=self.endpoint.cost(*reply.tokens)))
+                return parse(reply)
             if shape not in self._configs:
                 self._configs[shape] = self._config(parameters, schema)
             request = _request(self.model, messages, self._configs[shape])
@@ -179,4 +181,4 @@ def _reply(response: lm15.Response) -> Reply:
         }
         for token in response.logprobs or ()
     ]
-    return Reply(text, logprobs or None)
+    return Reply(text, logprobs or None, tokens_of(response))

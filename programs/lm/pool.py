@@ -8,7 +8,7 @@ import dspy
 
 from ...data.errors import InputError
 from ...data.settings import Models, ModelSettings, RoleName
-from .cache import CallCache
+from .cache import Cache, CallCache
 from .endpoint import Endpoint
 from .local import MAX_SLOTS, LocalRoute
 from .loop import run
@@ -24,10 +24,10 @@ class ModelPool:
     """Roles that name one model share its endpoint and limits. Closing stops embedded models."""
 
     def __init__(
-        self, settings: Models, root: Path, cache: Path, route: Route | None = None
+        self, settings: Models, root: Path, cache: Path | Cache, route: Route | None = None
     ) -> None:
         self._settings, self._root, self._route = settings, root, route
-        self._cache = CallCache(cache)
+        self.cache = CallCache(cache) if isinstance(cache, Path) else cache
         self._endpoints: dict[str, Endpoint] = {}
 
     def __enter__(self) -> Self:
@@ -36,11 +36,16 @@ class ModelPool:
     def __exit__(self, *_: object) -> None:
         for endpoint in self._endpoints.values():
             run(endpoint.route.close())
-        self._cache.close()
+        self.cache.close()
 
-    def model(self, role: RoleName) -> Model:
-        """The model that the settings give a role."""
-        settings = self._settings.for_role(role)
+    def resume(self) -> None:
+        """Try stopped endpoints again, as a service must."""
+        for endpoint in list(self._endpoints.values()):
+            endpoint.resume()
+
+    def model(self, role: RoleName, settings: ModelSettings | None = None) -> Model:
+        """A model in a role: by default, the one that the pool's settings give it."""
+        settings = settings or self._settings.for_role(role)
         return self._model(role, settings, parameters(settings, role))
 
     def frozen(self, name: str, frozen_parameters: dict[str, Any]) -> Model:
@@ -70,7 +75,7 @@ class ModelPool:
         lm = dspy.LM(settings.name)
         vars(lm)["kwargs"] = options
         served = fingerprint(settings.name, self._root) if settings.embedded else settings.base_url
-        return Model(role, self._endpoints[place], lm, self._cache, served)
+        return Model(role, self._endpoints[place], lm, self.cache, served)
 
 
 def parameters(settings: ModelSettings, role: RoleName) -> dict[str, Any]:

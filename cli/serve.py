@@ -1,0 +1,44 @@
+"""`rart serve`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..data.errors import InputError
+from .gate_options import GateOptions, gate_options
+from .shared import NEW_FILE, PORT, POSITIVE
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", type=PORT, default=8321, show_default=True)
+@gate_options
+@click.option(
+    "--max-requests",
+    type=POSITIVE,
+    default=256,
+    show_default=True,
+    help="Items under way, past which the answer is 429.",
+)
+@click.option("--out", type=NEW_FILE, help="Append each result to this JSON Lines file.")
+def serve(host: str, port: int, max_requests: int, out: Path | None, **options: Any) -> None:
+    """Run the gate as an HTTP service.
+
+    If RART_TOKEN is set, requests must bear it. Off loopback it must be set.
+    """
+    from ..data.progress import note
+    from ..lifecycle.live_gate import LiveGate
+    from ..web.gate_service import gate_service
+    from ..web.guards import is_loopback, listen, run_server
+
+    token = os.environ.get("RART_TOKEN", "").strip() or None
+    if not token and not is_loopback(host):
+        raise InputError(
+            f"Others can reach `{host}`. Set RART_TOKEN to a secret for clients to send."
+        )
+    with LiveGate(GateOptions(**options).source(), out) as live:
+        listener, url = listen(host, port)
+        note(f"The gate is at {url}, with {live.recipe.described}. See {url}/openapi.json")
+        run_server(gate_service(live, token, max_requests), listener)

@@ -1,0 +1,136 @@
+"""The gate and the critic: judge an output, and have it revised until it passes or is dropped."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import dspy
+from pydantic import ValidationError
+
+from ..data.errors import InputError, explain
+from ..data.items import Attempt, Decision, Finding, Item
+from ..data.rows import Context
+from ..data.rules import Rule
+from .frozen import FrozenJudge, exports_by_criterion
+from .generator import FunctionGenerator, Generator
+from .judge import Judge
+from .lm.endpoint import Failure
+from .lm.loop import run, submit
+from .metric import ServedJudge
+
+AnyJudge = Judge | FrozenJudge | ServedJudge | str | Path
+
+
+class Gate(dspy.Module):
+    """Serves an output only if it breaks no rule and every criterion passes.
+
+    `judges` maps each criterion to a judge or the path of a json export; a list of exports does
+    too. `lm` says where their frozen models are served. `generator` is a `Generator`, or any
+    `function(context, attempts)` that returns text.
+    """
+
+    def __init__(
+        self,
+        judges: Mapping[str, AnyJudge] | Sequence[str | Path],
+        generator: Generator | FunctionGenerator | Callable[..., Any] | None = None,
+        *,
+        retries: int = 3,
+        rules: Sequence[Rule | Mapping[str, Any]] = (),
+        lm: dspy.BaseLM | None = None,
+    ) -> None:
+        module: Any = super()
+        module.__init__()
+        if not isinstance(judges, Mapping):
+            judges = exports_by_criterion(judges)
+        if not judges or retries < 0:
+            raise InputError("A gate needs at least one judge, and `retries` of 0 or more.")
+        self.judges = {name: _served(judge, lm) for name, judge in judges.items()}
+        if generator is None:
+            generator = Generator()
+            generator.predict.lm = lm
+        own = isinstance(generator, Generator | FunctionGenerator)
+        self.generator = generator if own else FunctionGenerator(generator)
+        self.retries = retries
+        try:
+            self.rules = [Rule.model_validate(rule) for rule in rules]
+        except ValidationError as error:
+            raise InputError(f"A rule cannot be used: {explain(error)}. Correct it.") from None
+
+    def forward(
+        self, context: Context = "", output: str | None = None, **fields: Any
+    ) -> dspy.Prediction:
+        """A prediction with `outcome`, `output`, `attempts` and `cause`. Rules see `fields`."""
+        return dspy.Prediction(**run(self.decide(_item(context, output, fields))).model_dump())
+
+    async def aforward(
+        self, context: Context = "", output: str | None = None, **fields: Any
+    ) -> dspy.Prediction:
+        decision = await asyncio.wrap_future(submit(self.decide(_item(context, output, fields))))
+        return dspy.Prediction(**decision.model_dump())
+
+    async def decide(
+        self,
+        item: Item,
+        retries: int | None = None,
+        after_attempt: Callable[[], None] | None = None,
+    ) -> Decision:
+        retries = self.retries if retries is None else retries
+        if broken := self._breaches(dict(item), on_output=False):
+            return Decision(outcome="blocked", rules=broken, cause=_listed(broken))
+        attempts: list[Attempt] = []
+        # A table cannot tell an empty cell from none, but a mere filter must not start writing.
+        text = item.output if not retries or (item.output or "").strip() else None
+        while len(attempts) <= retries:
+            if attempts or text is None:
+                shown = [{"output": a.output, "critiques": a.critiques} for a in attempts]
+                text = await self.generator.write(item.context, shown)
+            if isinstance(text, Failure):
+                cause = f"generator: {text.cause}"
+                return Decision(outcome="error", attempts=attempts, cause=cause)
+            attempts.append(last := await self._examine(item.context, text))
+            if after_attempt:
+                after_attempt()
+            if errors := {
+                name: v.reason for name, v in last.verdicts.items() if v.label == "ERROR"
+            }:
+                return Decision(outcome="error", attempts=attempts, cause=_listed(errors))
+            if last.passed:
+                outcome = "revised" if attempts[1:] else "served"
+                return Decision(outcome=outcome, output=text, attempts=attempts)
+        if broken := attempts[-1].rules:
+            return Decision(outcome="blocked", attempts=attempts, cause=_listed(broken))
+        return Decision(outcome="dropped", attempts=attempts)
+
+    async def _examine(self, context: Context, output: str) -> Attempt:
+        if not output.strip():
+            return Attempt(output=output, rules={"empty": "The output is empty."})
+        if broken := self._breaches({"output": output}, on_output=True):
+            return Attempt(output=output, rules=broken)
+        asked = (each.judge.verdict(each.model, context, output) for each in self.judges.values())
+        # If one call stops the job, the others still finish, because they are paid for.
+        answers = await asyncio.gather(*asked, return_exceptions=True)
+        verdicts: dict[str, Finding] = {}
+        for (name, judge), found in zip(self.judges.items(), answers, strict=True):
+            if isinstance(found, BaseException):
+                raise found
+            verdicts[name] = Finding(label=found.label, reason=found.reason, version=judge.version)
+        return Attempt(output=output, verdicts=verdicts)
+
+    def _breaches(self, record: dict[str, Any], *, on_output: bool) -> dict[str, str]:
+        rules = (rule for rule in self.rules if rule.on_output == on_output)
+        return {rule.name: breach for rule in rules if (breach := rule.breach(record))}
+
+
+def _served(judge: AnyJudge, lm: dspy.BaseLM | None) -> ServedJudge:
+    if isinstance(judge, Judge):
+        return ServedJudge(judge.freeze(), judge.model())
+    return judge if isinstance(judge, ServedJudge) else ServedJudge(judge, lm)
+
+
+def _item(context: Context, output: str | None, fields: Mapping[str, Any]) -> Item:
+    return Item(**{"id": "item", **fields}, context=context, output=output)
+
+
+def _listed(causes: Mapping[str, str]) -> str:
+    return "; ".join(f"{name}: {cause}" for name, cause in causes.items())

@@ -1,0 +1,145 @@
+"""All that makes a gate, as plain data that can be compared, or sent to another process."""
+
+import runpy
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from ..data.errors import InputError
+from ..data.files import digest, read_text
+from ..data.items import Item
+from ..data.progress import bar, note
+from ..data.project import read_instruction
+from ..data.readers import Located, iter_rows
+from ..data.settings import GateSettings, Models
+from .frozen import FrozenJudge
+from .gate import Gate
+from .generator import FunctionGenerator, Generator
+from .lm.endpoint import without_keys
+from .lm.pool import ModelPool, parameters
+from .metric import ServedJudge
+
+
+@dataclass(frozen=True)
+class Writer:
+    """A generator's instruction or, with `function`, the Python file that holds it."""
+
+    text: str | None = None
+    path: Path | None = None
+    function: str | None = None
+
+    @classmethod
+    def read(cls, source: str | None, root: Path) -> Self:
+        """`source` is `FILE` or `FILE.py:FUNCTION`. The default is generator.md, if it exists."""
+        if source is None:
+            return cls.read("generator.md", root) if (root / "generator.md").exists() else cls()
+        file, _, function = source.rpartition(":") if ".py:" in source else (source, "", "")
+        path = root / file
+        if path.suffix == ".py" and not function:
+            raise InputError(f"Name the generator's function, as in {file}:write.")
+        if function:
+            return cls(read_text(path), path.resolve(), function)
+        return cls(read_instruction(path))
+
+    def load(self) -> Callable[..., Any]:
+        assert self.path and self.function
+        # As for a script, the file's neighbours can be imported.
+        sys.path.append(str(self.path.parent))
+        try:
+            found = runpy.run_path(str(self.path), run_name=self.path.stem).get(self.function)
+        except Exception as error:
+            cause = without_keys(f"{type(error).__name__}: {error}")
+            raise InputError(f"{self.path} cannot be loaded ({cause}). Correct it.") from None
+        if not callable(found):
+            raise InputError(
+                f"{self.path} has no function `{self.function}`. "
+                f"Define `{self.function}(context, attempts)` there."
+            )
+        return found
+
+
+@dataclass(frozen=True)
+class Recipe:
+    root: Path
+    cache: Path
+    models: Models
+    settings: GateSettings
+    judges: Mapping[str, FrozenJudge]
+    versions: Mapping[str, int | str]
+    writer: Writer
+
+    def __post_init__(self) -> None:
+        served = self.models.for_role("judge")
+        for criterion, judge in self.judges.items():
+            if judge.model != served.name:
+                raise InputError(
+                    f"Version {self.versions[criterion]} of `{criterion}` was measured on "
+                    f"`{judge.model}`, and rart.toml names `{served.name}`. Set the judge's model "
+                    f"back, or approve a version for the new one: rart rubric approve {criterion}"
+                )
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with whatever can change a result, and not with where or how fast it runs."""
+        model = self.models.for_role("generator")
+        judges = {name: [judge.digest, self.versions[name]] for name, judge in self.judges.items()}
+        rules = [rule.model_dump(exclude_defaults=True) for rule in self.settings.rules]
+        writer = self.writer.function or [model.name, parameters(model, "generator")]
+        return digest([judges, rules, self.settings.retries, self.writer.text, writer])[:16]
+
+    @property
+    def described(self) -> str:
+        return ", ".join(f"{name} version {number}" for name, number in self.versions.items())
+
+    @property
+    def width(self) -> int:
+        """Items under way at once: enough that neither role's slots wait for the other's."""
+        return sum(self.models.for_role(role).concurrency for role in ("judge", "generator"))
+
+    def pool(self) -> ModelPool:
+        return ModelPool(self.models, self.root, self.cache)
+
+    def build(self, pool: ModelPool, job: str = "") -> Gate:
+        """`job` names a bulk run, within which a function is not asked the same thing twice."""
+        judges = {
+            name: ServedJudge(
+                judge, pool.frozen(judge.model, judge.parameters), self.versions[name]
+            )
+            for name, judge in self.judges.items()
+        }
+        settings = self.models.for_role("generator")
+        if self.writer.function:
+            generator = FunctionGenerator(self.writer.load(), settings.concurrency, pool.cache, job)
+        else:
+            generator = Generator(self.writer.text)
+            generator.predict.lm = pool.model("generator", settings)
+        return Gate(judges, generator, retries=self.settings.retries, rules=self.settings.rules)
+
+    def read_items(self, path: Path, encoding: str | None = None) -> Iterator[Located[Item]]:
+        """The file's items. After the last, it says what about them may be a mistake."""
+        unseen = [rule for rule in self.settings.rules if not rule.on_output]
+        count = bare = 0
+        with bar(f"Reading {path.name}", None, "item") as progress:
+            for found in iter_rows(path, Item, encoding=encoding):
+                item = found.row
+                if not (item.context or "output" in item.model_fields_set):
+                    raise InputError(
+                        f"{found.place}: there is no `output` to judge, and no `context` to write "
+                        f"from. The row has: {', '.join(sorted(item.model_fields_set))}. Add one."
+                    )
+                count, bare = count + 1, bare + (item.output is None)
+                unseen = [rule for rule in unseen if not rule.values(dict(item))]
+                progress.update()
+                yield found
+        if not count:
+            raise InputError(f"{path} has no items. Give rows with `id`, `context` and `output`.")
+        for rule in unseen:
+            note(f"Warning: no item has `{rule.field}`, the field of the rule `{rule.name}`.")
+        if bare and not self.writer.text:
+            note(
+                f"Warning: {bare:,} item(s) have no `output`, and the generator has no instruction "
+                "of yours to write one by. Put it in generator.md, or give --generator."
+            )

@@ -1,0 +1,119 @@
+"""`rart serve`, as a process of its own."""
+
+import http.client
+import json
+import os
+import re
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from scripted import Raw
+from test_bulk import RART, read
+
+
+@pytest.fixture
+def serve(gated):
+    started = []
+
+    def start(*flags, token=""):
+        words = [*RART, "-C", gated.root, "serve", "--port", "0", *flags]
+        env = os.environ | {"RART_TOKEN": token}
+        started.append(subprocess.Popen(words, env=env, stderr=subprocess.PIPE, text=True))
+        port = int(re.search(r"127.0.0.1:(\d+)", started[-1].stderr.readline())[1])
+
+        def ask(path, body=None, **headers):
+            connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+            headers = {"Content-Type": "application/json"} | headers
+            data = json.dumps(body) if isinstance(body, dict) else body
+            connection.request("GET" if body is None else "POST", path, data, headers)
+            with connection.getresponse() as response:
+                answer = response.status, json.load(response)
+            connection.close()
+            return answer
+
+        return ask
+
+    yield start
+    for process in started:
+        process.terminate()
+        assert "Traceback" not in process.communicate()[1]
+
+
+def eventually(condition):
+    for _ in range(600):
+        if condition():
+            return
+        time.sleep(0.1)
+    pytest.fail("it never happened")
+
+
+def test_the_routes_and_their_guards(serve, gated, server):
+    ask = serve("--out", gated.root / "log.jsonl")
+    status, judged = ask("/v1/judge", {"id": "가", "output": "so #rude"})
+    assert (status, judged["outcome"], server.of("generator")) == (200, "dropped", [])
+    assert judged["attempts"][0]["verdicts"]["tone"]["reason"] == "it has #rude"
+    revised = ask("/v1/revise", {"output": "so #rude", "week": 3})[1]
+    assert (revised["output"], revised["week"]) == ("so", 3)
+    assert read(gated.root / "log.jsonl") == [judged, revised]
+    assert ask("/health") == (200, {"status": "ok", "versions": {"cost": 1, "tone": 1}})
+    assert set(ask("/openapi.json")[1]["paths"]) == {"/v1/judge", "/v1/revise", "/health"}
+
+    server.calls.clear()
+    deep = b'{"output": "a", "context": ' + b"[" * 300 + b"]" * 300 + b"}"
+    for body in ({}, {"context": "c"}, {"output": "\ud800"}, b'{"output": NaN}', b"{", b"[]", deep):
+        assert ask("/v1/judge", body)[0] == 422
+    assert ask("/v1/judge", b"\xff", **{"Content-Type": "text/plain"})[0] == 422
+    assert ask("/v1/judge", b"", **{"Content-Length": "2000000"})[0] == 413
+    assert ask("/v1/judge", iter([b" " * (1 << 20), b"{}"]))[0] == 413
+    assert ask("/v1/judge", {"output": "a"}, Origin="http://other.test")[0] == 403
+    assert ask("/v1/judge", {"output": "a"}, Host="other.test")[0] == 403
+    assert not server.calls
+
+
+def test_it_fails_closed_and_recovers(serve, server):
+    ask = serve()
+    server.first = lambda call: Raw("?")
+    status, result = ask("/v1/revise", {"output": "a"})
+    assert (status, result["outcome"], result["output"]) == (502, "error", None)
+    server.first = lambda call: Raw(status=401)
+    assert ask("/v1/revise", {"output": "a"})[0] == 503
+    server.first = lambda call: None
+    eventually(lambda: ask("/v1/revise", {"output": "a"})[0] == 200)
+
+
+def test_a_token_is_demanded_and_a_full_service_says_so(serve, gated, server, monkeypatch):
+    monkeypatch.delenv("RART_TOKEN", raising=False)
+    assert "RART_TOKEN" in gated("serve", "--host", "0.0.0.0", code=2).err
+    ask, item = serve("--max-requests", "1", token="s3cret"), {"output": "a"}
+    assert ask("/health")[0] == 200
+    assert ask("/v1/judge", item)[0] == ask("/v1/judge", item, Authorization="Bearer é")[0] == 401
+    go, key = threading.Event(), {"Authorization": "Bearer s3cret"}
+    server.first = lambda call: go.wait(60) and None
+    with ThreadPoolExecutor() as threads:
+        first = threads.submit(ask, "/v1/judge", item, **key)
+        eventually(lambda: server.calls)
+        full = ask("/v1/judge", item, **key)[0]
+        go.set()
+    assert (full, first.result()[0], ask("/v1/judge", item, **key)[0]) == (429, 200, 200)
+
+
+def test_approvals_and_rollbacks_take_effect_with_no_restart(serve, gated):
+    ask = serve()
+
+    def outcome():
+        return ask("/v1/judge", {"output": "#rude"})[1].get("outcome")
+
+    gated.write("guidelines/tone.md", "Pass everything")
+    gated("rubric", "approve", "tone", "--yes")
+    eventually(lambda: outcome() == "served")
+    gated("rubric", "rollback", "tone", "--yes")
+    eventually(lambda: outcome() == "dropped")
+    gated.write("guidelines/new.md", "Anything.")
+    gated("rubric", "approve", "new", "--yes")
+    eventually(lambda: "new" in ask("/health")[1]["versions"])
+    gated.settings(name="openai/other")
+    gated("rubric", "approve", "tone", "--yes")
+    eventually(lambda: ask("/health")[0] == ask("/v1/judge", {"output": "a"})[0] == 503)

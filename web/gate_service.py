@@ -1,0 +1,115 @@
+"""The gate over HTTP."""
+
+import asyncio
+import json
+import secrets
+import uuid
+from importlib.metadata import version
+from typing import Any, Literal, Self
+
+from fastapi import FastAPI, HTTPException, Request, Response, Security
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel, Field, model_validator
+from pydantic_core import from_json
+
+from ..data.errors import RartError
+from ..data.items import Item, Result
+from ..data.rows import Name
+from ..lifecycle.live_gate import LiveGate
+from ..programs.lm.loop import submit
+from .guards import Guard
+
+_ANSWERS: dict[int | str, dict[str, Any]] = {
+    401: {"description": "The token is missing or wrong"},
+    413: {"description": "The body is over 1 MiB"},
+    429: {"description": "The service is full; see Retry-After"},
+    502: {"description": "A model gave no usable reply; the outcome is `error`", "model": Result},
+    503: {"description": "The gate cannot run; nothing is served"},
+}
+
+
+class ToRevise(Item):
+    id: Name = Field(default_factory=lambda: uuid.uuid4().hex)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_a_file_would_hold_it(cls, body: Any) -> Any:
+        """Refuses what the readers of files do: NaN, half a surrogate pair, deep nesting."""
+        return from_json(json.dumps(body, default=repr), allow_inf_nan=False)
+
+    @model_validator(mode="after")
+    def _something_to_do(self) -> Self:
+        if not self.context and self.output is None:
+            raise ValueError("give an `output` to judge, or a `context` to write from")
+        return self
+
+
+class ToJudge(ToRevise):
+    @model_validator(mode="after")
+    def _has_output(self) -> Self:
+        if self.output is None:
+            raise ValueError("give the `output` to judge")
+        return self
+
+
+class Health(BaseModel):
+    status: Literal["ok", "down"]
+    versions: dict[str, int | str]
+
+
+def gate_service(live: LiveGate, token: str | None, max_requests: int) -> Guard:
+    """With no token, only requests to a loopback address are answered."""
+    # FastAPI's own docs pages load their scripts from another site.
+    app = FastAPI(title="rart gate", version=version("rart"), docs_url=None, redoc_url=None)
+    secured = [Security(HTTPBearer(auto_error=False))] if token else []
+    under_way = 0
+
+    def admit(request: Request) -> None:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        if not token or request.scope["path"] == "/health":
+            return
+        if scheme.lower() != "bearer" or not secrets.compare_digest(given.encode(), token.encode()):
+            advice = "Send the service's RART_TOKEN as `Authorization: Bearer …`."
+            raise HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
+
+    async def answer(item: Item, retries: int | None) -> Response:
+        nonlocal under_way
+        if under_way >= max_requests:
+            raise HTTPException(429, "The service is full. Try again soon.", {"Retry-After": "1"})
+        under_way += 1
+        try:
+            result = await asyncio.wrap_future(submit(live.decide(item, retries)))
+        except RartError as error:
+            raise HTTPException(503, str(error), {"Retry-After": "5"}) from None
+        finally:
+            under_way -= 1
+        status = 502 if result.outcome == "error" else 200
+        return Response(result.line(), status, media_type="application/json")
+
+    async def judge(item: ToJudge) -> Response:
+        """Apply the rules and every criterion to the output, and call no generator."""
+        return await answer(item, 0)
+
+    async def revise(item: ToRevise) -> Response:
+        """Judge the output, or write one, and revise it until it passes or is dropped."""
+        return await answer(item, None)
+
+    async def health(response: Response) -> Health:
+        """The version that is live for each criterion. It needs no token."""
+        response.status_code = 503 if live.fault else 200
+        return Health(status="down" if live.fault else "ok", versions=dict(live.recipe.versions))
+
+    async def invalid(_: Request, error: Any) -> JSONResponse:
+        # FastAPI's own answer repeats the body, and fails on one that is not text.
+        faults = [{key: fault[key] for key in ("type", "loc", "msg")} for fault in error.errors()]
+        return JSONResponse({"detail": faults}, 422)
+
+    for route in (judge, revise):
+        app.post(
+            f"/v1/{route.__name__}", response_model=Result, responses=_ANSWERS, dependencies=secured
+        )(route)
+    app.get("/health")(health)
+    app.add_exception_handler(RequestValidationError, invalid)
+    return Guard(app, not token, admit)

@@ -1,0 +1,95 @@
+"""What every server of ours checks before it reads a request, and how it is started."""
+
+import ipaddress
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import uvicorn
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ..data.errors import InputError
+
+MAX_BODY_BYTES = 1 << 20
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+@dataclass
+class Guard:
+    """Refuses other origins, long bodies, and whatever `admit` raises an HTTPException for.
+
+    With `local_only`, a request must name a loopback host, which stops DNS rebinding.
+    """
+
+    app: ASGIApp
+    local_only: bool
+    admit: Callable[[Request], None]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        size = 0
+
+        async def limited() -> Message:
+            nonlocal size
+            message = await receive()
+            size += len(message.get("body", b""))
+            _refuse_long(size)
+            return message
+
+        try:
+            if scope["type"] == "http":
+                self._check(Request(scope))
+        except HTTPException as error:
+            refusal = JSONResponse({"detail": error.detail}, error.status_code, error.headers)
+            await refusal(scope, receive, send)
+        else:
+            await self.app(scope, limited, send)
+
+    def _check(self, request: Request) -> None:
+        host, origin = request.headers.get("host", ""), request.headers.get("origin")
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+        except ValueError:
+            name = ""
+        if self.local_only and not is_loopback(name):
+            raise HTTPException(403, "This server answers only to a loopback address.")
+        if origin is not None and origin.partition("://")[2] != host:
+            raise HTTPException(403, "Requests from another site's pages are refused.")
+        self.admit(request)
+        _refuse_long(int(request.headers.get("content-length", 0)))
+
+
+def _refuse_long(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise HTTPException(413, "The body is over the limit of 1 MiB. Shorten it.")
+
+
+def listen(host: str, port: int) -> tuple[socket.socket, str]:
+    """An open socket, and its address as a URL. Port 0 takes any that is free."""
+    family, shown = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {shown}:{port} ({error.strerror}). Choose another --host or --port."
+        ) from None
+    # Accepted sockets inherit this. Without it, each reply waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener, f"http://{shown}:{listener.getsockname()[1]}"
+
+
+def run_server(app: ASGIApp, listener: socket.socket) -> None:
+    """Serve until Ctrl-C or SIGTERM, and finish the requests under way."""
+    config = uvicorn.Config(app, log_level="error", ws="none", timeout_graceful_shutdown=30)
+    with listener, suppress(KeyboardInterrupt):
+        uvicorn.Server(config).run([listener])
