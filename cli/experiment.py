@@ -7,12 +7,14 @@ from typing import Any
 import click
 
 from ..data.errors import InputError, suggest
+from .abtest import abtest
+from .retries import retries
 from .shared import FOLDER, POSITIVE, folder, json_option, workspace
 
 _BUDGET = "Calls for each arm and seed, over all roles."
 
 
-@click.group()
+@click.group(commands=[retries, abtest])
 def experiment() -> None:
     """Run a study."""
 

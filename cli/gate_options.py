@@ -41,14 +41,14 @@ def gate_options(command: Command) -> Command:
 
 @dataclass(frozen=True)
 class GateOptions:
-    retries: int | None
-    criteria: tuple[str, ...]
-    frozen: tuple[Path, ...]
-    generator: str | None
-    base_url: str | None
-    api_key_env: str | None
-    concurrency: int | None
-    requests_per_minute: int | None
+    retries: int | None = None
+    criteria: tuple[str, ...] = ()
+    frozen: tuple[Path, ...] = ()
+    generator: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    concurrency: int | None = None
+    requests_per_minute: int | None = None
 
     def source(self) -> Callable[[], "Recipe"]:
         """A function that gives the gate with the versions that are approved when it is called."""

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from ..data.files import to_json
 from ..data.progress import printable
-from ..experiments.wording import METRICS, change, interval
+from ..experiments.wording import METRICS, change, dollars, interval
 
 _PIPE_WIDTH = 200
 
@@ -55,9 +55,7 @@ def show_before_after(figures: Mapping[str, Any]) -> None:
 
 def show_usage(usage: Mapping[str, Mapping[str, Any]]) -> None:
     def cost(used: Mapping[str, Any]) -> str:
-        if used["cost"] is None:
-            return "unknown" if used["calls"] else ""
-        return f"${used['cost']:.4f}"
+        return dollars(used["cost"]) if used["calls"] else ""
 
     table(
         ["role", "calls", "cached", "tokens in", "tokens out", "cost"],

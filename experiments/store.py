@@ -15,7 +15,7 @@ from urllib.parse import quote
 from filelock import FileLock, Timeout
 from mlflow import MlflowClient, entities
 
-from ..data.files import replacing, to_json
+from ..data.files import replacing, to_json, write_text
 from ..data.project import Project
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
@@ -98,6 +98,13 @@ class Store:
             self.client.set_terminated(run_id, status)
             alive.release()
             (running / run_id).unlink(missing_ok=True)
+
+    def publish(self, run: Run, summary: Mapping[str, Any], page: str) -> str:
+        """Log a run's summary and report, and give the path of the report's local copy."""
+        run.json("summary.json", {"format": 1, **summary})
+        run.text("report.html", page)
+        write_text(report := self.project.state / "reports" / f"{run.id}.html", page)
+        return str(report)
 
     def runs(self, kind: str) -> list[Any]:
         """The runs of one kind, oldest first."""

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from ..data.benchmark import data_digest
-from ..data.files import write_text
 from ..data.progress import note
 from ..data.rows import Row
 from ..metrics.intervals import paired
@@ -72,12 +71,8 @@ def tune(space: Workspace, plan: Plan, max_calls: int | None = None) -> dict[str
         run.tag("version", version.number)
         run.tag("stopped", tuning.stopped)
         run.text("rubric.md", tuned.rubric)
-        run.json("summary.json", {"format": 1, **summary})
         page = tuning_report(plan, tuning, summary, parameters, tested.get("after"))
-        run.text("report.html", page)
-        report = space.project.state / "reports" / f"{run.id}.html"
-        write_text(report, page)
-    return summary | {"report": str(report)}
+        return summary | {"report": space.store.publish(run, summary, page)}
 
 
 def search(space: Workspace, plan: Plan, run: Run, max_calls: int | None) -> Tuning:

@@ -40,3 +40,9 @@ def change(figure: Figure) -> str:
     if (sign := figure.get("sign_p")) is not None:
         p += f", sign test p={sign:.3f}"
     return f"{figure['value']:+.3f} [{figure['low']:+.2f}, {figure['high']:+.2f}] {p}"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"${amount:.4f}" if amount >= 0.01 or not amount else f"${amount:.6f}"

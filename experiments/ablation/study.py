@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...data.files import write_text
 from ...data.progress import note
 from ...data.sampling import redrawn, require_both_labels, sample
 from ...optimizers.cutoff import calibrate
@@ -109,12 +108,7 @@ def run_study(space: Workspace, study: Study) -> dict[str, Any]:
         criteria = summarise(cells, space.settings.tune.weights, study.budget)
         summary = {"run_id": run.id, **parameters, "criteria": criteria, **usage(ledger)}
         run.metrics(usage_metrics(ledger))
-        run.json("summary.json", {"format": 1, **summary})
-        page = ablation_report(summary)
-        run.text("report.html", page)
-        report = space.project.state / "reports" / f"{run.id}.html"
-        write_text(report, page)
-    return summary | {"report": str(report)}
+        return summary | {"report": space.store.publish(run, summary, ablation_report(summary))}
 
 
 def _run_cell(space: Workspace, plan: Plan, arm: str, budget: int, parent: Run) -> list[Cell]:

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from ...data.files import to_json
-from ..wording import change, interval
+from ..wording import change, dollars, interval
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
@@ -23,7 +23,12 @@ def render_page(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"interval": interval, "change": change, "text": _text}
+    environment.filters |= {
+        "interval": interval,
+        "change": change,
+        "dollars": dollars,
+        "text": _text,
+    }
     return environment.get_template(template).render(values)
 
 

@@ -1,0 +1,65 @@
+"""`rart experiment retries`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .gate_options import GateOptions
+from .shared import FILE, POSITIVE, encoding_option, json_option, workspace
+
+
+@click.command()
+@click.argument("items", type=FILE)
+@click.option("--retries", type=POSITIVE, default=12, show_default=True, help="The most to try.")
+@click.option("--sample", type=POSITIVE, default=1000, show_default=True, help="Items to draw.")
+@click.option("--criterion", "criteria", multiple=True, help="By default, every criterion.")
+@click.option("--max-calls", type=POSITIVE, help="Stop after this many model calls.")
+@encoding_option
+@json_option
+def retries(
+    items: Path,
+    sample: int,
+    max_calls: int | None,
+    encoding: str | None,
+    as_json: bool,
+    **options: Any,
+) -> int:
+    """Plot pass rate and cost against retries, for each of [gate.generators]."""
+    from ..data.progress import note
+    from ..experiments.retries import draw, retries_study
+    from ..experiments.wording import dollars, interval
+    from .output import print_json, say, show_usage, table
+
+    recipe = GateOptions(**options).source()()
+    study = retries_study(workspace(), recipe, draw(recipe, items, sample, encoding), max_calls)
+    if as_json:
+        print_json(study)
+    else:
+        rows: list[list[object]] = []
+        for name, found in study["generators"].items():
+            if curve := found["curve"]:
+                chosen = curve[found["suggested_retries"]]
+                rates = (interval(p | {"value": p["pass_rate"]}) for p in (curve[0], chosen))
+                cost = dollars(chosen["cost_per_served"])
+                rows.append([name, found["n"], chosen["retries"], *rates, cost])
+        table(
+            [
+                "generator",
+                "items",
+                "suggested retries",
+                "passes with none",
+                "with those",
+                "cost each",
+            ],
+            rows,
+        )
+        show_usage(study["usage"])
+        say(f"Report: {study['report']}")
+    failed = {name: found for name, found in study["generators"].items() if found["errors"]}
+    for name, found in failed.items():
+        note(
+            f"rart: {name}: {found['errors']} item(s) ended in error and are left out "
+            f"({found['first_error']}). A rerun asks again for those."
+        )
+    return 3 if failed else 0

@@ -1,0 +1,122 @@
+"""How far retries raise the pass rate, and at what cost, for each of several generators."""
+
+import heapq
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from statsmodels.stats import proportion
+
+from ..data.items import Decision, Item
+from ..programs.lm.ledger import Ledger
+from ..programs.lm.loop import run_each
+from ..programs.recipe import Recipe, Writer
+from .reports.retries import retries_report
+from .results import usage_metrics
+from .workspace import Workspace
+
+# A budget is enough if all further retries would serve no more than this share of the items.
+ENOUGH = 0.01
+
+_proportion: Any = proportion
+
+
+@dataclass(frozen=True)
+class Trace:
+    """An item's decision, and the calls and cost from a cold cache up to each attempt."""
+
+    decision: Decision
+    spent: list[tuple[int, float | None]]
+
+
+def contenders(recipe: Recipe) -> dict[str, Recipe]:
+    """The gate with each of `[gate.generators]`, or else with its own generator."""
+    found = {
+        name: replace(
+            recipe,
+            models=recipe.models.model_copy(update={"generator": own}),
+            writer=Writer.read(own.generator, recipe.root) if own.generator else recipe.writer,
+        )
+        for name, own in recipe.settings.generators.items()
+    }
+    return found or {recipe.writer.function or recipe.models.for_role("generator").name: recipe}
+
+
+def draw(recipe: Recipe, path: Path, count: int, encoding: str | None) -> list[Item]:
+    """A sample that is the same each time, from a file of any length."""
+    dice = Random(0)
+    items = (found.row for found in recipe.read_items(path, encoding))
+    return heapq.nsmallest(count, items, key=lambda _: dice.random())
+
+
+def retries_study(
+    space: Workspace, recipe: Recipe, items: Sequence[Item], max_calls: int | None = None
+) -> dict[str, Any]:
+    retries, generators = recipe.settings.retries, contenders(recipe)
+    parameters = {"items": len(items), "retries": retries, "judges": recipe.described}
+    found: dict[str, Any] = {}
+    with (
+        space.store.run("retries", "retries", parameters) as run,
+        Ledger(max_calls).open() as ledger,
+    ):
+        for name, each in generators.items():
+            writer = each.writer.function or each.models.for_role("generator").name
+            with space.store.run("generator", name, {"generator": writer}, run) as child:
+                found[name] = _summary(_traces(each, items, name), retries)
+                for point in found[name]["curve"]:
+                    names = ("pass_rate", "calls_per_served", "cost_per_served")
+                    child.metrics({key: point[key] for key in names}, point["retries"])
+                child.metrics({"suggested_retries": found[name]["suggested_retries"]})
+        summary = {"run_id": run.id, **parameters, "generators": found}
+        summary |= ledger.summary(("judge", "generator"))
+        run.metrics(usage_metrics(ledger))
+        return summary | {"report": space.store.publish(run, summary, retries_report(summary))}
+
+
+def _traces(recipe: Recipe, items: Sequence[Item], title: str) -> list[Trace]:
+    with recipe.pool() as pool:
+        gate = recipe.build(pool)
+
+        async def traced(item: Item) -> Trace:
+            spent: list[tuple[int, float | None]] = []
+            with Ledger().open() as own:
+                decision = await gate.decide(
+                    item, after_attempt=lambda: spent.append((own.asked, own.full_cost))
+                )
+            return Trace(decision, spent)
+
+        return run_each(traced, items, recipe.width, title)
+
+
+def _summary(traces: Sequence[Trace], retries: int) -> dict[str, Any]:
+    errors = [trace.decision.cause for trace in traces if trace.decision.outcome == "error"]
+    counted = [trace for trace in traces if trace.decision.outcome != "error" and trace.spent]
+    curve = [_point(counted, budget) for budget in range(retries + 1)] if counted else []
+    enough = (p for p in curve if curve[-1]["served"] - p["served"] <= ENOUGH * len(counted))
+    return {
+        "n": len(counted),
+        "blocked": len(traces) - len(counted) - len(errors),
+        "errors": len(errors),
+        "first_error": next(iter(errors), None),
+        "suggested_retries": next((point["retries"] for point in enough), None),
+        "curve": curve,
+    }
+
+
+def _point(traces: Sequence[Trace], budget: int) -> dict[str, Any]:
+    """What a gate with this many retries would have done: the same, cut short."""
+    served = sum(t.decision.output is not None and len(t.spent) <= budget + 1 for t in traces)
+    spent = [trace.spent[: budget + 1][-1] for trace in traces]
+    costs = [cost for _, cost in spent if cost is not None]
+    low, high = _proportion.proportion_confint(served, len(traces), method="wilson")
+    return {
+        "retries": budget,
+        "served": served,
+        "pass_rate": served / len(traces),
+        "low": float(low),
+        "high": float(high),
+        "calls_per_served": sum(calls for calls, _ in spent) / served if served else None,
+        "cost_per_served": sum(costs) / served if served and len(costs) == len(spent) else None,
+    }

@@ -1,0 +1,46 @@
+"""The effect of an arm in a randomised test, from one value for each unit."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from statsmodels.stats import multitest
+
+_stats: Any = stats
+_multitest: Any = multitest
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A difference of means. With one unit in an arm, or no spread at all, it has no interval."""
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+
+
+def effect(treated: Sequence[float], control: Sequence[float]) -> Effect:
+    """Welch's test, with a 95% interval."""
+    if not treated or not control:
+        return Effect(None)
+    value = float(np.mean(treated) - np.mean(control))
+    if min(len(treated), len(control)) < 2 or len(set(treated)) == len(set(control)) == 1:
+        return Effect(value)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        test = _stats.ttest_ind(treated, control, equal_var=False)
+    return Effect(value, *map(float, test.confidence_interval()), float(test.pvalue))
+
+
+def holm(ps: Sequence[float]) -> list[float]:
+    """The p-values, corrected for how many there are."""
+    return _multitest.multipletests(ps, method="holm")[1].tolist() if ps else []
+
+
+def sample_ratio_p(counts: Sequence[int], planned: Sequence[float]) -> float:
+    """How likely counts this far from the planned shares are by chance (chi-square)."""
+    expected = np.array(planned) / sum(planned) * sum(counts)
+    return float(_stats.chisquare(counts, expected).pvalue)
