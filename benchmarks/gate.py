@@ -19,6 +19,7 @@ import aiohttp
 import dspy
 from endpoint import endpoint
 
+from rart.data.files import write_lines
 from rart.data.rows import Row
 from rart.data.settings import GateSettings, Models
 from rart.lifecycle.bulk import gate_file
@@ -45,8 +46,7 @@ def items(count: int, tag: str = "") -> Iterator[dict[str, str]]:
 
 
 def write_items(count: int) -> Path:
-    with open(path := Path(f"{count}.jsonl"), "w") as file:
-        file.writelines(json.dumps(item) + "\n" for item in items(count))
+    write_lines(path := Path(f"{count}.jsonl"), items(count))
     return path
 
 
@@ -112,14 +112,16 @@ def speed() -> None:
             seconds, cpu = time.monotonic() - began, time.process_time() - cpu
             calls = counts(url)["answered"] - before
             print(
-                f"{name}: {calls} calls, {calls / seconds:.0f} a second, {cpu / calls * 1e3:.2f} ms CPU each"
+                f"{name}: {calls} calls, {calls / seconds:.0f} a second, "
+                f"{cpu / calls * 1e3:.2f} ms CPU each"
             )
 
 
 def start(url: str, source: Path, out: str) -> subprocess.Popen[bytes]:
     """`rart gate` with a cache for each `out`."""
     Path("grounded.json").write_text(recipe(url).judges["grounded"].model_dump_json())
-    words = f"gate {source} --out {out} --frozen grounded.json --base-url {url} --concurrency {CONCURRENCY}"
+    words = f"gate {source} --out {out} --frozen grounded.json --base-url {url} "
+    words += f"--concurrency {CONCURRENCY}"
     return subprocess.Popen(
         [Path(sys.executable).with_name("rart"), *words.split()],
         env=os.environ | {"XDG_CACHE_HOME": str(Path(f"{out}.cache").resolve())},
@@ -135,7 +137,8 @@ def scale() -> None:
             _, status, used = os.wait4(start(url, source, f"out-{count}.jsonl").pid, 0)
             each = (time.monotonic() - began) / count * 1e3
             print(
-                f"{count} items: {each:.2f} ms each, {used.ru_maxrss / 1024:.0f} MB at most, status {status}"
+                f"{count} items: {each:.2f} ms each, "
+                f"{used.ru_maxrss / 1024:.0f} MB at most, status {status}"
             )
 
 
@@ -159,7 +162,8 @@ def faults() -> None:
         for name in ("clean.jsonl", "faulty.jsonl")
     )
     print(
-        f"same results: {clean == faulty}; {needed} calls needed; {served}; {runs} run(s) after the kills"
+        f"same results: {clean == faulty}; {needed} calls needed; "
+        f"{served}; {runs} run(s) after the kills"
     )
 
 

@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..data.errors import InputError
-from .shared import FILE, encoding_option, json_option
+from .reading import SOURCE, reading_options
+from .shared import json_option
+
+if TYPE_CHECKING:
+    from ..data.reading import Reading
 
 
 @click.command()
-@click.argument("file", type=FILE)
+@click.argument("file", type=SOURCE)
 @click.option("--unit", default="unit", show_default=True, help="The column that was randomised.")
 @click.option("--arm", default="arm", show_default=True, help="The column of arms.")
 @click.option("--outcome", "outcomes", multiple=True, help="By default, each column of numbers.")
@@ -20,7 +24,7 @@ from .shared import FILE, encoding_option, json_option
     "--share", "shares", multiple=True, metavar="ARM=SHARE", help="As planned. Equal by default."
 )
 @click.option("--sum", "summed", is_flag=True, help="Add up a unit's rows, in place of their mean.")
-@encoding_option
+@reading_options()
 @json_option
 def abtest(
     file: Path,
@@ -30,7 +34,7 @@ def abtest(
     control: str | None,
     shares: tuple[str, ...],
     summed: bool,
-    encoding: str | None,
+    reading: "Reading",
     as_json: bool,
 ) -> int:
     """Estimate each arm's effect in an online test. A sample-ratio mismatch exits with 1."""
@@ -38,7 +42,10 @@ def abtest(
     from .output import print_json
 
     planned = dict(map(_share, shares))
-    table = read_table(file, unit, arm, list(dict.fromkeys(outcomes)), encoding)
+    reading.columns = {n: c for n, c in (("unit", unit), ("arm", arm)) if n != c} | {
+        **reading.columns
+    }
+    table = read_table(file, reading, list(dict.fromkeys(outcomes)))
     result = abtest(table, control, planned, summed=summed)
     (print_json if as_json else _show)(result)
     return int(result["sample_ratio"]["mismatch"])

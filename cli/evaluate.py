@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..data.errors import InputError
-from .shared import FILE, POSITIVE, json_option, workspace
+from .reading import SOURCE, reading_options
+from .shared import POSITIVE, json_option, workspace
+
+if TYPE_CHECKING:
+    from ..data.reading import Reading
 
 _LISTED = 20
-_CELL_CHARACTERS = 200
 
 
 @click.command()
@@ -22,12 +25,13 @@ _CELL_CHARACTERS = 200
     default="test",
     help="The default is test.",
 )
-@click.option("--verdicts", type=FILE, help="Measure these recorded verdicts, and call no judge.")
+@click.option("--verdicts", type=SOURCE, help="Measure these recorded verdicts, and call no judge.")
 @click.option(
     "--reasons/--no-reasons",
     default=None,
     help="Call the meta-judge. On for a version, off for --verdicts.",
 )
+@reading_options(labels=True)
 @json_option
 def evaluate(
     criteria: tuple[str, ...],
@@ -35,6 +39,7 @@ def evaluate(
     split: str,
     verdicts: Path | None,
     reasons: bool | None,
+    reading: "Reading",
     as_json: bool,
 ) -> int:
     """Measure a version, or recorded verdicts, against people's labels."""
@@ -45,8 +50,12 @@ def evaluate(
     if verdicts and version:
         raise InputError("Give --verdicts or --version, not both.")
     space = workspace()
+    # The project's map is for files of labels, and a verdict has fewer fields.
+    reading.columns = dict(reading.columns.items() - space.settings.labels.map.items())
     if verdicts:
-        results = evaluate_verdicts(space, verdicts, criteria, split, reasons=bool(reasons))
+        results = evaluate_verdicts(
+            space, verdicts, reading, criteria, split, reasons=bool(reasons)
+        )
     else:
         names = space.project.criteria(criteria)
         for name in names:
@@ -72,10 +81,7 @@ def evaluate(
 
 def _show(criterion: str, result: Mapping[str, Any]) -> None:
     from ..experiments.wording import METRICS, MISTAKES, interval
-    from .output import say, table, warn
-
-    def clipped(text: str) -> str:
-        return text if len(text) <= _CELL_CHARACTERS else f"{text[:_CELL_CHARACTERS]}…"
+    from .output import clipped, say, table, warn
 
     what = f"version {result['version']}" if "version" in result else "recorded verdicts"
     say(

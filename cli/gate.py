@@ -2,24 +2,28 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..data.errors import InputError
 from .gate_options import GateOptions, gate_options
-from .shared import FILE, NEW_FILE, POSITIVE, encoding_option, json_option
+from .reading import SOURCE, reading_options
+from .shared import NEW_FILE, POSITIVE, json_option
+
+if TYPE_CHECKING:
+    from ..data.reading import Reading
 
 
 @click.command()
-@click.argument("items", type=FILE)
+@click.argument("items", type=SOURCE)
 @click.option("--out", type=NEW_FILE, required=True, help="The results, as JSON Lines.")
 @gate_options
 @click.option("--engine", type=click.Choice(["local", "ray"]), default="local", show_default=True)
 @click.option("--workers", type=POSITIVE, help="Ray's workers. By default, one for each CPU.")
 @click.option("--max-calls", type=POSITIVE, help="Stop after this many model calls.")
 @click.option("--restart", is_flag=True, help="Replace the results that --out holds.")
-@encoding_option
+@reading_options()
 @json_option
 def gate(
     items: Path,
@@ -28,7 +32,7 @@ def gate(
     workers: int | None,
     max_calls: int | None,
     restart: bool,
-    encoding: str | None,
+    reading: "Reading",
     as_json: bool,
     **options: Any,
 ) -> int:
@@ -48,7 +52,7 @@ def gate(
     chosen = RayEngine(workers) if engine == "ray" else local_engine
     recipe = GateOptions(**options).source()()
     summary = gate_file(
-        recipe, items, out, engine=chosen, restart=restart, max_calls=max_calls, encoding=encoding
+        recipe, items, out, engine=chosen, restart=restart, max_calls=max_calls, reading=reading
     )
     if as_json:
         print_json(summary)

@@ -98,7 +98,7 @@ class GateOptions:
     def _over(self, settings: "Settings", default_model: str | None = None) -> "Settings":
         from pydantic import ValidationError
 
-        keys = settings.model_dump(exclude_unset=True)
+        keys = settings.model_dump(exclude_unset=True, by_alias=True)
         names = ("base_url", "api_key_env", "concurrency", "requests_per_minute")
         given = {name: value for name in names if (value := getattr(self, name))}
         model: dict[str, Any] = keys.get("model", {})

@@ -15,6 +15,8 @@ from .export import export
 from .gate import gate
 from .init import init
 from .labels import labels
+from .meta_check import meta_check
+from .review import review
 from .rubric import rubric
 from .serve import serve
 from .tune import tune
@@ -26,6 +28,8 @@ from .ui import ui
         demo,
         init,
         labels,
+        review,
+        meta_check,
         tune,
         evaluate,
         compare,

@@ -14,6 +14,7 @@ from ..data.progress import printable
 from ..experiments.wording import METRICS, change, dollars, interval
 
 _PIPE_WIDTH = 200
+_CELL_CHARACTERS = 200
 
 
 def print_json(document: object) -> None:
@@ -26,6 +27,10 @@ def say(text: str = "", style: str = "") -> None:
 
 def warn(text: str) -> None:
     say(f"Warning: {text}", "yellow")
+
+
+def clipped(text: str) -> str:
+    return text if len(text) <= _CELL_CHARACTERS else f"{text[:_CELL_CHARACTERS]}…"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

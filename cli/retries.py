@@ -1,27 +1,31 @@
 """`rart experiment retries`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from .gate_options import GateOptions
-from .shared import FILE, POSITIVE, encoding_option, json_option, workspace
+from .reading import SOURCE, reading_options
+from .shared import POSITIVE, json_option, workspace
+
+if TYPE_CHECKING:
+    from ..data.reading import Reading
 
 
 @click.command()
-@click.argument("items", type=FILE)
+@click.argument("items", type=SOURCE)
 @click.option("--retries", type=POSITIVE, default=12, show_default=True, help="The most to try.")
 @click.option("--sample", type=POSITIVE, default=1000, show_default=True, help="Items to draw.")
 @click.option("--criterion", "criteria", multiple=True, help="By default, every criterion.")
 @click.option("--max-calls", type=POSITIVE, help="Stop after this many model calls.")
-@encoding_option
+@reading_options()
 @json_option
 def retries(
     items: Path,
     sample: int,
     max_calls: int | None,
-    encoding: str | None,
+    reading: "Reading",
     as_json: bool,
     **options: Any,
 ) -> int:
@@ -32,7 +36,7 @@ def retries(
     from .output import print_json, say, show_usage, table
 
     recipe = GateOptions(**options).source()()
-    study = retries_study(workspace(), recipe, draw(recipe, items, sample, encoding), max_calls)
+    study = retries_study(workspace(), recipe, draw(recipe, items, sample, reading), max_calls)
     if as_json:
         print_json(study)
     else:

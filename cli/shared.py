@@ -15,7 +15,6 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 PORT = click.IntRange(0, 65535)
 POSITIVE = click.IntRange(min=1)
 
-encoding_option = click.option("--encoding", help="The input's encoding, if it is not UTF-8.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 

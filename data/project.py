@@ -93,6 +93,14 @@ class Project:
         if path.resolve() in (file.resolve() for file in own):
             raise InputError(f"{path} is one of the project's own files. Name another.")
 
+    def refuse_unless_new(self, path: Path) -> None:
+        """For a batch to rate, which ratings may already refer to."""
+        self.refuse_own_file(path)
+        if path.suffix.lower() != ".jsonl":
+            raise InputError(f"{path} will be JSON Lines. Give --out a name that ends in .jsonl.")
+        if path.exists():
+            raise InputError(f"{path} exists already. Remove it, or name another --out.")
+
     def guidelines(self) -> dict[str, Path]:
         """Each criterion's guideline file."""
         files = sorted((self.root / "guidelines").glob("*.md"))

@@ -94,6 +94,7 @@ class Models(ModelSettings):
     reflector: ModelSettings = ModelSettings()
     generator: ModelSettings = ModelSettings()
     scorer: ModelSettings = ModelSettings()
+    test_meta_judge: ModelSettings | None = None
 
     def for_role(self, role: RoleName) -> ModelSettings:
         return self.under(getattr(self, role))
@@ -144,6 +145,14 @@ class TuneSettings(Section):
         return self.model_dump(exclude=set(AFTER_SEARCH))
 
 
+class LabelSettings(Section):
+    """The `[labels]` table: how this project's label files are written."""
+
+    map: dict[str, str] = {}
+    passes: tuple[str | bool | int, ...] = Field(default=(), alias="pass")
+    fails: tuple[str | bool | int, ...] = Field(default=(), alias="fail")
+
+
 class Contender(ModelSettings):
     """A generator for the retries study: a model's keys, and its instruction or function."""
 
@@ -173,6 +182,7 @@ class Settings(Section):
     name: str = Field(default="rart", min_length=1, max_length=100)
     model: Models = Models()
     tune: TuneSettings = TuneSettings()
+    labels: LabelSettings = LabelSettings()
     gate: GateSettings = GateSettings()
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, ConfigDict
 
 from ..data.errors import InputError, suggest
 from ..data.readers import iter_rows
+from ..data.reading import Reading
 from ..data.rows import Name
 from ..metrics.effects import effect, holm, sample_ratio_p
 
@@ -36,23 +37,20 @@ class Table:
 class _Row(BaseModel):
     model_config = ConfigDict(extra="allow")
 
+    unit: Name
+    arm: Name
 
-def read_table(
-    path: Path, unit: str, arm: str, outcomes: Sequence[str], encoding: str | None = None
-) -> Table:
+
+def read_table(path: Path, reading: Reading, outcomes: Sequence[str]) -> Table:
     """With no `outcomes`, each other column of numbers is one."""
-    # The aliases are the user's column names, which an outcome's name cannot then clash with.
-    model: Any = create_model(
-        "Row", __base__=_Row, unit_=(Name, Field(alias=unit)), arm_=(Name, Field(alias=arm))
-    )
     table, columns, not_numbers = Table(), set[str](), dict[str, str]()
-    for found in iter_rows(path, model, encoding=encoding):
+    for found in iter_rows(path, _Row, reading):
         row: Any = found.row
         table.rows += 1
-        if table.arms.setdefault(row.unit_, row.arm_) != row.arm_:
+        if table.arms.setdefault(row.unit, row.arm) != row.arm:
             raise InputError(
-                f"{found.place}: the unit `{row.unit_}` is in both `{table.arms[row.unit_]}` and "
-                f"`{row.arm_}`. Give --unit the column by which arms were assigned."
+                f"{found.place}: the unit `{row.unit}` is in both `{table.arms[row.unit]}` and "
+                f"`{row.arm}`. Give --unit the column by which arms were assigned."
             )
         columns |= row.model_extra.keys()
         for name in outcomes or row.model_extra:
@@ -63,8 +61,8 @@ def read_table(
                 not_numbers.setdefault(name, f"{found.place}: `{name}` is {cell!r:.60}")
                 continue
             if number is not None:
-                total, count = table.values[name].get(row.unit_, (0, 0))
-                table.values[name][row.unit_] = total + number, count + 1
+                total, count = table.values[name].get(row.unit, (0, 0))
+                table.values[name][row.unit] = total + number, count + 1
     for name, fault in not_numbers.items():
         if outcomes or name in table.values:
             raise InputError(

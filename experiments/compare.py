@@ -15,11 +15,11 @@ def compare_runs(store: Store, asked: Sequence[str]) -> list[dict[str, Any]]:
     runs = store.runs("tune")
     if not runs:
         raise InputError("This project has no tuning run yet. Make one with `rart tune`.")
-    chosen = [_named(runs, start) for start in asked] or runs[-RECENT:]
+    chosen = [named_run(runs, start) for start in asked] or runs[-RECENT:]
     return [_described(store, run) for run in chosen]
 
 
-def _named(runs: Sequence[Any], start: str) -> Any:
+def named_run(runs: Sequence[Any], start: str) -> Any:
     found = [run for run in runs if run.info.run_id.startswith(start) or run.info.run_name == start]
     if len(found) != 1:
         raise InputError(

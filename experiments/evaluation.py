@@ -7,6 +7,7 @@ from typing import Any
 from ..data.benchmark import data_digest
 from ..data.errors import InputError
 from ..data.readers import Located, read_rows
+from ..data.reading import Reading
 from ..data.rows import RecordedVerdict, Row, normal_name
 from ..data.sampling import shuffled
 from ..programs.assess import Judged, compare_reasons, judge_rows
@@ -23,8 +24,12 @@ def measure(
     model = space.pool.frozen(judge.model, judge.parameters)
     judged = judge_rows(judge, model, rows, title)
     if reasons:
-        judged = compare_reasons(space.meta_judge(), judged, title)
+        judged = compare_reasons(space.meta_judge(_all_test(rows)), judged, title)
     return Result.of(judged, space.settings.tune.weights)
+
+
+def _all_test(rows: Sequence[Row]) -> bool:
+    return all(row.split == "test" for row in rows)
 
 
 def test_record(result: Result, run_id: str, artifact: str) -> dict[str, Any]:
@@ -47,6 +52,7 @@ def evaluate_version(
     versions = space.versions(criterion)
     version = versions.get(number) if number else versions.approved() or versions.newest()
     name = f"{criterion} v{version.number} on {split}"
+    meta_judge = space.meta_judge(_all_test(rows))
     parameters = {
         "criterion": criterion,
         "version": version.number,
@@ -54,14 +60,14 @@ def evaluate_version(
         "rows": len(rows),
         "data_digest": data_digest(rows),
         "judge": version.judge.model,
-        "meta_judge": space.settings.model.for_role("meta_judge").name if reasons else None,
+        "meta_judge": meta_judge.model().model if reasons else None,
     }
     with space.store.run("evaluate", name, parameters) as run, Ledger().open() as ledger:
         result = measure(space, version.judge, rows, name, reasons=reasons)
         run.metrics(result.headline(split) | usage_metrics(ledger))
         run.json("result.json", result.stored())
         if reasons:
-            run.text("meta_judge.txt", as_text(space.meta_judge().messages()))
+            run.text("meta_judge.txt", as_text(meta_judge.messages()))
         if split == "test" and (reasons or not version.test):
             versions.record_test(version, test_record(result, run.id, "result.json"))
     about = {"version": version.number, "split": split, "run_id": run.id}
@@ -69,10 +75,16 @@ def evaluate_version(
 
 
 def evaluate_verdicts(
-    space: Workspace, path: Path, asked: Sequence[str], split: str, *, reasons: bool
+    space: Workspace,
+    path: Path,
+    reading: Reading,
+    asked: Sequence[str],
+    split: str,
+    *,
+    reasons: bool,
 ) -> dict[str, dict[str, Any]]:
     """Measure a file of verdicts. Only `reasons` calls a model."""
-    recorded = _read_verdicts(path)
+    recorded = read_verdicts(path, reading)
     criteria = [normal_name(name) for name in asked] or sorted({name for _, name in recorded})
     found: dict[str, dict[str, Any]] = {}
     for criterion in criteria:
@@ -89,7 +101,7 @@ def evaluate_verdicts(
             )
         with Ledger().open() as ledger:
             if reasons:
-                judged = compare_reasons(space.meta_judge(), judged, criterion)
+                judged = compare_reasons(space.meta_judge(_all_test(rows)), judged, criterion)
         labelled = {row.id for row in space.rows(criterion)}
         found[criterion] = {
             "split": split,
@@ -101,9 +113,9 @@ def evaluate_verdicts(
     return found
 
 
-def _read_verdicts(path: Path) -> dict[tuple[str, str], RecordedVerdict]:
+def read_verdicts(path: Path, reading: Reading) -> dict[tuple[str, str], RecordedVerdict]:
     seen: dict[tuple[str, str], Located[RecordedVerdict]] = {}
-    for found in read_rows(path, RecordedVerdict):
+    for found in read_rows(path, RecordedVerdict, reading):
         first = seen.setdefault((found.row.id, found.row.criterion), found)
         if first.row != found.row:
             raise InputError(

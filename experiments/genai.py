@@ -8,22 +8,19 @@ import dspy
 from mlflow import entities
 from mlflow.genai.judges import base
 from mlflow.genai.scorers.base import ScorerKind
-from mlflow.genai.utils import trace_utils
 from pydantic import PrivateAttr
 
 from ..data.errors import InputError
+from ..data.formats.stores import assessments, traced_item
 from ..data.progress import note
-from ..data.rows import Context, Label, Row
+from ..data.reading import Reading
+from ..data.rows import Row
 from ..data.sampling import redrawn
 from ..optimizers.teleprompter import RART
 from ..programs.frozen import FrozenJudge
 from ..programs.judge import Judge
 from ..programs.metric import ServedJudge
 
-_LABELS: dict[str, Label] = {
-    **dict.fromkeys(("true", "yes", "pass"), "PASS"),
-    **dict.fromkeys(("false", "no", "fail"), "FAIL"),
-}
 _VARIABLES = {"inputs": "the context", "outputs": "the output"}
 
 
@@ -68,7 +65,7 @@ class JudgeScorer(base.Judge):
             "source": entities.AssessmentSource("LLM_JUDGE", judge.model),
             "metadata": {"rart.digest": judge.digest},
         }
-        verdict = self._served(*_item(inputs, outputs))
+        verdict = self._served(*traced_item(inputs, outputs))
         if verdict.label == "ERROR":
             return entities.Feedback(
                 error=entities.AssessmentError("ERROR", verdict.reason), **about
@@ -99,48 +96,21 @@ class RARTAligner(base.AlignmentOptimizer):
         return JudgeScorer(tuned.freeze(), lm, name=judge.name)
 
 
-def _item(inputs: Any, outputs: Any) -> tuple[Context, str]:
-    context = inputs.get("context", inputs) if hasattr(inputs, "get") else inputs
-    return context or "", trace_utils.parse_outputs_to_str(outputs)
-
-
 def _rows(traces: list[Any], name: str) -> list[Row]:
     """A row for each trace on which people agree."""
     rows: list[Row] = []
+    spelling = Reading()
     for trace in traces:
-        given = [
-            (_label(each.value, trace.info.trace_id), each.rationale)
-            for each in trace.info.assessments
-            if each.name == name and each.source.source_type == "HUMAN" and each.valid is not False
-            if each.feedback
-        ]
-        if len({label for label, _ in given}) == 1:
-            context, output = _item(
-                trace_utils.extract_inputs_from_trace(trace),
-                trace_utils.extract_outputs_from_trace(trace),
-            )
-            rationale = next((text for _, text in given if text), "")
-            fields = {
-                "context": context,
-                "output": output,
-                "label": given[0][0],
-                "rationale": rationale,
-            }
+        given = [record for record in assessments(trace) if record["criterion"] == name]
+        labels = {spelling.label(each["label"], f"Trace {each['id']}") for each in given} - {None}
+        if len(labels) == 1:
+            rationale = next((each["rationale"] for each in given if each["rationale"]), "")
             rows.append(
-                Row.model_validate({"id": trace.info.trace_id, "criterion": name, **fields})
+                Row.model_validate(given[0] | {"label": labels.pop(), "rationale": rationale})
             )
     if left_out := len(traces) - len(rows):
         note(f"{left_out} trace(s) are left out: no person assessed `{name}`, or people disagree.")
     return rows
-
-
-def _label(value: object, trace: str) -> Label:
-    if label := _LABELS.get(str(value).strip().lower()):
-        return label
-    raise InputError(
-        f"Trace {trace}: `{value}` is neither a pass nor a fail. "
-        "Assess with true or false, yes or no, or pass or fail."
-    )
 
 
 def _rubric(judge: base.Judge) -> str:

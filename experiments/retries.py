@@ -7,9 +7,9 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from statsmodels.stats import proportion
-
 from ..data.items import Decision, Item
+from ..data.reading import Reading
+from ..metrics.intervals import rate
 from ..programs.lm.ledger import Ledger
 from ..programs.lm.loop import run_each
 from ..programs.recipe import Recipe, Writer
@@ -19,8 +19,6 @@ from .workspace import Workspace
 
 # A budget is enough if all further retries would serve no more than this share of the items.
 ENOUGH = 0.01
-
-_proportion: Any = proportion
 
 
 @dataclass(frozen=True)
@@ -44,10 +42,10 @@ def contenders(recipe: Recipe) -> dict[str, Recipe]:
     return found or {recipe.writer.function or recipe.models.for_role("generator").name: recipe}
 
 
-def draw(recipe: Recipe, path: Path, count: int, encoding: str | None) -> list[Item]:
+def draw(recipe: Recipe, path: Path, count: int, reading: Reading) -> list[Item]:
     """A sample that is the same each time, from a file of any length."""
     dice = Random(0)
-    items = (found.row for found in recipe.read_items(path, encoding))
+    items = (found.row for found in recipe.read_items(path, reading))
     return heapq.nsmallest(count, items, key=lambda _: dice.random())
 
 
@@ -110,13 +108,13 @@ def _point(traces: Sequence[Trace], budget: int) -> dict[str, Any]:
     served = sum(t.decision.output is not None and len(t.spent) <= budget + 1 for t in traces)
     spent = [trace.spent[: budget + 1][-1] for trace in traces]
     costs = [cost for _, cost in spent if cost is not None]
-    low, high = _proportion.proportion_confint(served, len(traces), method="wilson")
+    passed = rate(served / len(traces), len(traces))
     return {
         "retries": budget,
         "served": served,
-        "pass_rate": served / len(traces),
-        "low": float(low),
-        "high": float(high),
+        "pass_rate": passed.value,
+        "low": passed.low,
+        "high": passed.high,
         "calls_per_served": sum(calls for calls, _ in spent) / served if served else None,
         "cost_per_served": sum(costs) / served if served and len(costs) == len(spent) else None,
     }

@@ -18,6 +18,7 @@ from ..programs.frozen import FrozenJudge
 from ..programs.lm.ledger import BudgetSpent, Ledger
 from .diff import rubric_diff
 from .evaluation import measure, test_record
+from .meta_check import last_check
 from .plan import Plan
 from .reports.tuning import tuning_report
 from .results import HEADLINE, Result, as_json, described, usage, usage_metrics
@@ -60,6 +61,7 @@ def tune(space: Workspace, plan: Plan, max_calls: int | None = None) -> dict[str
             "rounds": max(0, len(tuning.rounds) - 1),
             "stopped": tuning.stopped,
             **_test_summary(plan, tested),
+            "meta_check": last_check(space, space.meta_judge(for_test=True)),
             **usage(ledger),
             "unfinished": _unfinished(tuning, tested),
             "seconds": round(time.monotonic() - began, 1),
@@ -109,6 +111,7 @@ def run_parameters(space: Workspace, plan: Plan) -> dict[str, object]:
         "seed": plan.seed,
         **{role: model.model for role, model in models.items()},
         **{f"{role}_parameters": model.parameters() for role, model in models.items()},
+        "test_meta_judge": space.meta_judge(for_test=True).model().model,
         "data_digest": data_digest(space.rows(plan.criterion)),
         "test_digest": data_digest(plan.test),
         **{f"{split}_rows": len(rows) for split, rows in splits.items()},

@@ -77,8 +77,12 @@ class Workspace:
             judge.predict.config |= LOGPROBS
         return judge
 
-    def meta_judge(self) -> MetaJudge:
-        return self._with_model(MetaJudge(self.project.meta_judge_instruction()), "meta_judge")
+    def meta_judge(self, for_test: bool = False) -> MetaJudge:
+        """`for_test` takes the model of `[model.test_meta_judge]`, if there is one."""
+        module, models = MetaJudge(self.project.meta_judge_instruction()), self.settings.model
+        stronger = models.test_meta_judge if for_test else None
+        module.predict.lm = self.pool.model("meta_judge", stronger and models.under(stronger))
+        return module
 
     def reflector(self) -> Reflector:
         return self._with_model(Reflector(), "reflector")

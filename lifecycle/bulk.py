@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ..data.errors import InputError, Stopped
-from ..data.files import replacing
+from ..data.files import held, replacing
 from ..data.items import OUTCOMES, Decision, Item, Result
 from ..data.progress import bar, note
+from ..data.reading import Reading
 from ..data.results import check_destination
 from ..programs.lm.ledger import Ledger
 from ..programs.lm.loop import drain
@@ -83,15 +84,16 @@ def gate_file(
     engine: Engine = local_engine,
     restart: bool = False,
     max_calls: int | None = None,
-    encoding: str | None = None,
+    reading: Reading | None = None,
 ) -> dict[str, Any]:
     """Write one result for each item. If the job is `stopped`, the rest are errors."""
     check_destination(out)
     if out.resolve() == source.resolve():
         raise InputError(f"{out} is the input. Name another --out.")
     stopped = None
-    with Journal.beside(out) as journal, Ledger(max_calls).open() as ledger:
-        journal.begin(recipe.read_items(source, encoding), recipe.digest, restart=restart)
+    with held(out), Journal.beside(out) as journal, Ledger(max_calls).open() as ledger:
+        items = recipe.read_items(source, reading or Reading())
+        journal.begin(items, recipe.digest, restart=restart)
         total, kept = journal.counts()
         if kept:
             note(f"{kept:,} of {total:,} items were finished earlier.")

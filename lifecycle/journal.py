@@ -6,8 +6,6 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from ..data.errors import InputError
 from ..data.items import Item, Result
 from ..data.readers import Located
@@ -37,13 +35,7 @@ class Journal:
     @contextmanager
     def beside(cls, out: Path) -> Generator["Journal"]:
         """The journal goes once the results file holds all that it does, or if it never began."""
-        out.parent.mkdir(parents=True, exist_ok=True)
         path = out.with_name(f".{out.name}.journal")
-        lock = FileLock(f"{path}.lock", blocking=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"Another rart is writing {out}. Wait for it to end.") from None
         fresh, done, journal = not path.exists(), False, None
         try:
             with closing(
@@ -61,8 +53,6 @@ class Journal:
         finally:
             if done or (fresh and not (journal and journal.job)):
                 path.unlink(missing_ok=True)
-            Path(lock.lock_file).unlink(missing_ok=True)
-            lock.release()
 
     def begin(self, items: Iterable[Located[Item]], gate_digest: str, *, restart: bool) -> None:
         """Take in every item, and the results that still hold. If it raises, nothing changed."""

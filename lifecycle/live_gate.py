@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from ..data.errors import RartError, Stopped
+from ..data.files import held
 from ..data.items import Item, Result
 from ..data.progress import note
 from ..data.results import check_destination
@@ -22,6 +23,8 @@ class LiveGate:
     def __init__(self, source: Callable[[], Recipe], log: Path | None = None) -> None:
         self._source, self._ended, self._opened = source, threading.Event(), ExitStack()
         self.recipe = source()
+        if log:
+            self._opened.enter_context(held(log))
         self._log = self._opened.enter_context(_appending(log)) if log else None
         self._pool = self._opened.enter_context(self.recipe.pool())
         self._current = self.recipe.build(self._pool), self.recipe.digest

@@ -32,7 +32,8 @@ def effect(treated: Sequence[float], control: Sequence[float]) -> Effect:
         return Effect(value)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         test = _stats.ttest_ind(treated, control, equal_var=False)
-    return Effect(value, *map(float, test.confidence_interval()), float(test.pvalue))
+    low, high = test.confidence_interval()
+    return Effect(value, float(low), float(high), float(test.pvalue))
 
 
 def holm(ps: Sequence[float]) -> list[float]:

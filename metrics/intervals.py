@@ -99,6 +99,17 @@ def sign_test(gains: Iterable[float]) -> float | None:
     return float(statistics.binomtest(sum(signs), len(signs)).pvalue) if enough else None
 
 
+def rate(value: float, rows: float) -> Estimate:
+    """A share of independent rows, with Wilson's interval."""
+    return Estimate(value, *_wilson(value, rows, 0))
+
+
+def margin(value: float, rows: int) -> float:
+    """Half the width of that interval."""
+    low, high = _wilson(value, rows, 0)
+    return (high - low) / 2
+
+
 def _cluster_kinds(
     rows: Sequence[tuple[Outcome, ...]], sides: int
 ) -> tuple[Floats, NDArray[np.int64]]:

@@ -14,6 +14,7 @@ from ..data.items import Item
 from ..data.progress import bar, note
 from ..data.project import read_instruction
 from ..data.readers import Located, iter_rows
+from ..data.reading import Reading
 from ..data.settings import GateSettings, Models
 from .frozen import FrozenJudge
 from .gate import Gate
@@ -118,12 +119,12 @@ class Recipe:
             generator.predict.lm = pool.model("generator", settings)
         return Gate(judges, generator, retries=self.settings.retries, rules=self.settings.rules)
 
-    def read_items(self, path: Path, encoding: str | None = None) -> Iterator[Located[Item]]:
+    def read_items(self, path: Path, reading: Reading) -> Iterator[Located[Item]]:
         """The file's items. After the last, it says what about them may be a mistake."""
         unseen = [rule for rule in self.settings.rules if not rule.on_output]
         count = bare = 0
         with bar(f"Reading {path.name}", None, "item") as progress:
-            for found in iter_rows(path, Item, encoding=encoding):
+            for found in iter_rows(path, Item, reading):
                 item = found.row
                 if not (item.context or "output" in item.model_fields_set):
                     raise InputError(

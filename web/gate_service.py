@@ -1,25 +1,21 @@
 """The gate over HTTP."""
 
 import asyncio
-import json
 import secrets
 import uuid
 from importlib.metadata import version
 from typing import Any, Literal, Self
 
-from fastapi import FastAPI, HTTPException, Request, Response, Security
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi import HTTPException, Request, Response, Security
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field, model_validator
-from pydantic_core import from_json
 
 from ..data.errors import RartError
 from ..data.items import Item, Result
 from ..data.rows import Name
 from ..lifecycle.live_gate import LiveGate
 from ..programs.lm.loop import submit
-from .guards import Guard
+from .guards import Body, Guard, new_app
 
 _ANSWERS: dict[int | str, dict[str, Any]] = {
     401: {"description": "The token is missing or wrong"},
@@ -30,14 +26,8 @@ _ANSWERS: dict[int | str, dict[str, Any]] = {
 }
 
 
-class ToRevise(Item):
+class ToRevise(Item, Body):
     id: Name = Field(default_factory=lambda: uuid.uuid4().hex)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _as_a_file_would_hold_it(cls, body: Any) -> Any:
-        """Refuses what the readers of files do: NaN, half a surrogate pair, deep nesting."""
-        return from_json(json.dumps(body, default=repr), allow_inf_nan=False)
 
     @model_validator(mode="after")
     def _something_to_do(self) -> Self:
@@ -61,8 +51,7 @@ class Health(BaseModel):
 
 def gate_service(live: LiveGate, token: str | None, max_requests: int) -> Guard:
     """With no token, only requests to a loopback address are answered."""
-    # FastAPI's own docs pages load their scripts from another site.
-    app = FastAPI(title="rart gate", version=version("rart"), docs_url=None, redoc_url=None)
+    app = new_app(title="rart gate", version=version("rart"))
     secured = [Security(HTTPBearer(auto_error=False))] if token else []
     under_way = 0
 
@@ -101,15 +90,9 @@ def gate_service(live: LiveGate, token: str | None, max_requests: int) -> Guard:
         response.status_code = 503 if live.fault else 200
         return Health(status="down" if live.fault else "ok", versions=dict(live.recipe.versions))
 
-    async def invalid(_: Request, error: Any) -> JSONResponse:
-        # FastAPI's own answer repeats the body, and fails on one that is not text.
-        faults = [{key: fault[key] for key in ("type", "loc", "msg")} for fault in error.errors()]
-        return JSONResponse({"detail": faults}, 422)
-
     for route in (judge, revise):
         app.post(
             f"/v1/{route.__name__}", response_model=Result, responses=_ANSWERS, dependencies=secured
         )(route)
     app.get("/health")(health)
-    app.add_exception_handler(RequestValidationError, invalid)
     return Guard(app, not token, admit)

@@ -1,13 +1,19 @@
 """What every server of ours checks before it reads a request, and how it is started."""
 
 import ipaddress
+import json
 import socket
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import urlsplit
 
 import uvicorn
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, model_validator
+from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse
@@ -23,6 +29,26 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+class Body(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _as_a_file_would_hold_it(cls, body: Any) -> Any:
+        """Refuses what the readers of files do: NaN, half a surrogate pair, deep nesting."""
+        return from_json(json.dumps(body, default=repr), allow_inf_nan=False)
+
+
+def new_app(**options: Any) -> FastAPI:
+    async def invalid(_: Request, error: Any) -> JSONResponse:
+        # FastAPI's own answer repeats the body, and fails on one that is not text.
+        faults = [{key: fault[key] for key in ("type", "loc", "msg")} for fault in error.errors()]
+        return JSONResponse({"detail": faults}, 422)
+
+    # Its docs pages load their scripts from another site.
+    app = FastAPI(docs_url=None, redoc_url=None, **options)
+    app.add_exception_handler(RequestValidationError, invalid)
+    return app
 
 
 @dataclass

@@ -6,14 +6,11 @@ RART's rank.
 """
 
 import json
-import logging
 from collections.abc import Generator, Mapping
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from io import StringIO
+from contextlib import contextmanager
 from typing import Any
 
 import dspy
-from dspy.adapters.base import prompt_to_openai_messages
 
 from ...data.errors import InputError
 from ...data.progress import bar
@@ -22,14 +19,10 @@ from ...metrics.alignment import alignment
 from ...optimizers.bench import Bench
 from ...optimizers.edits import Draft
 from ...optimizers.selection import beats_chance, rank
-from ...programs.adapter import object_schema
 from ...programs.judge import settled
-from ...programs.lm.endpoint import Failure
 from ...programs.lm.ledger import BudgetSpent
-from ...programs.lm.loop import run
-from ...programs.lm.model import Model, Reply
-from ...programs.lm.pool import is_small
-from ...programs.runtime import quote, read_object
+from ...programs.runtime import quote
+from ..gepa import gepa_options, hushed
 from .trial import Trial
 
 _dspy: Any = dspy
@@ -95,20 +88,13 @@ def mlflow_aligner(trial: Trial) -> None:
 @contextmanager
 def _set_up(trial: Trial) -> Generator[dict[str, Any]]:
     """GEPA's options. While they are in use, its several lines of output for each step are off."""
-    from dspy.teleprompt.gepa import instruction_proposal
-
     judge, reflector = trial.space.pool.model("judge"), trial.space.pool.model("reflector")
-    proposers: Any = instruction_proposal
     watcher = _Watcher(trial)
-    logging.disable(logging.ERROR)
     try:
-        with watcher.progress, redirect_stdout(StringIO()), redirect_stderr(StringIO()):
-            yield {
+        with watcher.progress, hushed():
+            yield gepa_options(judge, reflector) | {
                 # A repeated request is free, so GEPA's own count must not be what stops it.
                 "max_metric_calls": 20 * trial.allowance.limit,
-                "reflection_lm": reflector,
-                "instruction_proposer": proposers.InstructionProposer(adapter=_Proposal(reflector)),
-                "num_threads": judge.endpoint.settings.concurrency,
                 "seed": trial.plan.seed,
                 "gepa_kwargs": {"callbacks": [watcher], "stop_callbacks": [watcher]},
             }
@@ -116,8 +102,6 @@ def _set_up(trial: Trial) -> Generator[dict[str, Any]]:
         # GEPA and MLflow wrap or swallow our errors, so ask the sources what went wrong.
         if not watcher(None):
             raise
-    finally:
-        logging.disable(logging.NOTSET)
     watcher(None)
 
 
@@ -146,39 +130,6 @@ class _Watcher:
         if rank(metrics, settings) > self._best and (beats_chance(metrics) or not trial.path):
             self._best = rank(metrics, settings)
             trial.choose(rubric)
-
-
-class _Proposal(dspy.Adapter):
-    """Sends GEPA's own reflection prompt with a JSON schema, as RART's reflector gets one."""
-
-    def __init__(self, model: Model) -> None:
-        super().__init__()
-        self._model = model
-
-    def __call__(
-        self,
-        lm: dspy.BaseLM,
-        lm_kwargs: dict[str, Any],
-        signature: type[dspy.Signature],
-        demos: list[dict[str, Any]],
-        inputs: dict[str, Any],
-    ) -> list[dict[str, Any]]:
-        messages = prompt_to_openai_messages(_dspy.JSONAdapter().format(signature, demos, inputs))
-        # A small model would write on until it is cut off, and the proposal would be lost.
-        text, options = (
-            ({"maxLength": 600}, {"max_tokens": 320}) if is_small(self._model.model) else ({}, {})
-        )
-        schema = object_schema(new_instruction={"type": "string", **text})
-        found = run(self._model.ask(messages, schema, _new_instruction, options))
-        unchanged = inputs["current_instruction"]
-        return [{"new_instruction": unchanged if isinstance(found, Failure) else found}]
-
-
-def _new_instruction(reply: Reply) -> str:
-    text = read_object(reply.text)[0].get("new_instruction")
-    if not isinstance(text, str) or not text.strip():
-        raise ValueError("the reply has no new_instruction")
-    return text
 
 
 def _trace(row: Row) -> Any:

@@ -1,0 +1,52 @@
+"""`rart labels boundary`."""
+
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from .shared import NEW_FILE, command, json_option, workspace
+
+
+@click.command()
+@click.argument("criteria", metavar="[CRITERION]...", nargs=-1)
+@click.option(
+    "--count",
+    type=click.IntRange(1, 10_000),
+    default=40,
+    show_default=True,
+    help="For each criterion.",
+)
+@click.option("--out", type=NEW_FILE, default="boundary.jsonl", show_default=True)
+@click.option("--seed", type=int, default=0, help="Another seed starts from other rows.")
+@json_option
+def boundary(criteria: tuple[str, ...], count: int, out: Path, seed: int, as_json: bool) -> int:
+    """Have the generator write cases near the guideline's line, for people to rate."""
+    from ..data.files import write_lines
+    from ..data.progress import note
+    from ..data.reading import Record
+    from ..lifecycle.boundary import boundary_cases
+    from ..programs.lm.ledger import Ledger
+    from .output import print_json, say
+
+    space = workspace()
+    space.project.refuse_unless_new(out)
+    cases: list[Record] = []
+    left_out = Counter[str]()
+    with Ledger().open() as ledger:
+        for name in space.project.criteria(criteria):
+            rows = [row for row in space.benchmark if row.criterion == name]
+            model, guideline = space.pool.model("generator"), space.project.guideline(name)
+            made, causes = boundary_cases(model, name, guideline, rows, count, seed)
+            cases += made
+            left_out.update(causes)
+    for cause, times in left_out.most_common(5):
+        note(f"{times} case(s) are left out: {cause}")
+    if cases:
+        write_lines(out, cases)
+    if as_json:
+        summary = {"cases": len(cases), "left_out": left_out.total(), "out": str(out)}
+        print_json(summary | ledger.summary(["generator"]))
+    elif cases:
+        say(f"Wrote {len(cases)} case(s) with no label. Rate them: {command('review', out)}")
+    return 0 if cases else 3

@@ -1,0 +1,103 @@
+"""`rart meta-check`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..data.errors import InputError
+from .reading import SOURCE, reading_options
+from .shared import NEW_FILE, POSITIVE, command, json_option, workspace
+
+if TYPE_CHECKING:
+    from ..data.reading import Reading
+
+_LISTED = 10
+_DRAWN = 100
+
+
+@click.command("meta-check")
+@click.argument("pairs", type=SOURCE, required=False)
+@click.option("--sample", type=POSITIVE, help=f"Use this many pairs. With --draw, {_DRAWN}.")
+@click.option("--recorded", metavar="FIELD", help="Also measure the findings in this field.")
+@click.option("--test-model", is_flag=True, help="Check [model.test_meta_judge].")
+@click.option("--draw", metavar="RUN", help="Write pairs from a tuning run, for people to rate.")
+@click.option("--tune", is_flag=True, help="Tune the instruction with GEPA, and write a candidate.")
+@click.option("--budget", type=POSITIVE, default=400, show_default=True, help="Calls for --tune.")
+@click.option("--out", type=NEW_FILE, help="By default pairs.jsonl, or meta_judge.candidate.md.")
+@reading_options()
+@json_option
+def meta_check(
+    pairs: Path | None,
+    sample: int | None,
+    recorded: str | None,
+    test_model: bool,
+    draw: str | None,
+    tune: bool,
+    budget: int,
+    out: Path | None,
+    reading: "Reading",
+    as_json: bool,
+) -> int:
+    """Measure the meta-judge against people's ratings of pairs of reasons."""
+    from ..data.files import write_lines, write_text
+    from ..data.pairs import read_pairs
+    from ..data.progress import note
+    from ..experiments.meta_check import draw_pairs, meta_check
+    from ..experiments.meta_tuning import tune_meta_judge
+    from .output import print_json, say
+
+    if bool(pairs) == bool(draw) or (tune and (draw or recorded or test_model)):
+        raise InputError("Give PAIRS to check, PAIRS and --tune, or --draw RUN.")
+    space = workspace()
+    if not pairs:
+        space.project.refuse_unless_new(out := out or Path("pairs.jsonl"))
+        write_lines(out, drawn := draw_pairs(space, draw or "", sample or _DRAWN))
+        if as_json:
+            print_json({"n": len(drawn), "out": str(out)})
+        else:
+            say(f"Wrote {len(drawn)} pair(s). Rate them: {command('review', out)}")
+        return 0
+    rated = read_pairs(pairs, reading)[:sample]
+    for cause, count in reading.skipped.items():
+        note(f"Skipped {count} pair(s): {cause}.")
+    if tune:
+        space.project.refuse_own_file(out := out or space.project.root / "meta_judge.candidate.md")
+        result = tune_meta_judge(space, rated, budget)
+        if result["changed"]:
+            write_text(out, f"{result['instruction']}\n")
+            note(f"To use the tuned instruction, read {out} and save it as meta_judge.md.")
+        else:
+            note("No instruction beat the present one on validation.")
+    else:
+        result = meta_check(space, space.meta_judge(test_model), rated, recorded)
+    (print_json if as_json else _show)(result)
+    if failed := [pair for pair in result["wrong"] if pair["meta_judge"] == "error"]:
+        note(f"rart: {len(failed)} pair(s) are in ERROR and left out ({failed[0]['reason']}).")
+    return 3 if failed else 0
+
+
+def _show(result: Mapping[str, Any]) -> None:
+    from ..experiments.wording import change, interval
+    from .output import clipped, say, table
+
+    held_out = " held-out" * ("gain" in result)
+    say(f"{result['meta_judge']} against people, on {result['n']}{held_out} pairs", "bold")
+    columns = {"value [95%]": map(interval, result["metrics"].values())}
+    if "gain" in result:
+        columns["change from tuning"] = map(change, result["gain"].values())
+    if theirs := result.get("recorded"):
+        columns["recorded"] = map(interval, theirs["metrics"].values())
+        columns["recorded less ours"] = map(change, theirs["gain"].values())
+    table(["", *columns], zip(result["metrics"], *columns.values(), strict=True))
+    if wrong := result["wrong"]:
+        more = f"; these are the first {_LISTED}, and --json has all" * (len(wrong) > _LISTED)
+        say(f"It differs from people on {len(wrong)} pair(s){more}:")
+        table(
+            ["id", "it says", "person's reason", "judge's reason"],
+            (
+                [p["id"], p["meta_judge"], clipped(p["human_reason"]), clipped(p["judge_reason"])]
+                for p in wrong[:_LISTED]
+            ),
+        )

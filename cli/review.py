@@ -1,0 +1,82 @@
+"""`rart review`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ..data.errors import InputError
+from .reading import SOURCE, reading_options
+from .shared import FOLDER, NEW_FILE, PORT, command, project
+
+if TYPE_CHECKING:
+    from ..data.reading import Reading
+    from ..lifecycle.batch import Batch
+
+
+@click.command()
+@click.argument("file", type=SOURCE)
+@click.option("--rater", "raters", metavar="NAME", multiple=True, help="Each gets a private link.")
+@click.option("--criterion", "criteria", multiple=True, help="By default, every criterion.")
+@click.option("--out", type=NEW_FILE, help="The ratings. By default FILE.ratings.jsonl.")
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", type=PORT, default=8322, show_default=True)
+@click.option("--label-studio", type=FOLDER, help="Serve nothing; write tasks and a config here.")
+@reading_options()
+def review(
+    file: Path,
+    raters: tuple[str, ...],
+    criteria: tuple[str, ...],
+    out: Path | None,
+    host: str,
+    port: int,
+    label_studio: Path | None,
+    reading: "Reading",
+) -> None:
+    """Serve a page on which people rate FILE's items, or its pairs of reasons."""
+    import getpass
+    import socket
+
+    from ..data.rows import normal_name
+    from ..lifecycle.batch import Batch, Ratings
+    from ..web.guards import is_loopback, listen, run_server
+    from ..web.review import private_links, review_service
+    from .output import say, warn
+
+    opened = project()
+    batch = Batch.read(opened, file, reading, criteria)
+    if label_studio:
+        return _write_tasks(batch, label_studio)
+    names = [normal_name(name) for given in raters for name in given.split(",") if name.strip()]
+    out = out or (file if file.exists() else Path(file.name)).with_suffix(".ratings.jsonl")
+    opened.refuse_own_file(out)
+    with Ratings.open(out) as ratings:
+        links = private_links(opened, out, names or [getpass.getuser()])
+        listener, url = listen(host, port)
+        if host in ("0.0.0.0", "::"):
+            url = f"http://{socket.gethostname()}:{listener.getsockname()[1]}"
+        for token, name in links.items():
+            done = sum((name, key) in ratings.given for key in batch.items)
+            say(f"{name} ({done} of {len(batch.items)} rated): {url}/{token}/")
+        if not is_loopback(host):
+            warn("links and items travel as plain HTTP. Use a network that you trust, or a tunnel.")
+        then = command("meta-check", out) if batch.pairs else command("labels", "add", out)
+        say(f"Each answer is saved to {out}. Ctrl-C stops the page. Then: {then}")
+        return run_server(
+            review_service(batch, ratings, links, local_only=is_loopback(host)), listener
+        )
+
+
+def _write_tasks(batch: "Batch", folder: Path) -> None:
+    from ..data.files import to_json, write_text
+    from ..data.formats.label_studio import CONFIG, task
+    from .output import say
+
+    if batch.pairs:
+        raise InputError("Pairs of reasons are rated on rart's own page. Leave out --label-studio.")
+    guidelines = {name: batch.guideline(name) for name in batch.criteria}
+    tasks = [task(item, *guidelines[item["criterion"]]) for item in batch.items.values()]
+    write_text(folder / "tasks.json", to_json(tasks, indent=1))
+    write_text(folder / "config.xml", CONFIG)
+    say(f"Wrote {len(tasks)} tasks to {folder / 'tasks.json'}, and {folder / 'config.xml'}.")
+    say("Label Studio's JSON or CSV export goes to `rart labels add` as it is.")

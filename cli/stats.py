@@ -1,0 +1,57 @@
+"""`rart labels stats`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from .shared import json_option, project
+
+
+@click.command()
+@json_option
+def stats(as_json: bool) -> None:
+    """Show each criterion's balance, rater agreement, leaks, and what its rows can show."""
+    from ..data.benchmark import load_benchmark
+    from ..lifecycle.stats import describe
+    from .output import print_json, say, warn
+
+    opened = project()
+    rows, guidelines = load_benchmark(opened), opened.guidelines()
+    names = sorted({row.criterion for row in rows} | guidelines.keys())
+    found = {name: describe([row for row in rows if row.criterion == name]) for name in names}
+    if as_json:
+        return print_json({"criteria": found})
+    if not found:
+        say("There are no labels yet. Add some with `rart labels add FILE`.")
+    for name, counts in found.items():
+        _show(name, counts)
+        if name not in guidelines:
+            warn(f"`{name}` has no guideline. Write guidelines/{name}.md.")
+        say()
+    return None
+
+
+def _show(name: str, found: Mapping[str, Any]) -> None:
+    from ..lifecycle.stats import TYPICAL_RATE
+    from .output import say, table, warn
+
+    say(f"{name}: {found['n']} rows in {found['groups']} groups", "bold")
+    parts = found["splits"] | {f"source: {s or 'none'}": n for s, n in found["by_source"].items()}
+    table(["", "PASS", "FAIL"], ([part, n["PASS"], n["FAIL"]] for part, n in parts.items()))
+    if margins := [f"±{m:.2f} for {metric}" for metric, m in found["margins"].items() if m]:
+        say(f"On the test split, a rate of {TYPICAL_RATE} is known to {', '.join(margins)}.")
+    raters = found["agreement"]
+    if raters["fleiss_kappa"] is not None:
+        say(
+            f"Raters, on {raters['items']} rows: Fleiss' kappa {raters['fleiss_kappa']:.3f}, "
+            f"Krippendorff's alpha {raters['krippendorff_alpha']:.3f}, "
+            f"{raters['pairwise']:.1%} of pairs agree."
+        )
+    if bare := found["fails_without_rationale"]:
+        warn(f"{bare} FAIL row(s) have no rationale, and count in the label metrics only.")
+    if near := found["near_duplicates"]:
+        pair = " and ".join(f"`{row}` ({split})" for split, row in near[0].items())
+        warn(f"{len(near)} row(s) nearly repeat one in another split, such as {pair}.")
+    if splits := ", ".join(found["too_few"]):
+        warn(f"There are too few PASS or FAIL rows to tune in: {splits}.")

@@ -1,0 +1,132 @@
+"""A user's label file: each row is a label, or one rater's answer."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+from .files import digest
+from .readers import Located, read_rows
+from .reading import Reading, Record
+from .rows import Label, OptionalName, Rating, Row, normal_name
+
+# What a rating has besides its label and rationale. `guideline` is the digest of the one shown.
+_OF_A_RATING = ("note", "guideline", "rated_at")
+
+
+class Answer(Row):
+    rater: OptionalName = None
+
+
+@dataclass
+class Gathered:
+    """All that was said of one row. With `voted`, its label is for its ratings to decide."""
+
+    row: Row
+    place: str
+    voted: bool
+    ratings: dict[str, Rating] = field(default_factory=dict[str, Rating])
+
+    def decided(self) -> Row | None:
+        """The row with its ratings, and their majority if it needs one. None if they tie."""
+        ratings = sorted(self.ratings.values(), key=lambda rating: rating.rater)
+        label = majority(rating.label for rating in ratings) if self.voted else self.row.label
+        if label is None or not ratings:
+            return label and self.row
+        own = "" if self.voted else self.row.rationale
+        reasons = (r.rationale for r in ratings if r.label == label and r.rationale.strip())
+        fields = {"label": label, "rationale": own or next(reasons, ""), "ratings": ratings}
+        return self.row.model_copy(update=fields)
+
+
+def majority(labels: Iterable[Label]) -> Label | None:
+    votes = Counter(labels)
+    return None if votes["PASS"] == votes["FAIL"] else max(votes, key=lambda label: votes[label])
+
+
+def content_id(record: Record) -> str:
+    """The id of a row that has none."""
+    return digest([record.get("context") or "", record.get("output")])[:12]
+
+
+def read_answers(
+    path: Path, reading: Reading, criterion: str | None = None, source: str | None = None
+) -> list[Located[Answer]]:
+    """`criterion` and `source` are for rows that name none."""
+
+    def prepare(record: Record, place: str) -> Record | None:
+        ratings: Any = record.get("ratings") or None
+        if isinstance(ratings, list) and all(hasattr(each, "get") for each in record["ratings"]):
+            given = [r | {"label": reading.label(r.get("label"), place)} for r in record["ratings"]]
+            ratings = [rating for rating in given if rating["label"]] or None
+            if ratings and not record.get("label"):
+                record |= {"label": ratings[0]["label"], "voted": True}
+        if record.get("label", "absent") is None:
+            reading.skipped["it has no label"] += 1
+            return None
+        named = record.get("criterion") or criterion
+        if not named and "label" in record:
+            raise InputError(f"{place}: the row names no criterion. Give one with --criterion.")
+        if criterion and normal_name(str(named)) != normal_name(criterion):
+            reading.skipped[f"its criterion is `{named}`"] += 1
+            return None
+        identity = content_id(record) if record.get("id") in (None, "") else record["id"]
+        filled: Record = {"id": identity, "criterion": named or "?", "ratings": ratings}
+        return record | filled | {"source": record.get("source") or source}
+
+    before = reading.skipped.copy()
+    answers = read_rows(path, Answer, reading, prepare)
+    if not answers:
+        causes = "".join(f" {n} skipped: {why}." for why, n in (reading.skipped - before).items())
+        raise InputError(f"{path} holds no rows to use.{causes} Check that it is the right file.")
+    return answers
+
+
+def gather(answers: Sequence[Located[Row]], conflicts: list[str]) -> list[Gathered]:
+    """Bring each row's answers together. What contradicts an earlier answer goes to `conflicts`."""
+    found: dict[tuple[str, str], Gathered] = {}
+    for each in answers:
+        fields = dict(each.row)
+        rater, ratings = fields.pop("rater", None), list(each.row.ratings or ())
+        voted = bool(fields.pop("voted", False) or rater)
+        if rater:
+            more = {name: value for name in _OF_A_RATING if (value := fields.pop(name, None))}
+            ratings.append(
+                Rating(rater=rater, label=fields["label"], rationale=fields["rationale"], **more)
+            )
+        row = Row.model_validate(fields)
+        first = found.setdefault(row.key, Gathered(row, each.place, voted))
+        if first.row is not row:
+            if name := differing(first.row, row, labels=not (voted or first.voted)):
+                conflicts.append(f"{each.place}: `{row.id}` has another {name} in {first.place}")
+                continue
+            if not voted and (first.voted or not first.row.rationale):
+                first.row, first.voted = row, False
+        conflicts += (f"{each.place}: {clash}" for clash in add_ratings(first, ratings))
+    return list(found.values())
+
+
+def add_ratings(gathered: Gathered, ratings: Iterable[Rating]) -> list[str]:
+    """Of one rater's two answers the later holds, if their `rated_at` tells which that is."""
+    clashes: list[str] = []
+    for new in ratings:
+        old = gathered.ratings.setdefault(new.rater, new)
+        before, now = (str(getattr(rating, "rated_at", "")) for rating in (old, new))
+        if before and now > before:
+            gathered.ratings[new.rater] = new
+        elif old.label != new.label and not (now and now < before):
+            clashes.append(f"`{new.rater}` gave `{gathered.row.id}` both PASS and FAIL")
+    return clashes
+
+
+def differing(old: Row, new: Row, *, labels: bool) -> str | None:
+    """The first field in which `new` contradicts `old`. Leaving one blank contradicts nothing."""
+    for name in ("context", "output", *["label"] * labels):
+        if getattr(old, name) != getattr(new, name):
+            return name
+    for name in (*["rationale"] * labels, "split"):
+        if getattr(old, name) and getattr(new, name) not in (getattr(old, name), None, ""):
+            return name
+    return None

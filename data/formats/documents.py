@@ -1,0 +1,64 @@
+"""JSON Lines and JSON. Either is often saved under the other's name."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, cast
+
+from pydantic_core import from_json
+
+from ..errors import InputError
+from ..files import MAX_FILE_BYTES, read_lines, read_text
+from ..reading import Reading, Record
+
+
+def json_records(
+    path: Path, reading: Reading, known: set[str], longest: int
+) -> Iterator[tuple[str, Record]]:
+    first = next(filter(str.strip, read_lines(path, reading.encoding, MAX_FILE_BYTES)), "")
+    is_list = first.lstrip().startswith("[")
+    if not is_list and (path.suffix.lower() != ".json" or _is_row(first, known)):
+        for number, line in enumerate(read_lines(path, reading.encoding, longest), start=1):
+            if line.strip():
+                place = f"{path}, line {number}"
+                yield f"line {number}", _object(_parsed(line, place, "line 1 "), place)
+        return
+    document = _parsed(read_text(path, reading.encoding), str(path))
+    if not is_list:
+        whole = _object(document, str(path))
+        lists: list[Any] = [value for value in whole.values() if isinstance(value, list)]
+        document = lists[0] if len(lists) == 1 and not _has_text(whole, known) else [whole]
+    for number, row in enumerate(document, start=1):
+        yield f"row {number}", _object(row, f"{path}, row {number}")
+
+
+def _is_row(line: str, known: set[str]) -> bool:
+    try:
+        return _has_text(_object(from_json(line), ""), known)
+    except ValueError:
+        return False
+
+
+def _has_text(record: Record, known: set[str]) -> bool:
+    """Tells a row from an object that only holds the list of rows, such as {"data": […]}."""
+    holds_list = any(isinstance(value, list) for value in record.values())
+    return (
+        not holds_list
+        or bool((known - {"id", "criterion"}) & record.keys())
+        or "annotations" in record
+    )
+
+
+def _parsed(text: str, place: str, redundant: str = "") -> Any:
+    try:
+        return from_json(text, allow_inf_nan=False)
+    except ValueError as error:
+        raise InputError(
+            f"{place}: not valid JSON ({str(error).replace(redundant, '')}). "
+            "Write one object on each line, or one list of objects."
+        ) from None
+
+
+def _object(value: object, place: str) -> Record:
+    if not isinstance(value, dict):
+        raise InputError(f"{place}: not a JSON object. Write each row as an object.")
+    return cast(Record, value)

@@ -1,0 +1,57 @@
+"""Tuning the meta-judge's instruction on rated pairs, with DSPy's GEPA."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import dspy
+
+from ..data.errors import InputError
+from ..data.pairs import INPUTS, Pair
+from ..data.progress import bar
+from ..data.reading import Record
+from ..programs.lm.ledger import Ledger
+from ..programs.meta_judge import MetaJudge
+from .gepa import gepa_options, hushed
+from .meta_check import ask_each, gain, meta_check
+from .results import usage
+from .workspace import Workspace
+
+_dspy: Any = dspy
+_LEAST = 12
+
+
+def tune_meta_judge(space: Workspace, pairs: Sequence[Pair], budget: int) -> Record:
+    """Pairs are dealt by context into thirds: to learn from, to choose by, and to check on."""
+    clusters = {name: at % 3 for at, name in enumerate(sorted({pair.cluster for pair in pairs}))}
+    if len(clusters) < _LEAST or len({pair.agree for pair in pairs}) < 2:
+        raise InputError(
+            f"Tuning needs pairs of both kinds, on at least {_LEAST} contexts. Rate more."
+        )
+    train, validation, test = ([p for p in pairs if clusters[p.cluster] == n] for n in range(3))
+    student, reflector = space.meta_judge(), space.pool.model("reflector")
+
+    def metric(gold: Any, pred: Any, *_: Any) -> dspy.Prediction:
+        progress.update()
+        right = getattr(pred, "agree", None) == gold.agree
+        found = "the same fault" if gold.agree else "different faults"
+        feedback = f"{'Right' if right else 'Wrong'}: people found {found}. {gold.note}"
+        return dspy.Prediction(score=float(right), feedback=feedback.strip())
+
+    def examples(some: Sequence[Pair]) -> list[dspy.Example]:
+        return [_dspy.Example(**{"note": ""} | dict(pair)).with_inputs(*INPUTS) for pair in some]
+
+    with Ledger().open() as ledger:
+        before = ask_each(student, test)
+        with bar("Tuning the meta-judge", budget, "call") as progress, hushed():
+            options = gepa_options(student.model(), reflector)
+            optimizer = _dspy.GEPA(metric, max_metric_calls=budget, **options)
+            best = optimizer.compile(student, trainset=examples(train), valset=examples(validation))
+        # GEPA swallows the error of a single call.
+        for model in (student.model(), reflector):
+            model.endpoint.raise_if_stopped()
+        tuned = MetaJudge(best.instruction)
+        tuned.predict.lm = student.model()
+        checked = meta_check(space, tuned, test)
+        change = gain(test, before, ask_each(tuned, test))
+    about = {"instruction": tuned.instruction, "changed": tuned.instruction != student.instruction}
+    return checked | about | {"gain": change} | usage(ledger)

@@ -1,0 +1,34 @@
+"""Labels that a judge keeps disagreeing with, which may be the labels' fault."""
+
+from typing import Any
+
+from ..data.errors import InputError
+from ..data.reading import Record
+from ..data.sampling import shuffled
+from ..experiments.workspace import Workspace
+from ..programs.assess import judge_rows
+
+
+def audit(space: Workspace, criterion: str, depth: int) -> tuple[list[Record], dict[str, Any]]:
+    """Training and validation rows that each of the newest `depth` versions gets wrong."""
+    rows = shuffled([row for row in space.rows(criterion) if row.split != "test"], 0)
+    if not rows:
+        raise InputError(f"`{criterion}` has only test rows, which are not audited. Add more.")
+    known = space.versions(criterion).all()
+    versions = [v for v in reversed(known) if v.judge.model == known[-1].judge.model][:depth]
+    about = {"rows": len(rows), "versions": [version.number for version in versions]}
+    reasons: dict[str, str] = {}
+    errors = 0
+    for version in versions:
+        model = space.pool.frozen(version.judge.model, version.judge.parameters)
+        judged = judge_rows(version.judge, model, rows, f"{criterion}, version {version.number}")
+        errors += sum(item.mistake == "error" for item in judged)
+        reasons = {item.row.id: item.verdict.reason for item in judged} | reasons
+        rows = [item.row for item in judged if item.mistake in ("missed_fail", "false_fail")]
+    suspects = [
+        row.model_dump(include={"id", "criterion", "context", "output"})
+        | {"stored_label": row.label, "stored_rationale": row.rationale}
+        | {"judge_reason": reasons[row.id]}
+        for row in rows
+    ]
+    return suspects, about | {"suspects": len(suspects), "errors": errors}
