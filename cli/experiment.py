@@ -9,12 +9,13 @@ import click
 from ..data.errors import InputError, suggest
 from .abtest import abtest
 from .retries import retries
+from .separation import separation
 from .shared import FOLDER, POSITIVE, folder, json_option, workspace
 
 _BUDGET = "Calls for each arm and seed, over all roles."
 
 
-@click.group(commands=[retries, abtest])
+@click.group(commands=[retries, abtest, separation])
 def experiment() -> None:
     """Run a study."""
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ..data.errors import InputError, explain
+from ..data.errors import InputError
+from .model_options import overridden, settings_and_cache
 from .shared import FILE, POSITIVE, folder, project, workspace
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _OPTIONS = [
-    click.option("--retries", type=click.IntRange(min=0), help="The default is 3. 0 only filters."),
+    click.option("--retries", type=click.IntRange(0, 50), help="The default is 3. 0 only filters."),
     click.option("--criterion", "criteria", multiple=True, help="By default, every criterion."),
     click.option(
         "--frozen", type=FILE, multiple=True, help="A json export, in place of approved versions."
@@ -69,9 +70,7 @@ class GateOptions:
         return current
 
     def _from_exports(self) -> "Recipe":
-        from ..data.settings import Settings
         from ..programs.frozen import FrozenJudge, Origin, exports_by_criterion
-        from ..programs.lm.cache import user_cache
         from ..programs.recipe import Recipe
 
         if self.criteria:
@@ -83,11 +82,11 @@ class GateOptions:
                 f"These exports were measured on different models ({', '.join(sorted(names))}), "
                 "and a gate has one judge model. Run a gate for each."
             )
-        opened = project() if (folder() / "rart.toml").exists() else None
-        settings = self._over(opened.settings if opened else Settings(), names.pop())
+        settings, cache = settings_and_cache()
+        settings = self._over(settings, names.pop())
         return Recipe(
             root=folder(),
-            cache=opened.cache if opened else user_cache(),
+            cache=cache,
             models=settings.model,
             settings=settings.gate,
             judges=judges,
@@ -96,23 +95,13 @@ class GateOptions:
         )
 
     def _over(self, settings: "Settings", default_model: str | None = None) -> "Settings":
-        from pydantic import ValidationError
-
-        keys = settings.model_dump(exclude_unset=True, by_alias=True)
         names = ("base_url", "api_key_env", "concurrency", "requests_per_minute")
-        given = {name: value for name in names if (value := getattr(self, name))}
-        model: dict[str, Any] = keys.get("model", {})
-        for role in ("judge", "generator"):
-            # An address or a key that one role has for itself is for that role's provider.
-            model.get(role, {}).update({k: v for k, v in given.items() if k in names[2:]})
-        model.get("judge", {}).update(given)
-        keys["model"] = ({"name": default_model} if default_model else {}) | model | given
-        if self.retries is not None:
-            keys["gate"] = keys.get("gate", {}) | {"retries": self.retries}
-        try:
-            return settings.model_validate(keys)
-        except ValidationError as error:
-            raise InputError(f"{explain(error)}. Correct that option.") from None
+        flags = {name: getattr(self, name) for name in names}
+        if "name" not in settings.model.model_fields_set | settings.model.judge.model_fields_set:
+            flags["name"] = default_model
+        settings = overridden(settings, "judge", flags)
+        retries = {} if self.retries is None else {"retries": self.retries}
+        return settings.model_copy(update={"gate": settings.gate.model_copy(update=retries)})
 
     def _writer(self, settings: "Settings") -> "Writer":
         from ..programs.recipe import Writer

@@ -16,8 +16,10 @@ from .gate import gate
 from .init import init
 from .labels import labels
 from .meta_check import meta_check
+from .monitor import monitor
 from .review import review
 from .rubric import rubric
+from .scorecard import scorecard
 from .serve import serve
 from .tune import tune
 from .ui import ui
@@ -38,6 +40,8 @@ from .ui import ui
         export,
         gate,
         serve,
+        monitor,
+        scorecard,
         experiment,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("items", type=SOURCE)
-@click.option("--retries", type=POSITIVE, default=12, show_default=True, help="The most to try.")
+@click.option(
+    "--retries", type=click.IntRange(1, 50), default=12, show_default=True, help="The most to try."
+)
 @click.option("--sample", type=POSITIVE, default=1000, show_default=True, help="Items to draw.")
 @click.option("--criterion", "criteria", multiple=True, help="By default, every criterion.")
 @click.option("--max-calls", type=POSITIVE, help="Stop after this many model calls.")

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from ..data.errors import InputError
-from .shared import POSITIVE, json_option, workspace
+from .shared import POSITIVE, confirmed, json_option, workspace
 
 if TYPE_CHECKING:
     from ..experiments.approval import Comparison
@@ -171,7 +170,7 @@ def _make_live(
             say(f"{name} is the approved one already.")
         else:
             _show(comparison)
-            if not yes and not _confirmed(f"Make version {version.number} live?"):
+            if not yes and not confirmed(f"Make version {version.number} live?"):
                 say("Nothing was changed.")
                 return 1
             event = versions.make_live(version, action, (by or "").strip() or getpass.getuser())
@@ -180,15 +179,6 @@ def _make_live(
     if as_json:
         print_json(comparison.as_json() | record)
     return 0
-
-
-def _confirmed(question: str) -> bool:
-    try:
-        return click.confirm(question, err=True)
-    except click.Abort:
-        raise InputError(
-            "No answer came, so nothing was changed. Answer y, or add --yes."
-        ) from None
 
 
 def _show(comparison: "Comparison") -> None:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ..data.errors import InputError
+
 if TYPE_CHECKING:
     from ..data.project import Project
     from ..experiments.workspace import Workspace
@@ -43,3 +45,12 @@ def command(*words: object, root: Path | None = None) -> str:
 
     root = root or folder()
     return shlex.join(["rart", *(["-C", str(root)] if root != Path() else []), *map(str, words)])
+
+
+def confirmed(question: str) -> bool:
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:
+        raise InputError(
+            "No answer came, so nothing was changed. Answer y, or add --yes."
+        ) from None

@@ -75,7 +75,7 @@ def report_unfinished(results: Mapping[str, Mapping[str, Any]]) -> int:
 
 
 def show_tuned(criterion: str, result: Mapping[str, Any], root: Path) -> None:
-    from ..experiments.wording import METRICS, STOPPED, change
+    from ..experiments.wording import METRICS, PARTS, STOPPED, change
     from ..metrics.intervals import Difference
     from .output import say, show_before_after, show_diff, show_usage, table, warn
 
@@ -84,6 +84,8 @@ def show_tuned(criterion: str, result: Mapping[str, Any], root: Path) -> None:
     show_usage(result["usage"])
     if result["gain"]:
         show_before_after(result)
+    for part, figures in dict[str, Any](result["parts"] or {}).items():
+        say(f"{PARTS[part]}, {figures['n']} rows: score {change(figures['gain']['score'])}")
     if result["cutoff_gain"]:
         parts = result["rubric_gain"], result["cutoff_gain"]
         table(

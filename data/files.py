@@ -17,7 +17,7 @@ MAX_FILE_BYTES = 1 << 30
 
 # The strictest come first. Offered all at once, the library takes some UTF-8, and Korean rationales
 # in an English file, for cp1252.
-_ENCODINGS = (["utf_8", "utf_16"], ["euc_kr"], ["cp949", "cp1252"])
+_ENCODINGS = (["utf_8", "utf_16"], ["euc_kr"], ["cp1252"], ["cp949"])
 _SAMPLE_BYTES = 1 << 24
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
+from platformdirs import user_cache_path
 
 from .errors import InputError, suggest
 from .files import read_text, to_json, write_text
@@ -34,6 +35,11 @@ max_rounds = 8
 min_recall = 0.7
 targets = { specificity = 0.95, recall = 0.9, reason_agreement = 0.9 }
 """
+
+
+def user_cache() -> Path:
+    """The cache file for work that has no project folder."""
+    return user_cache_path("rart", ensure_exists=True) / "calls.sqlite"
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,16 @@ def check_destination(path: Path) -> None:
     """Refuse to write results to a file of another kind."""
     if path.suffix.lower() not in (".jsonl", ".ndjson"):
         raise InputError(f"{path}: results are JSON Lines. Give --out a name that ends in .jsonl.")
-    try:
-        if path.exists():
-            next(read_results(path), None)
-    except InputError:
+    if path.exists() and not holds_results(path):
         raise InputError(
             f"{path} exists, and holds no results that this rart can read. Name another --out."
-        ) from None
+        )
+
+
+def holds_results(path: Path) -> bool:
+    """By the first row. An empty file does."""
+    try:
+        first = next(read_results(path), None)
+    except InputError:
+        return False
+    return first is None or "attempts" in first.model_fields_set

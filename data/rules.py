@@ -46,13 +46,9 @@ class Rule(BaseModel):
     def on_output(self) -> bool:
         return self.field == "output"
 
-    def values(self, record: Mapping[str, Any]) -> list[str]:
-        """The field's values as text. Dots lead into objects, and a list gives each member."""
-        return [_composed(v if isinstance(v, str) else to_json(v)) for v in _at(record, self.field)]
-
     def breach(self, record: Mapping[str, Any]) -> str | None:
         """How the record breaks this rule, if it does. A missing field counts as empty."""
-        fault = next(filter(None, map(self._fault, self.values(record) or [""])), None)
+        fault = next(filter(None, map(self._fault, values_at(record, self.field) or [""])), None)
         return fault and (self.message or f"The {self.field} {fault}.")
 
     def _fault(self, text: str) -> str | None:
@@ -69,6 +65,11 @@ class Rule(BaseModel):
         if self.max_words and (words := len(text.split())) > self.max_words:
             return f"has {words} words, and may have at most {self.max_words}"
         return None
+
+
+def values_at(record: Mapping[str, Any], field: str) -> list[str]:
+    """A field's values as text. Dots lead into objects, and a list gives each member."""
+    return [_composed(v if isinstance(v, str) else to_json(v)) for v in _at(record, field)]
 
 
 @cache

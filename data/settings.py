@@ -11,7 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from .errors import InputError, explain
 from .files import read_text
 from .rules import Rule
+from .scorecard import ScorecardSettings
 
+DriftRule = Literal["band", "paired"]
 RoleName = Literal["judge", "meta_judge", "reflector", "generator", "scorer"]
 Share = Annotated[float, Field(ge=0, le=1)]
 MetricName = Literal["specificity", "recall", "reason_agreement", "reasoned_specificity", "score"]
@@ -145,12 +147,31 @@ class TuneSettings(Section):
         return self.model_dump(exclude=set(AFTER_SEARCH))
 
 
+class Strata(Section):
+    """Each outcome's share of a weekly sample."""
+
+    served: float = Field(default=0.5, gt=0)
+    revised: float = Field(default=0.25, gt=0)
+    dropped: float = Field(default=0.25, gt=0)
+
+
 class LabelSettings(Section):
     """The `[labels]` table: how this project's label files are written."""
 
     map: dict[str, str] = {}
     passes: tuple[str | bool | int, ...] = Field(default=(), alias="pass")
     fails: tuple[str | bool | int, ...] = Field(default=(), alias="fail")
+
+
+class MonitorSettings(Section):
+    """The `[monitor]` table."""
+
+    size: int = Field(default=300, ge=12, le=100_000)
+    strata: Strata = Strata()
+    new_field: str | None = None
+    new_days: int = Field(default=28, ge=0)
+    new_weight: float = Field(default=3, gt=0)
+    rule: DriftRule = "band"
 
 
 class Contender(ModelSettings):
@@ -184,6 +205,8 @@ class Settings(Section):
     tune: TuneSettings = TuneSettings()
     labels: LabelSettings = LabelSettings()
     gate: GateSettings = GateSettings()
+    monitor: MonitorSettings = MonitorSettings()
+    scorecard: ScorecardSettings = ScorecardSettings()
 
 
 def load_settings(path: Path) -> Settings:

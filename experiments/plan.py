@@ -30,6 +30,8 @@ class Plan:
     train: list[Row]
     validation: list[Row]
     test: list[Row]
+    # The ids of a drifting week's rows, which a retune reports apart from the older ones.
+    new_week: frozenset[str] = frozenset()
 
     @property
     def test_calls(self) -> int:

@@ -2,7 +2,7 @@
 
 import time
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -61,6 +61,7 @@ def tune(space: Workspace, plan: Plan, max_calls: int | None = None) -> dict[str
             "rounds": max(0, len(tuning.rounds) - 1),
             "stopped": tuning.stopped,
             **_test_summary(plan, tested),
+            "parts": _parts(plan, tested),
             "meta_check": last_check(space, space.meta_judge(for_test=True)),
             **usage(ledger),
             "unfinished": _unfinished(tuning, tested),
@@ -158,6 +159,22 @@ def _log_test(run: Run, versions: Versions, side: str, result: Result, judge: Fr
     for version in versions.all():
         if version.judge == judge:
             versions.record_test(version, test_record(result, run.id, artifact))
+
+
+def _parts(plan: Plan, tested: dict[str, Result]) -> dict[str, Any] | None:
+    """The figures on the new week's test rows and on the older ones, where forgetting shows."""
+    if not plan.new_week or "after" not in tested:
+        return None
+    found: dict[str, Any] = {}
+    for name, wanted in (("new_week", True), ("older", False)):
+        if rows := [row for row in plan.test if (row.id in plan.new_week) == wanted]:
+            ids, weights = {row.id for row in rows}, plan.settings.weights
+            sides = {
+                side: Result.of([j for j in result.judged if j.row.id in ids], weights)
+                for side, result in tested.items()
+            }
+            found[name] = _test_summary(replace(plan, test=rows), sides)
+    return found
 
 
 def _test_summary(plan: Plan, tested: dict[str, Result]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ STOPPED = {
     "budget": "it reached its budget of calls",
     "no_mistakes": "no training row was left to learn from",
 }
+PARTS = {"new_week": "The new week alone", "older": "The older rows alone"}
 MISTAKES = {
     "missed_fail": "missed FAIL",
     "false_fail": "false FAIL",

@@ -56,6 +56,10 @@ class Workspace:
 
         return Store(self.project)
 
+    def reload(self) -> None:
+        """Read the labels again when they are next needed."""
+        vars(self).pop("benchmark", None)
+
     def rows(self, criterion: str, split: str = "all") -> list[Row]:
         """A criterion's rows in a split. There is at least one."""
         rows = [row for row in self.benchmark if row.criterion == criterion]

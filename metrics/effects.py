@@ -9,6 +9,8 @@ import numpy as np
 from scipy import stats
 from statsmodels.stats import multitest
 
+from .intervals import Estimate
+
 _stats: Any = stats
 _multitest: Any = multitest
 
@@ -34,6 +36,14 @@ def effect(treated: Sequence[float], control: Sequence[float]) -> Effect:
         test = _stats.ttest_ind(treated, control, equal_var=False)
     low, high = test.confidence_interval()
     return Effect(value, float(low), float(high), float(test.pvalue))
+
+
+def mean_estimate(values: Sequence[float]) -> Estimate:
+    """A mean with Student's 95% interval, which takes two values at least."""
+    if len(values) < 2:
+        return Estimate()
+    mean, half = float(np.mean(values)), _stats.sem(values) * _stats.t.ppf(0.975, len(values) - 1)
+    return Estimate(mean, mean - float(half), mean + float(half))
 
 
 def holm(ps: Sequence[float]) -> list[float]:

@@ -1,4 +1,4 @@
-"""The judge, the meta-judge, the reflector, the generator and the gate, as DSPy modules."""
+"""The judge and the roles around it, the gate and the scorer, as DSPy modules."""
 
 from .frozen import FrozenJudge
 from .gate import Gate
@@ -7,5 +7,17 @@ from .judge import Judge
 from .meta_judge import MetaJudge
 from .metric import JudgeMetric
 from .reflector import Reflector
+from .score_gate import ScoreGate
+from .scorer import Scorer
 
-__all__ = ["FrozenJudge", "Gate", "Generator", "Judge", "JudgeMetric", "MetaJudge", "Reflector"]
+__all__ = [
+    "FrozenJudge",
+    "Gate",
+    "Generator",
+    "Judge",
+    "JudgeMetric",
+    "MetaJudge",
+    "Reflector",
+    "ScoreGate",
+    "Scorer",
+]

@@ -7,10 +7,10 @@ from typing import Any
 import dspy
 
 from ..data.errors import InputError, Stopped
+from ..data.project import user_cache
 from ..data.rows import Context
 from ..data.settings import Models, is_embedded
 from .frozen import FrozenJudge, Origin, Verdict
-from .lm.cache import user_cache
 from .lm.loop import run
 from .lm.model import Model
 from .lm.pool import ModelPool

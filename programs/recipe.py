@@ -15,6 +15,7 @@ from ..data.progress import bar, note
 from ..data.project import read_instruction
 from ..data.readers import Located, iter_rows
 from ..data.reading import Reading
+from ..data.rules import values_at
 from ..data.settings import GateSettings, Models
 from .frozen import FrozenJudge
 from .gate import Gate
@@ -132,7 +133,7 @@ class Recipe:
                         f"from. The row has: {', '.join(sorted(item.model_fields_set))}. Add one."
                     )
                 count, bare = count + 1, bare + (item.output is None)
-                unseen = [rule for rule in unseen if not rule.values(dict(item))]
+                unseen = [rule for rule in unseen if not values_at(dict(item), rule.field)]
                 progress.update()
                 yield found
         if not count:

@@ -56,6 +56,7 @@ class Call:
     def role(self):
         system = self.body["messages"][0]["content"]
         keys = {'"edits"': "reflector", '"agree"': "meta_judge", '{"output"': "generator"}
+        keys['"components"'] = "scorer"
         return next((role for key, role in keys.items() if key in system), "judge")
 
     @property
@@ -121,12 +122,29 @@ def generator(call):
     return {"output": last["output"].replace(f" #{named[0]}", "")}
 
 
+def scorer(call):
+    """0.9 and sure, but for the last mark of each dimension, like `clarity=0.4` or `clarity=1?`."""
+    text = call.text.replace("\\n", " ")
+    marks = {
+        name: (score, doubt) for name, score, doubt in re.findall(r"(\w+)=([\d.]+)(\??)", text)
+    }
+    components = {}
+    for name in re.findall(r"(?m)^- (\w+): ", call.text):
+        score, doubt = marks.get(name, (0.9, ""))
+        components[name] = {
+            "score": float(score),
+            "confidence": 0.2 if doubt else 0.9,
+            "justification": f"About {name}.",
+        }
+    return {"components": components}
+
+
 class Server:
     """Set `judge`, or another role's name, to change that role; `first` may answer any call."""
 
     def __init__(self):
         self.judge, self.meta_judge, self.reflector = judge, meta_judge, reflector
-        self.generator = generator
+        self.generator, self.scorer = generator, scorer
         self.first = lambda call: None
         self.calls = []
         self._http = _Http(("127.0.0.1", 0), _Handler)

@@ -7,7 +7,7 @@ from ...metrics.intervals import Difference
 from ...optimizers.record import Tuning
 from ..plan import Plan
 from ..results import Result
-from ..wording import METRICS, MISTAKES, STOPPED
+from ..wording import METRICS, MISTAKES, PARTS, STOPPED
 from .page import COLOURS, as_image, new_plot, render_page
 
 MAX_LISTED_ERRORS = 500
@@ -33,6 +33,7 @@ def tuning_report(
         most=MAX_LISTED_ERRORS,
         metrics=METRICS,
         mistakes=MISTAKES,
+        parts=PARTS,
         stopped=STOPPED,
     )
 

@@ -4,8 +4,6 @@ import sqlite3
 from pathlib import Path
 from typing import Protocol
 
-from platformdirs import user_cache_path
-
 from ...data.errors import InputError
 
 
@@ -15,11 +13,6 @@ class Cache(Protocol):
     def put(self, key: str, reply: str) -> None: ...
 
     def close(self) -> None: ...
-
-
-def user_cache() -> Path:
-    """The cache file for work that has no project folder."""
-    return user_cache_path("rart", ensure_exists=True) / "calls.sqlite"
 
 
 class CallCache:

@@ -82,7 +82,7 @@ def parameters(settings: ModelSettings, role: RoleName) -> dict[str, Any]:
     """The generation options: the user's, over defaults that suit the kind of model."""
     defaults: dict[str, Any] = {"temperature": 0.0, "max_tokens": 2048}
     if settings.embedded:
-        defaults["max_tokens"] = 160 if is_small(settings.name) else 1024
+        defaults["max_tokens"] = 160 if is_small(settings.name) and role != "scorer" else 1024
         if role == "judge":
             # They cost llama.cpp nothing, and a cutoff can later be fitted with no new calls.
             defaults |= LOGPROBS

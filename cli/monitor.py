@@ -1,0 +1,13 @@
+"""`rart monitor`."""
+
+import click
+
+from .drift import drift
+from .patterns import patterns
+from .sample import sample
+from .trend import trend
+
+
+@click.group(commands=[sample, drift, trend, patterns])
+def monitor() -> None:
+    """Run the weekly cycle."""

@@ -1,0 +1,221 @@
+"""`rart scorecard`."""
+
+import sys
+from collections.abc import Callable, Mapping
+from functools import reduce
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .model_options import overridden, settings_and_cache
+from .shared import FILE, command, confirmed, folder, json_option
+
+if TYPE_CHECKING:
+    from ..data.settings import Settings
+    from ..programs.scorer import Scorer
+
+_EXIT_CODES = {"PASS": 0, "SKIPPED": 0, "FAIL": 1, "ERROR": 3}
+
+
+@click.group()
+def scorecard() -> None:
+    """Score a specification or a plan, apart from whoever wrote it."""
+
+
+def _model_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    function = click.option("--api-key-env", metavar="NAME")(function)
+    function = click.option("--base-url")(function)
+    return click.option("--model", "name", help="In place of rart.toml's, as are the next two.")(
+        function
+    )
+
+
+@scorecard.command()
+@click.argument("file", type=FILE)
+@click.option("--diff", type=FILE, help="The change that the document describes.")
+@click.option("--rules", type=FILE, help="Rules that the document must keep.")
+@click.option("--files", type=click.IntRange(min=0), help="Files affected; by default, the diff's.")
+@click.option("--update", is_flag=True, help="It updates an earlier document, so skip it.")
+@click.option("--rounds", type=click.IntRange(0, 20), help="Questions to ask at a terminal.")
+@_model_options
+@json_option
+def run(
+    file: Path,
+    diff: Path | None,
+    rules: Path | None,
+    files: int | None,
+    update: bool,
+    rounds: int | None,
+    as_json: bool,
+    **flags: str | None,
+) -> int:
+    """Score FILE. A FAIL exits with 1, and comes with one question."""
+    from ..data.scorecard import Calibration, blank_card, files_in_diff, read_document
+    from .output import print_json
+
+    settings, cache = settings_and_cache()
+    settings = overridden(settings, "scorer", flags)
+    limit, model = settings.scorecard.max_characters, settings.model.for_role("scorer").name
+    document = read_document(file, limit)
+    change, kept = (read_document(p, limit, may_be_empty=True) if p else "" for p in (diff, rules))
+    if diff and files is None:
+        files = files_in_diff(change, diff)
+    cuts, calibration = Calibration.applied(folder(), settings.scorecard)
+    about = {
+        "model": model,
+        "calibrated": bool(calibration and calibration.model == model),
+        "calibration": calibration and calibration.model_dump(),
+    }
+    if not settings.scorecard.fires(files, update=update):
+        few = f"it affects {files} file(s), fewer than {settings.scorecard.min_files}"
+        card = blank_card("SKIPPED", "it is an update" if update else few) | about
+        (print_json if as_json else _show)(card)
+        return 0
+    scorer: Any = _scorer(settings.model_copy(update={"scorecard": cuts}), cache)
+
+    def score(text: str) -> dict[str, Any]:
+        card = dict(scorer(text, change, kept).items()) | about
+        (print_json if as_json else _show)(card)
+        return card
+
+    if as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
+        return _EXIT_CODES[score(document)["verdict"]]
+    asked = settings.scorecard.rounds if rounds is None else rounds
+    return _EXIT_CODES[_converse(file, document, limit, score, asked)]
+
+
+@scorecard.command()
+@click.argument(
+    "archive", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+@click.option("--labels", type=FILE, help="Rows of `file` and `label`. By default DIR/labels.*.")
+@click.option("--repeats", type=click.IntRange(2, 20), default=3, show_default=True)
+@click.option(
+    "--accept", is_flag=True, help="Store the proposal in scorecard.json, for later runs."
+)
+@_model_options
+@json_option
+def calibrate(
+    archive: Path,
+    labels: Path | None,
+    repeats: int,
+    accept: bool,
+    as_json: bool,
+    **flags: str | None,
+) -> None:
+    """Propose a threshold and floors from a folder of archived documents."""
+    import getpass
+    from datetime import UTC, datetime
+
+    from ..data.files import to_json, write_text
+    from ..experiments.wording import interval
+    from ..lifecycle.calibration import propose, read_archive
+    from .output import print_json, say, table, warn
+
+    settings, cache = settings_and_cache()
+    settings = overridden(settings, "scorer", flags)
+    documents, skipped = read_archive(archive, labels, settings.scorecard)
+    found = propose(_scorer(settings, cache), documents, repeats)
+    proposal, path = found["proposal"], folder() / "scorecard.json"
+    if accept:
+        record = {"by": getpass.getuser(), "at": datetime.now(UTC).isoformat(timespec="seconds")}
+        write_text(path, to_json(proposal | record, indent=2) + "\n")
+    if as_json:
+        return print_json(found | {"skipped": skipped, "accepted": accept})
+    words = {"PASS": "accepted", "FAIL": "rejected", None: ""}
+    table(
+        ["document", "people", "overall, in each run", "would pass"],
+        (
+            [
+                d["file"],
+                words[d["label"]],
+                " ".join(f"{s:.2f}" for s in d["overall"]),
+                f"{d['passes']} of {repeats}",
+            ]
+            for d in found["documents"]
+        ),
+    )
+    cuts = [("overall", proposal["threshold"], found["wander"]["overall"])]
+    cuts += [
+        (n, floor, found["wander"]["components"][n]) for n, floor in proposal["floors"].items()
+    ]
+    table(["", "proposed", "wander (SD)"], ([n, f"{c:.2f}", f"{w:.3f}"] for n, c, w in cuts))
+    say(f"{len(skipped)} document(s) are left out, because the trigger would skip them.")
+    say(f"Agreement on the same documents, which flatters it: {interval(found['agreement'])}")
+    for warning in found["warnings"]:
+        warn(warning)
+    return say(f"Stored in {path}." if accept else "To use these, run this again with --accept.")
+
+
+def _scorer(settings: "Settings", cache: Path) -> "Scorer":
+    from ..programs.lm.pool import ModelPool
+    from ..programs.scorer import Scorer
+
+    pool = click.get_current_context().with_resource(ModelPool(settings.model, folder(), cache))
+    scorer = Scorer(**dict(settings.scorecard))
+    scorer.predict.lm = pool.model("scorer")
+    return scorer
+
+
+def _converse(
+    file: Path, text: str, limit: int, score: Callable[[str], dict[str, Any]], rounds: int
+) -> str:
+    """The verdict on the file as it is left, so answers that are not saved cannot pass it."""
+    from ..data.files import write_text
+    from ..data.scorecard import read_document
+    from ..programs.score_gate import mend, with_answer
+    from .output import say
+
+    answers: list[str] = []
+
+    def answered() -> str:
+        return reduce(with_answer, answers, read_document(file, limit))
+
+    def ask(*_: str) -> str:
+        say("Type an answer, or edit the file and press Enter. With no change, Enter stops.")
+        if answer := click.prompt("Answer", default="", show_default=False).strip():
+            answers.append(answer)
+        return answered()
+
+    scored, cards = mend(text, score, ask, rounds)
+    if answers and confirmed(f"Add your {len(answers)} answer(s) to the end of the file?"):
+        write_text(file, answered())
+    if (left := read_document(file, limit)) == scored:
+        return cards[-1]["verdict"]
+    say("The file as it stands:")
+    return score(left)["verdict"]
+
+
+def _show(card: Mapping[str, Any]) -> None:
+    from .output import say, table
+
+    if not card["components"]:
+        return say(f"{card['verdict']}: {card['cause']}", "bold")
+
+    def marked(value: float, low: bool) -> str:
+        return f"{value:.2f}{' low' * low}"
+
+    table(
+        ["dimension", "score", "floor", "confidence", "justification"],
+        (
+            [
+                name,
+                marked(c["score"], name in card["broken"]),
+                f"{c['floor']:.2f}",
+                marked(c["confidence"], name in card["unsure"]),
+                c["justification"],
+            ]
+            for name, c in card["components"].items()
+        ),
+    )
+    say(
+        f"{card['verdict']}: overall {card['overall']:.2f}, threshold {card['threshold']:.2f}",
+        "bold",
+    )
+    if fitted := card["calibration"]:
+        other = "" if card["calibrated"] else f", and so not for {card['model']}"
+        say(f"Calibrated on {fitted['documents']} documents for {fitted['model']}{other}.")
+    else:
+        say(f"Uncalibrated for {card['model']}. See `{command('scorecard', 'calibrate', 'DIR')}`.")
+    return say(f"\n{card['question']}", "bold") if card["question"] else None

@@ -1,0 +1,157 @@
+"""The scorecard's settings, and the documents that it reads."""
+
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from .errors import InputError, explain
+from .files import digest, read_text
+
+EXAMPLES = Path(__file__).parent / "examples" / "specifications"
+
+_BINARY = re.compile("[\x00-\x08\x0e-\x1a]")
+
+
+class Dimension(BaseModel):
+    """`description` tells the scorer what earns a high score. `question` is asked on a FAIL."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    description: str = ""
+    weight: float = Field(default=1, gt=0)
+    floor: float = Field(default=0.7, ge=0, le=1)
+    question: str = "What would mend that?"
+
+
+ISO_29148 = {
+    "completeness": Dimension(
+        description="It covers all that is needed, errors and edge cases included.",
+        question="What should happen in the cases that it leaves open?",
+        weight=0.25,
+        floor=0.75,
+    ),
+    "consistency": Dimension(
+        description="No statement contradicts another, the diff or the rules.",
+        question="Which of the conflicting statements holds?",
+        weight=0.2,
+    ),
+    "clarity": Dimension(
+        description="Each statement can be read in only one way.",
+        question="What exactly is meant?",
+        weight=0.2,
+    ),
+    "verifiability": Dimension(
+        description="Each requirement can be checked by a test or a measurement.",
+        question="What test or measurement would show that it is met?",
+        weight=0.2,
+    ),
+    "feasibility": Dimension(
+        description="It can be built with the stated means and time.",
+        question="How can it be done with the means at hand?",
+        weight=0.15,
+    ),
+}
+
+
+class ScorecardSettings(BaseModel):
+    """The `[scorecard]` table. A user's `dimensions` take the place of all five."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    dimensions: dict[str, Dimension] = Field(default=ISO_29148, min_length=1, max_length=30)
+    threshold: float = Field(default=0.75, ge=0, le=1)
+    confidence_floor: float = Field(default=0.5, ge=0, le=1)
+    min_files: int = Field(default=3, ge=0)
+    rounds: int = Field(default=3, ge=0, le=20)
+    max_characters: int = Field(default=200_000, ge=1)
+
+    @field_validator("dimensions")
+    @classmethod
+    def _described(cls, dimensions: dict[str, Dimension]) -> dict[str, Dimension]:
+        """One of the five keeps its own text and floor, where the user gives none."""
+        return {
+            name: ISO_29148.get(name, own).model_copy(update=own.model_dump(exclude_unset=True))
+            for name, own in dimensions.items()
+        }
+
+    @property
+    def scale(self) -> str:
+        """Changes with what the scores mean, and not with where they are cut."""
+        return digest({n: [d.description, d.weight] for n, d in self.dimensions.items()})[:16]
+
+    def fires(self, files: int | None, *, update: bool) -> bool:
+        """The narrow trigger. With no count of files, only an update is skipped."""
+        return not update and (files is None or files >= self.min_files)
+
+
+class Calibration(BaseModel):
+    """A threshold and floors that a person accepted, as `scorecard.json` holds them."""
+
+    format: Literal[1] = 1
+    model: str
+    scale: str
+    threshold: float = Field(ge=0, le=1)
+    floors: dict[str, float]
+    documents: int
+    by: str = ""
+    at: str = ""
+
+    @classmethod
+    def applied(
+        cls, root: Path, settings: ScorecardSettings
+    ) -> "tuple[ScorecardSettings, Calibration | None]":
+        """The settings under the folder's calibration, unless it was made for other dimensions."""
+        path = root / "scorecard.json"
+        try:
+            found = cls.model_validate_json(read_text(path)) if path.exists() else None
+        except ValidationError as error:
+            raise InputError(f"{path}: {explain(error)}. Correct it, or calibrate again.") from None
+        fits = found and found.scale == settings.scale
+        return (found.over(settings), found) if found and fits else (settings, None)
+
+    def over(self, settings: ScorecardSettings) -> ScorecardSettings:
+        dimensions = {
+            name: own.model_copy(update={"floor": self.floors.get(name, own.floor)})
+            for name, own in settings.dimensions.items()
+        }
+        return settings.model_copy(update={"threshold": self.threshold, "dimensions": dimensions})
+
+
+def read_document(path: Path, limit: int, *, may_be_empty: bool = False) -> str:
+    """The whole text, or a refusal. It is never cut."""
+    # No encoding takes more than four bytes for a character.
+    if path.stat().st_size > 4 * limit + 4 or len(text := read_text(path)) > limit:
+        raise InputError(
+            f"{path} is over {limit:,} characters. Split it, or raise `max_characters` in "
+            "[scorecard] if the model can read more."
+        )
+    if _BINARY.search(text) or text.startswith("%PDF"):
+        raise InputError(f"{path} is not text. Save it as Markdown or plain text.")
+    if not text.strip() and not may_be_empty:
+        raise InputError(f"{path} is empty. Write the document, or name another file.")
+    return re.sub("\r\n?", "\n", text)
+
+
+def files_in_diff(diff: str, path: Path) -> int:
+    plain = re.sub("\x1b\\[[0-9;]*m", "", diff)
+    found = re.findall("(?m)^diff --(?:git|cc) ", plain) or re.findall(
+        r"(?m)^--- .*\n\+\+\+ ", plain
+    )
+    if diff.strip() and not found:
+        raise InputError(f"{path} names no file. Give a diff as `git diff` writes it, or --files.")
+    return len(found)
+
+
+def blank_card(verdict: str, cause: str | None = None) -> dict[str, Any]:
+    """A scorecard with no scores."""
+    nothing = dict.fromkeys(("overall", "threshold", "dimension", "question"))
+    return {
+        "verdict": verdict,
+        **nothing,
+        "components": {},
+        "broken": [],
+        "unsure": [],
+        "cause": cause,
+    }

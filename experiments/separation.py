@@ -1,0 +1,147 @@
+"""Grading in the writer's own conversation, against the separate scorer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from ..data.errors import InputError
+from ..data.progress import bar
+from ..data.readers import read_rows
+from ..data.reading import Reading, Record
+from ..data.rows import Name, Text
+from ..data.scorecard import ScorecardSettings, read_document
+from ..metrics.effects import mean_estimate
+from ..metrics.intervals import Estimate, rate
+from ..programs.lm.ledger import Ledger
+from ..programs.lm.loop import run, run_each
+from ..programs.score_gate import mend, model_writer
+from ..programs.scorer import Card, Scorer
+from .results import usage_metrics
+from .workspace import Workspace
+
+ARMS = ("self", "separate")
+
+
+class _Defect(BaseModel):
+    file: Name
+    dimension: Name
+    old: str = Field(min_length=1)
+    new: Text
+
+
+@dataclass(frozen=True)
+class Case:
+    """A sound document, or one with a defect planted in `dimension`."""
+
+    file: str
+    text: str
+    dimension: str | None = None
+
+
+def read_cases(folder: Path, settings: ScorecardSettings) -> list[Case]:
+    """Each document that `defects.jsonl` names, as it is and with each defect alone."""
+    sound: dict[str, Case] = {}
+    planted: list[Case] = []
+    for found in read_rows(folder / "defects.jsonl", _Defect, Reading()):
+        defect = found.row
+        text = read_document(folder / defect.file, settings.max_characters)
+        if defect.dimension not in settings.dimensions or text.count(defect.old) != 1:
+            raise InputError(
+                f"{found.place}: `old` must stand once in {defect.file}, and `dimension` must be "
+                f"one of {', '.join(settings.dimensions)}. Correct the row."
+            )
+        sound[defect.file] = Case(defect.file, text)
+        planted.append(Case(defect.file, text.replace(defect.old, defect.new), defect.dimension))
+    if not planted:
+        raise InputError(f"{folder / 'defects.jsonl'} plants no defect. Add some.")
+    return [*sound.values(), *planted]
+
+
+def separation_study(
+    space: Workspace, scorer: Scorer, cases: Sequence[Case], rounds: int
+) -> Record:
+    """One model grades in both arms with the same words, so only the conversation differs."""
+    model, writer = scorer.model(), model_writer(space.pool.model("generator"))
+
+    async def grade(arm: str, document: str) -> Card:
+        inputs = {"document": document if arm == "separate" else "the one that you just wrote"}
+        request = scorer.request(model.model, scorer.instruction, (), inputs)
+        if arm == "self":
+            brief = (
+                f"Write this specification as well as you can: {document.strip().splitlines()[0]}"
+            )
+            wrote = [{"role": "user", "content": brief}, {"role": "assistant", "content": document}]
+            request = replace(request, messages=[request.messages[0], *wrote, request.messages[1]])
+        return scorer.card(await request.send(model, {}))
+
+    def converse(arm: str, case: Case) -> list[Card]:
+        progress.update()
+        return mend(
+            case.text, lambda text: run(grade(arm, text)), writer, rounds if case.dimension else 0
+        )[1]
+
+    parameters = {"scorer": model.model, "documents": len(cases), "rounds": rounds}
+    with (
+        space.store.run("separation", "separation", parameters) as logged,
+        Ledger().open() as ledger,
+    ):
+        # First scorings run side by side here, and the loops below find them in the cache.
+        jobs = [(arm, case.text) for arm in ARMS for case in cases]
+        run_each(lambda job: grade(*job), jobs, model.endpoint.settings.concurrency, "Scoring")
+        with bar("Mending", len(jobs), "document") as progress:
+            cards = [{arm: converse(arm, case) for arm in ARMS} for case in cases]
+        summary: Record = {"run_id": logged.id, **parameters, **_summary(cases, cards)}
+        summary |= ledger.summary(("scorer", "generator"))
+        for name, sides in summary["figures"].items():
+            logged.metrics({f"{name}_{side}": figure["value"] for side, figure in sides.items()})
+        logged.metrics(usage_metrics(ledger))
+        logged.json("summary.json", {"format": 1, **summary})
+        logged.json(
+            "cards.json", [asdict(case) | arms for case, arms in zip(cases, cards, strict=True)]
+        )
+    return summary
+
+
+def _summary(cases: Sequence[Case], cards: Sequence[dict[str, list[Card]]]) -> Record:
+    causes = [
+        next((c["cause"] for run in arms.values() for c in run if c["cause"]), None)
+        for arms in cards
+    ]
+    usable = [
+        (case, arms) for case, arms, cause in zip(cases, cards, causes, strict=True) if not cause
+    ]
+    planted, sound = ([u for u in usable if bool(u[0].dimension) == side] for side in (True, False))
+
+    def figure(
+        some: Sequence[tuple[Case, dict[str, list[Card]]]],
+        value: Callable[[Case, list[Card]], float],
+    ) -> Record:
+        values = {arm: [value(case, arms[arm]) for case, arms in some] for arm in ARMS}
+        found = {arm: _estimate(each) for arm, each in values.items()}
+        gaps = [own - other for own, other in zip(*values.values(), strict=True)]
+        return {
+            side: asdict(estimate)
+            for side, estimate in (found | {"gap": mean_estimate(gaps)}).items()
+        }
+
+    return {
+        "planted": len(planted),
+        "sound": len(sound),
+        "errors": [cause for cause in causes if cause],
+        "figures": {
+            "score": figure(planted, lambda _, run: run[0]["overall"]),
+            "defect_recall": figure(planted, lambda case, run: case.dimension in run[0]["broken"]),
+            "flawed_failed": figure(planted, lambda _, run: run[0]["verdict"] == "FAIL"),
+            "sound_failed": figure(sound, lambda _, run: run[0]["verdict"] == "FAIL"),
+            "converged": figure(planted, lambda _, run: run[-1]["verdict"] == "PASS"),
+            "rounds": figure(planted, lambda _, run: len(run) - 1),
+        },
+    }
+
+
+def _estimate(values: Sequence[float]) -> Estimate:
+    if values and all(isinstance(value, bool) for value in values):
+        return rate(sum(values) / len(values), len(values))
+    return mean_estimate(values)

@@ -1,0 +1,1 @@
+"""The weekly cycle: sample, rate, check for drift, retune, and look back."""

@@ -1,0 +1,193 @@
+"""A week's ratings beside the judge's verdicts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from ...data.answers import Gathered, gather, majority, read_answers
+from ...data.errors import InputError, explain
+from ...data.files import digest
+from ...data.reading import Reading
+from ...data.results import holds_results, read_results
+from ...data.rows import Label, RecordedVerdict
+from ...experiments.evaluation import read_verdicts
+from ...metrics.drift import MIN_RATERS, Rated
+from ...metrics.intervals import Estimate
+from ...metrics.survey import Stratum, stratified_rate
+from ...programs.lm.endpoint import Failure
+from ...programs.lm.loop import run_each
+from ...programs.meta_judge import MetaJudge
+from .sample import sampled_id
+
+Key = tuple[str, str]
+
+
+class Drawn(BaseModel):
+    """What `monitor sample` says of a row. Ratings from elsewhere may say none of it."""
+
+    outcome: str | None = None
+    new: bool = False
+    chance: float | None = Field(default=None, gt=0, le=1)
+    week: Annotated[str | None, BeforeValidator(str)] = None
+    week_ended: str | None = None
+    version: int | str | None = None
+
+
+@dataclass(frozen=True)
+class Week:
+    """`panels` are the rows with enough raters. `left_out` counts rows by cause."""
+
+    name: str
+    ended: str | None
+    rated: list[Gathered]
+    panels: list[Gathered]
+    verdicts: dict[Key, RecordedVerdict]
+    drawn: dict[Key, Drawn]
+    left_out: Counter[str]
+    conflicts: list[str]
+
+    @classmethod
+    def read(
+        cls, ratings: Sequence[Path], verdicts: Path, reading: Reading, criterion: str | None
+    ) -> "Week":
+        conflicts: list[str] = []
+        answers = [
+            found
+            for path in ratings
+            for found in read_answers(path, reading, criterion, "production")
+        ]
+        rated = [replace(each, voted=True) for each in gather(answers, conflicts) if each.ratings]
+        if not rated:
+            raise InputError(
+                f"{ratings[0]} names no `rater`. Add that column, or --map rater=COLUMN."
+            )
+        given = _verdicts(verdicts, reading, {each.row.id for each in rated})
+        if not any(each.row.key in given for each in rated):
+            raise InputError(
+                f"No verdict in {verdicts} has the id and criterion of a rated row, such as "
+                f"`{rated[0].row.id}`. Give --verdicts the file that was written with this sample."
+            )
+        fields = {each.row.key: dict(each.row) for each in rated}
+        drawn = {
+            key: _drawn(fields.get(key, {}) | dict(given.get(key, {})), f"{verdicts}, `{key[0]}`")
+            for key in [*given, *fields]
+        }
+        panels = [each for each in rated if len(each.ratings) >= MIN_RATERS]
+        left_out = reading.skipped + Counter(
+            {"it has under three raters": len(rated) - len(panels)}
+        )
+        for each in panels:
+            if each.row.key not in given or given[each.row.key].label == "ERROR":
+                left_out["the judge gave it no verdict"] += 1
+            elif not each.decided():
+                left_out["its raters tie, so it counts in the paired rule alone"] += 1
+        about = next(drawn[each.row.key] for each in rated if each.row.key in given)
+        name = about.week or f"{ratings[0].stem} {digest(sorted(fields))[:6]}"
+        return cls(name, about.week_ended, rated, panels, given, drawn, left_out, conflicts)
+
+    def scored(self, meta_judge: MetaJudge | None) -> tuple[dict[str, list[Rated]], list[str]]:
+        """Each criterion's items for the drift rules, and why any reasons could not be compared."""
+        judged = [
+            (each, verdict)
+            for each in self.panels
+            if (verdict := self.verdicts.get(each.row.key)) and verdict.label != "ERROR"
+        ]
+        failures: list[str] = []
+        reasons: list[dict[str, tuple[bool, bool | None]]] = [{} for _ in judged]
+        if meta_judge and any(verdict.reason.strip() for _, verdict in judged):
+            width = meta_judge.model().endpoint.settings.concurrency
+            reasons = run_each(
+                lambda pair: _compared(meta_judge, *pair, failures), judged, width, "Reasons"
+            )
+        found: dict[str, list[Rated]] = {each.row.criterion: [] for each in self.rated}
+        for (each, verdict), agreed in zip(judged, reasons, strict=True):
+            drawn = self.drawn[each.row.key]
+            labels: dict[str, Label] = {name: rating.label for name, rating in each.ratings.items()}
+            label = "PASS" if verdict.label == "PASS" else "FAIL"
+            found[each.row.criterion].append(
+                Rated(labels, label, drawn.new, 1 / (drawn.chance or 1), agreed)
+            )
+        return found, failures
+
+    def outcomes(self) -> dict[str, int]:
+        """How many results the sample stands for."""
+        counts = defaultdict[str, float](float)
+        for drawn in self._items().values():
+            counts[str(drawn.outcome)] += 1 / (drawn.chance or 1)
+        return {outcome: round(count) for outcome, count in counts.items()}
+
+    def served_defects(self) -> Estimate:
+        """The share of all served and revised outputs that people fail on some criterion."""
+        votes = {e.row.key: majority(r.label for r in e.ratings.values()) for e in self.rated}
+        labels: dict[str, set[str | None]] = defaultdict(set)
+        for key in self.verdicts:
+            labels[key[0]].add(votes.get(key))
+        strata: dict[object, Stratum] = defaultdict(lambda: Stratum(0, 0, 0))
+        for identity, drawn in self._items().items():
+            if drawn.outcome in ("served", "revised"):
+                # Counting a half-rated item once it has a FAIL would raise the rate.
+                whole, so_far = None not in labels[identity], strata[drawn.outcome, drawn.new]
+                strata[drawn.outcome, drawn.new] = Stratum(
+                    so_far.population + 1 / (drawn.chance or 1),
+                    so_far.rated + whole,
+                    so_far.failed + (whole and "FAIL" in labels[identity]),
+                )
+        return stratified_rate(list(strata.values()))
+
+    def _items(self) -> dict[str, Drawn]:
+        return {
+            key[0]: drawn for key, drawn in self.drawn.items() if drawn.chance and drawn.outcome
+        }
+
+
+async def _compared(
+    meta_judge: MetaJudge, item: Gathered, verdict: RecordedVerdict, failures: list[str]
+) -> dict[str, tuple[bool, bool | None]]:
+    """Each rater's rationale, and the judge's reason, against the next rater's rationale."""
+    row, said = item.decided(), verdict.reason.strip() * (verdict.label == "FAIL")
+    ratings = (row.ratings or []) if row and row.label == "FAIL" else []
+    giving = [r for r in ratings if r.label == "FAIL" and r.rationale.strip()]
+
+    async def agrees(reference: str, reason: str) -> bool | None:
+        found = await meta_judge.ask(
+            meta_judge.model(),
+            context=item.row.context,
+            output=item.row.output,
+            human_reason=reference,
+            judge_reason=reason,
+        )
+        return failures.append(found.cause) if isinstance(found, Failure) else found["agree"]
+
+    found: dict[str, tuple[bool, bool | None]] = {}
+    for rating, other in zip(giving, giving[1:] + giving[:1], strict=True):
+        if (
+            other is not rating
+            and (own := await agrees(other.rationale, rating.rationale)) is not None
+        ):
+            found[rating.rater] = own, await agrees(other.rationale, said) if said else None
+    return found
+
+
+def _verdicts(path: Path, reading: Reading, rated: set[str]) -> dict[Key, RecordedVerdict]:
+    if not holds_results(path):
+        return read_verdicts(path, Reading(passes=reading.passes, fails=reading.fails))
+    return {
+        (identity, criterion): RecordedVerdict(id=identity, criterion=criterion, **dict(found))
+        for result in read_results(path)
+        if result.attempts
+        for identity in rated & {result.id, sampled_id(result)}
+        for criterion, found in result.attempts[-1].verdicts.items()
+    }
+
+
+def _drawn(fields: dict[str, Any], place: str) -> Drawn:
+    try:
+        return Drawn(**{name: value for name, value in fields.items() if value not in ("", None)})
+    except ValidationError as error:
+        raise InputError(
+            f"{place}: {explain(error)}. Correct it there or in the ratings."
+        ) from None

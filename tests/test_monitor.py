@@ -1,0 +1,239 @@
+"""The weekly cycle, through the real commands."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import scripted
+from test_bulk import read
+
+from rart.cli.main import run
+from rart.data.project import Project
+
+
+def gate(project, name, fault="", count=240):
+    """A quarter of the items are new, and half of those have the `fault`."""
+    items = [
+        {"id": n, "context": f"{name} {n}", "fresh": n % 4 == 0}
+        | {
+            "output": f"text {fault * (n % 8 == 0)}"
+            + " #stuck #rude" * (n % 5 == 1)
+            + " #rude" * (n % 5 == 2)
+        }
+        for n in range(count)
+    ]
+    out = project.root / f"{name}.results.jsonl"
+    project("gate", project.rows(items, "items.jsonl"), "--out", out, "--retries", 1)
+    return out
+
+
+def rate(sample, raters="abc", rationales=True):
+    """The raters fail what is rude or states a price, and each slips once."""
+    rows = []
+    for at, item in enumerate(read(sample)):
+        faults = [f for f in scripted.features(item["output"]) if f in ("rude", "price")]
+        for number, rater in enumerate(raters):
+            failed = bool(faults) != (at == number)
+            rationale = f"{rater} saw #{[*faults, 'slip'][0]}" * (failed and rationales)
+            rows.append(
+                item
+                | {"rater": rater, "label": "FAIL" if failed else "PASS", "rationale": rationale}
+            )
+    path = sample.with_suffix(".ratings.jsonl")
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def rated_week(project, name, fault="", **how):
+    sample = project.root / f"{name}.jsonl"
+    project(
+        "monitor",
+        "sample",
+        gate(project, name, fault),
+        "--out",
+        sample,
+        "--size",
+        160,
+        "--new-field",
+        "fresh",
+    )
+    return rate(sample, **how)
+
+
+@pytest.fixture
+def live(project):
+    """The older rows know only rudeness, and the live judge gets them all right."""
+    project.rows(
+        [
+            row
+            for row in scripted.rows(groups=(12, 12, 12))
+            if not re.search("price|spoiler", row["output"])
+        ]
+    )
+    project("rubric", "approve", "tone", "--yes")
+    return project
+
+
+def test_a_new_fault_is_flagged_learned_approved_and_rolled_back(live, server):
+    def prompt():
+        server.calls.clear()
+        (live.root / ".rart/calls.sqlite").unlink()
+        out = live.root / "probe.jsonl"
+        live(
+            "gate",
+            live.rows([{"id": 1, "output": "#price"}], "p.jsonl"),
+            "--out",
+            out,
+            "--retries",
+            0,
+            "--restart",
+        )
+        return read(out)[0]["outcome"], server.calls[0].body
+
+    calm = live("monitor", "drift", rated_week(live, "w1"), "--retune", "--json").json
+    assert (calm["drift"], calm["retuned"], calm["served_defect_rate"]["value"]) == (False, {}, 0)
+    assert calm["outcomes"] == {"served": 144, "revised": 48, "dropped": 48}
+    first = prompt()
+
+    ratings = rated_week(live, "w2", "#price")
+    found = live("monitor", "drift", ratings, "--retune", "--json", code=1).json
+    flagged = {(c["slice"], c["metric"]) for c in found["checks"] if c["band"] and c["paired"]}
+    assert flagged == {("all", "specificity"), ("new", "specificity")}
+    assert found["served_defect_rate"]["low"] < 24 / 192 < found["served_defect_rate"]["high"]
+    tuned = found["retuned"]["tone"]
+    assert scripted.rule("price") in tuned["rubric"]
+    assert tuned["parts"]["new_week"]["gain"]["specificity"]["value"] > 0
+    assert tuned["parts"]["older"]["gain"]["specificity"]["value"] == 0
+    assert "The older rows alone" in Path(tuned["report"]).read_text()
+
+    labels = (live.root / "labels.jsonl").read_bytes()
+    server.calls.clear()
+    assert "Drift, by the band rule" in live("monitor", "drift", ratings, "--retune", code=1).out
+    assert (server.calls, (live.root / "labels.jsonl").read_bytes()) == ([], labels)
+    assert [len(live.store().runs(kind)) for kind in ("week", "tune")] == [2, 1]
+
+    assert prompt() == first and first[0] == "served"
+    live("rubric", "approve", "tone", "--yes")
+    assert prompt()[0] == "dropped"
+    live("monitor", "drift", rated_week(live, "w3", "#price"))
+    live("rubric", "rollback", "tone", "--yes")
+    assert prompt() == first
+
+    trend = live("monitor", "trend", "--json").json
+    assert [week["finding"] for week in trend["weeks"]] == ["steady", "judge", "steady"]
+    assert [(e["action"], e["after_weeks"]) for e in trend["events"]][-1] == ("rollback", 3)
+    assert "The judge is slipping" in Path(trend["report"]).read_text()
+
+
+def test_a_sample_is_stratified_weighted_blind_and_repeatable(live):
+    results, out = gate(live, "w", count=800), live.root / "s.jsonl"
+    words = ["monitor", "sample", results, "--out", out, "--new-field", "fresh", "--size"]
+    strata = live(*words, 80, "--json").json["strata"]
+    assert [(s["drawn"], s["new"]) for s in strata.values()] == [(40, 20), (20, 10), (20, 10)]
+    rows = read(out)
+    assert sum(1 / row["chance"] for row in rows if row["new"]) == pytest.approx(200)
+    assert {row["output"][-1] for row in rows if row["outcome"] == "dropped"} == {"!"}
+    assert not [row for row in rows if {"label", "reason", "attempts"} & row.keys()]
+    live(*words, 80)
+    assert "exists already" in live(*words, 80, "--seed", 1, code=2).err
+    assert read(out) == rows
+    out.unlink()
+    assert "`revised` runs short: 160 of 200" in live(*words, 800).err
+    assert "No result has the field" in live(*words, 80, "--new-field", "frsh", code=2).err
+
+
+def test_a_date_can_say_what_is_new(live):
+    items = [
+        {"id": n, "output": "fine", "context": {"added": day}}
+        for n, day in enumerate(["2001-05-01", "2001-06-01T10:00:00Z", None])
+    ]
+    live("gate", live.rows(items, "i.jsonl"), "--out", results := live.root / "r.jsonl")
+    words = ["monitor", "sample", results, "--out", live.root / "s.jsonl", "--new-field"]
+    assert "neither true or false" in live(*words, "output", code=2).err
+    live(*words, "context.added", "--new-since", "2001-06-01")
+    assert [row["item_id"] for row in read(live.root / "s.jsonl") if row["new"]] == ["1"]
+
+
+def test_a_reason_is_never_compared_with_itself_and_no_rationale_means_no_call(live, server):
+    bare = rated_week(live, "w1", rationales=False)
+    server.calls.clear()
+    checks = live(
+        "monitor", "drift", bare, "--verdicts", live.root / "w1.results.jsonl", "--json"
+    ).json["checks"]
+    assert (server.calls, {check["metric"] for check in checks}) == ([], {"specificity", "recall"})
+
+    ratings = rated_week(live, "w2")
+    verdicts = [row | {"reason": "it has #loud"} for row in read(live.root / "w2.verdicts.jsonl")]
+    live.rows(verdicts, "w2.verdicts.jsonl")
+    checks = live("monitor", "drift", ratings, "--json", code=1).json["checks"]
+    assert {check["metric"] for check in checks if check["paired"]} == {"reason_agreement"}
+    assert all(
+        c.field("Person's reason") != c.field("Judge's reason") for c in server.of("meta_judge")
+    )
+
+
+def test_too_few_raters_is_not_enough_data_and_adds_no_label(live):
+    labels = (live.root / "labels.jsonl").read_bytes()
+    done = live("monitor", "drift", rated_week(live, "w", raters="ab"), code=3)
+    assert "Not enough data" in done.out and "no drift" not in done.out.lower()
+    assert "under three raters" in done.out
+    assert (live.root / "labels.jsonl").read_bytes() == labels
+
+
+def test_patterns_are_counted_by_code_and_change_nothing_until_accepted(live, server):
+    rows = [
+        {
+            "id": n,
+            "criterion": "tone",
+            "context": f"c{n}",
+            "output": f"a gem (wow) {n}",
+            "label": "PASS",
+        }
+        | {"rater": "a", "note": f"dull {n}", "split": "test" if n == 5 else "train"}
+        for n in range(6)
+    ]
+    server.judge = lambda call: {
+        "patterns": [
+            {"name": "Dull", "remarks": [1, 2, 2, 3, 99], "clause": "Fail a dull\noutput."},
+            {"name": 'a "gem"', "remarks": [4, 5], "field": "output", "values": ["GEM (wow"]},
+            {"name": "once", "remarks": [1], "clause": "No."},
+            {"name": "idle rule", "remarks": [1, 2], "field": "kind", "values": ["x"]},
+        ]
+    }
+    dull, gem = live("monitor", "patterns", live.rows(rows, "r.jsonl"), "--json").json["patterns"]
+    assert (dull["count"], dull["rows"][0]) == (3, {"id": "0", "remark": "dull 0"})
+    assert "dull 5" not in server.calls[0].text
+    assert Project.open(live.root).guideline("tone") == scripted.SEED
+    for pattern in (dull, dull, gem, gem):
+        live("monitor", "patterns", "--accept", pattern["id"], "--yes")
+    project = Project.open(live.root)
+    assert project.guideline("tone") == f"{scripted.SEED}\n- Fail a dull output."
+    assert [bool(rule.breach(rows[0])) for rule in project.settings.gate.rules] == [True]
+    assert "dull output" in live("rubric", "show", "tone", "--version", 2).out
+
+
+def test_the_guides_commands_run(server, tmp_path, monkeypatch, capsys):
+    guide = (Path(__file__).parent.parent / "docs/lifecycle.md").read_text()
+    lines = [
+        line for block in re.findall(r"(?s)```sh\n(.*?)```", guide) for line in block.splitlines()
+    ]
+    server.reflector = lambda call: {"edits": []}
+    server.first = lambda call: '"patterns"' in call.text and {"patterns": []}
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("click.confirm", lambda *_, **__: True)
+    # The raters' part has its own test, in a browser.
+    monkeypatch.setattr("rart.web.guards.run_server", lambda app, listener: listener.close())
+    for name, *words in (shlex.split(line, comments=True) for line in lines):
+        if name == "cd":
+            monkeypatch.chdir(*words)
+            Path("rart.toml").write_text(
+                f'[model]\nname = "openai/scripted"\nbase_url = "{server.url}"'
+            )
+            continue
+        words += ["--port", "0"] * (words[0] == "review")
+        assert (name, run(words)) == ("rart", 0), capsys.readouterr().err
+        if words[0] == "review":
+            assert rate(Path(words[1])).exists()
+    assert Path(".rart/reports/trend.html").exists()
