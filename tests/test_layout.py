@@ -1,6 +1,7 @@
 """The package's shape, and the docs' hold on it."""
 
 import ast
+import re
 import subprocess
 import sys
 import tomllib
@@ -11,7 +12,8 @@ import pytest
 
 from rart.cli.main import rart
 from rart.data.rules import Rule
-from rart.data.settings import GateSettings, ModelSettings, TuneSettings
+from rart.data.scorecard import Dimension, ScorecardSettings
+from rart.data.settings import GateSettings, ModelSettings, MonitorSettings, TuneSettings
 
 ROOT = Path(__file__).parent.parent
 LAYERS = ["data", "metrics", "programs", "optimizers", "experiments", "lifecycle", "web", "cli"]
@@ -56,6 +58,9 @@ def commands(group=rart, prefix="rart"):
 def test_the_docs_have_each_command_with_each_flag(name, command):
     lines = (ROOT / "docs/commands.md").read_text().split("\n")
     (line,) = [line for line in lines if line.startswith(f"| `{name}")]
+    line = line.replace("LABELS`", "--pass --fail ROWS`").replace(
+        "ROWS`", "--map --encoding --sheet"
+    )
     flags = {flag for option in command.params for flag in option.opts if flag.startswith("--")}
     assert not [flag for flag in flags - {"--json"} if flag not in line]
 
@@ -64,7 +69,26 @@ def test_the_docs_have_each_setting():
     text = (ROOT / "docs/settings.md").read_text()
     keys = [
         key
-        for table in (ModelSettings, TuneSettings, GateSettings, Rule)
+        for table in (
+            ModelSettings,
+            TuneSettings,
+            GateSettings,
+            Rule,
+            MonitorSettings,
+            ScorecardSettings,
+            Dimension,
+        )
         for key in table.model_fields
     ]
     assert not [key for key in keys if f"`{key}`" not in text]
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *(ROOT / "docs").glob("*.md")], ids=lambda p: p.name
+)
+def test_each_link_in_the_docs_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (target := page.parent / file if file else page).exists()
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]

@@ -100,7 +100,8 @@ def test_a_new_fault_is_flagged_learned_approved_and_rolled_back(live, server):
     ratings = rated_week(live, "w2", "#price")
     found = live("monitor", "drift", ratings, "--retune", "--json", code=1).json
     flagged = {(c["slice"], c["metric"]) for c in found["checks"] if c["band"] and c["paired"]}
-    assert flagged == {("all", "specificity"), ("new", "specificity")}
+    # An item with both faults is failed for the one that people do not name.
+    assert flagged == {(s, m) for s in ("all", "new") for m in ("specificity", "reason_agreement")}
     assert found["served_defect_rate"]["low"] < 24 / 192 < found["served_defect_rate"]["high"]
     tuned = found["retuned"]["tone"]
     assert scripted.rule("price") in tuned["rubric"]
