@@ -50,8 +50,6 @@ def evaluate(
     if verdicts and version:
         raise InputError("Give --verdicts or --version, not both.")
     space = workspace()
-    # The project's map is for files of labels, and a verdict has fewer fields.
-    reading.columns = dict(reading.columns.items() - space.settings.labels.map.items())
     if verdicts:
         results = evaluate_verdicts(
             space, verdicts, reading, criteria, split, reasons=bool(reasons)

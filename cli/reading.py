@@ -58,7 +58,13 @@ def reading_options(*, labels: bool = False) -> Callable[[Command], Command]:
 
             usual = Project.open(folder()).settings.labels if labels else LabelSettings()
             spellings = (passes, fails) if passes or fails else (usual.passes, usual.fails)
-            reading = Reading(encoding, usual.map | dict(map(_pair, maps)), sheet, *spellings)
+            reading = Reading(
+                encoding,
+                dict(map(_pair, maps)),
+                sheet,
+                *spellings,
+                habits={str(name): column for name, column in usual.map.items()},
+            )
             return command(reading=reading, **others)
 
         decorated: Command = with_reading

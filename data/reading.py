@@ -30,13 +30,17 @@ _SPELLINGS: dict[str, Label] = {
 
 @dataclass
 class Reading:
-    """What the user says of a file. `skipped` counts the rows that were left out, by cause."""
+    """What the user says of a file. `skipped` counts the rows that were left out, by cause.
+
+    A file must have the `columns` that are named. Those of `habits` are taken where it has them.
+    """
 
     encoding: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict[str, str])
     sheet: str | None = None
     passes: Sequence[object] = ()
     fails: Sequence[object] = ()
+    habits: Mapping[str, str] = field(default_factory=dict[str, str])
     skipped: Counter[str] = field(default_factory=Counter[str])
 
     def __post_init__(self) -> None:
@@ -61,12 +65,13 @@ class Reading:
     def known(self, fields: Iterable[str]) -> set[str]:
         """The names, as `plain` gives them, by which a table's header can be told."""
         usual = {name for each in fields for name in (each, *_USUAL.get(each, ()))}
-        return usual | set(map(plain, self.columns.values()))
+        return usual | set(map(plain, [*self.columns.values(), *self.habits.values()]))
 
     def match(self, names: Collection[str], fields: Collection[str], place: str) -> Columns:
         """The column of each field: the mapped one, its namesake, or one with a usual name."""
         found: Columns = {}
-        for name, wanted in self.columns.items():
+        habits = {name: column for name, column in self.habits.items() if name in fields}
+        for name, wanted in (habits | dict(self.columns)).items():
             if name not in fields:
                 raise InputError(f"--map {name}: that is no field. Use one of {', '.join(fields)}.")
             parts = [_named(part, names) for part in wanted.split(",")]

@@ -15,6 +15,19 @@ from .scorecard import ScorecardSettings
 
 DriftRule = Literal["band", "paired"]
 RoleName = Literal["judge", "meta_judge", "reflector", "generator", "scorer"]
+LabelField = Literal[
+    "id",
+    "criterion",
+    "context",
+    "output",
+    "label",
+    "rationale",
+    "split",
+    "group",
+    "source",
+    "ratings",
+    "rater",
+]
 Share = Annotated[float, Field(ge=0, le=1)]
 MetricName = Literal["specificity", "recall", "reason_agreement", "reasoned_specificity", "score"]
 
@@ -158,7 +171,7 @@ class Strata(Section):
 class LabelSettings(Section):
     """The `[labels]` table: how this project's label files are written."""
 
-    map: dict[str, str] = {}
+    map: dict[LabelField, str] = {}
     passes: tuple[str | bool | int, ...] = Field(default=(), alias="pass")
     fails: tuple[str | bool | int, ...] = Field(default=(), alias="fail")
 

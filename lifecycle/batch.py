@@ -91,7 +91,7 @@ class Batch:
     def guideline(self, criterion: str | None) -> tuple[str, str]:
         """Today's text, read afresh so that an edit reaches the raters, and its digest."""
         text = _PAIR_QUESTION if self.pairs or not criterion else self.project.guideline(criterion)
-        return text, digest(text)[:12]
+        return text.replace("<!-- locked -->", ""), digest(text)[:12]
 
     def shown(self, key: str) -> Record:
         """All that a rater sees of an item: no label, verdict or origin."""

@@ -26,4 +26,6 @@ assert json.loads(run("labels", "stats", "--json"))["criteria"]["grounded"]["n"]
 result = json.loads(run("tune", "tone", "--json"))["criteria"]["tone"]
 assert result["after"]["score"]["value"] > result["before"]["score"]["value"]
 assert Path(result["report"]).stat().st_size
+assert json.loads(run("experiment", "separation", "--json"))["planted"] == 10
+assert len(list(Path(rart.data.__file__).parent.parent.glob("web/review.*"))) == 4
 print("The installed package tunes.")

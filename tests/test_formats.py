@@ -167,6 +167,8 @@ def test_a_setting_maps_columns_and_values(folder):
         "PASS",
         "mine",
     )
+    ours = folder.rows([{"output": "d", "label": "FAIL"}], "ratings.jsonl")
+    assert folder("labels", "add", ours, "--criterion", "tone", "--json").json["added"] == 1
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\ufeff")))

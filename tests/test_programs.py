@@ -121,3 +121,14 @@ def test_demos_from_another_optimizer_are_frozen_with_the_prompt(lm, server):
     assert len(frozen.demos) == 4
     assert frozen.messages("c", "o") == server.calls[-1].body["messages"]
     assert frozen.digest != Judge(SEED).freeze().digest
+
+
+def test_a_small_reflectors_order_to_fail_becomes_a_check(pool, server):
+    server.reflector = lambda call: {"edits": [scripted.add("Fail an output if it is rude.")]}
+    reflector = Reflector()
+    reflector.set_lm(pool(name="openai/smollm").model("reflector"))
+    case = {"row": "1", "human_label": "FAIL", "rationale": "It is rude."}
+    assert (
+        reflector(rubric="Judge.", focus=[case]).edits[0].text
+        == "Check whether the output is rude."
+    )
