@@ -99,7 +99,7 @@ def speed() -> None:
             with dspy.context(lm=lm, adapter=dspy.JSONAdapter()):
                 dspy.Evaluate(devset=rows, metric=lambda *_: 1, num_threads=CONCURRENCY)(program)
 
-        source = write_items(4000)
+        source = write_items(15_000)
         clients: dict[str, Callable[[], object]] = {
             "aiohttp": lambda: asyncio.run(bare()),
             "rart gate": lambda: gate_file(made, source, Path("out.jsonl")),

@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
-from statsmodels.stats import multitest
 
 from .intervals import Estimate
 
 _stats: Any = stats
-_multitest: Any = multitest
 
 
 @dataclass(frozen=True)
@@ -47,8 +45,13 @@ def mean_estimate(values: Sequence[float]) -> Estimate:
 
 
 def holm(ps: Sequence[float]) -> list[float]:
-    """The p-values, corrected for how many there are."""
-    return _multitest.multipletests(ps, method="holm")[1].tolist() if ps else []
+    """The p-values, corrected for how many there are.
+
+    statsmodels' own runs the garbage collector on each call, which takes up to a second.
+    """
+    order = np.argsort(ps)
+    rising = np.maximum.accumulate(np.array(ps)[order] * np.arange(len(ps), 0, -1))
+    return np.minimum(rising, 1.0)[np.argsort(order)].tolist()
 
 
 def sample_ratio_p(counts: Sequence[int], planned: Sequence[float]) -> float:

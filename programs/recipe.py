@@ -127,7 +127,8 @@ class Recipe:
         with bar(f"Reading {path.name}", None, "item") as progress:
             for found in iter_rows(path, Item, reading):
                 item = found.row
-                if not (item.context or "output" in item.model_fields_set):
+                blank = not (item.context or (item.output or "").strip())
+                if blank and (self.settings.retries or "output" not in item.model_fields_set):
                     raise InputError(
                         f"{found.place}: there is no `output` to judge, and no `context` to write "
                         f"from. The row has: {', '.join(sorted(item.model_fields_set))}. Add one."

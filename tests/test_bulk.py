@@ -129,6 +129,7 @@ def test_results_of_another_gate_or_input_are_never_mixed_in(gate, gated, server
     [
         ([*items(), items()[0]], "out.jsonl", "line 5: the id `000` is also at"),
         ([*items(), {"id": "x", "words": "hi"}], "out.jsonl", "line 5: there is no `output`"),
+        ([*items(), {"id": "```", "output": ""}], "out.jsonl", "line 5: there is no `output`"),
         ([], "out.jsonl", "has no items"),
         (items(), "in.jsonl", "Name another --out"),
         (items(), "labels.jsonl", "holds no results"),

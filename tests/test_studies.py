@@ -4,10 +4,12 @@ import random
 from pathlib import Path
 
 import pytest
+from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import CompareMeans
 from test_bulk import items
 
 from rart.experiments.abtest import Table, abtest
+from rart.metrics.effects import holm
 
 GENERATORS = """
 [gate.generators.model]
@@ -55,6 +57,11 @@ def test_an_effect_is_welchs_on_units_however_many_rows_each_has(folder):
         "experiment", "abtest", file, "--share", "Gate=1", "--share", "control=9", code=1
     )
     assert "do not trust" in skewed.out
+
+
+@pytest.mark.parametrize("ps", [[], [0.2], [0.04, 0.01, 0.9, 0.03, 0.01, 0.6]])
+def test_holms_correction_is_statsmodels(ps):
+    assert holm(ps) == pytest.approx(multipletests(ps, method="holm")[1] if ps else [])
 
 
 def test_with_no_effect_few_tests_find_one():
