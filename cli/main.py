@@ -1,5 +1,6 @@
 """The `rart` command, and the one place where errors become messages."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -65,6 +66,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(encoding="utf-8", errors="backslashreplace")
+    # By default the collector walks every row that is held, again and again, as a file is read.
+    gc.set_threshold(50_000)
     sys.exit(run(sys.argv[1:]))
 
 

@@ -6,6 +6,7 @@ import shutil
 import uuid
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import charset_normalizer
@@ -112,7 +113,12 @@ def write_lines(path: Path, rows: Iterable[object]) -> None:
 
 def to_json(value: object, indent: int | None = None) -> str:
     """JSON in which every script stays readable."""
-    return json.dumps(value, ensure_ascii=False, indent=indent)
+    return _encoder(indent).encode(value)
+
+
+@cache
+def _encoder(indent: int | None) -> json.JSONEncoder:
+    return json.JSONEncoder(ensure_ascii=False, indent=indent)
 
 
 def digest(value: object) -> str:

@@ -49,6 +49,9 @@ def flattened(
 ) -> Iterator[tuple[str, Record]]:
     """One record for each annotation of an export. Other records are left as they are."""
     for place, record in records:
+        if not ("annotations" in record or "annotation_id" in record or _ITEM in record):
+            yield place, record
+            continue
         try:
             if isinstance(record.get("data"), dict) and "annotations" in record:
                 found = _from_json(record, reading)
