@@ -7,13 +7,15 @@ import click
 from .shared import FOLDER, command, folder, json_option, workspace
 from .tune import report_unfinished, show_tuned
 
-CRITERION = "grounded"
+# Of the three criteria, the one whose validation rows the embedded model ranks best.
+CRITERION = "spoiler_free"
 _TUNE = """\
+calibrate = true    # the embedded model passes nearly everything until it has a cutoff
 # The demo's small budget, for two slow cores. Remove these lines to tune on every row.
-max_rounds = 1
-train_rows = 6
-validation_rows = 9
-test_rows = 9
+max_rounds = 3
+train_rows = 18
+validation_rows = 20
+test_rows = 16
 """
 
 
