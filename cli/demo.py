@@ -12,8 +12,8 @@ CRITERION = "spoiler_free"
 _TUNE = """\
 calibrate = true    # the embedded model passes nearly everything until it has a cutoff
 # The demo's small budget, for two slow cores. Remove these lines to tune on every row.
-max_rounds = 3
-train_rows = 18
+max_rounds = 1
+train_rows = 6
 validation_rows = 20
 test_rows = 16
 """
