@@ -85,6 +85,9 @@ def paired(
             continue
         chance = by_chance[name][~np.isnan(by_chance[name])]
         p = (1 + int((np.abs(chance) >= abs(value) - 1e-12).sum())) / (1 + len(chance))
+        if name == "reason_agreement":
+            # Swapping also moves rows in and out of its denominator, which alone can make p small.
+            p = max(p, _bootstrap_p(resampled[name]))
         found[name] = Difference(float(value), *_percentiles(resampled[name], float(value)), p)
     return found
 
@@ -137,6 +140,11 @@ def _resample(times: NDArray[np.int64]) -> NDArray[np.int64]:
 def _percentiles(resampled: Floats, value: float) -> tuple[float, float]:
     low, high = np.nanquantile(resampled, [ALPHA / 2, 1 - ALPHA / 2])
     return min(float(low), value), max(float(high), value)
+
+
+def _bootstrap_p(changes: Floats) -> float:
+    known = changes[~np.isnan(changes)]
+    return min(1, 2 * float(min(np.mean(known <= 1e-12), np.mean(known >= -1e-12))))
 
 
 def _wilson(value: float, rows: float, variance: float) -> tuple[float, float]:

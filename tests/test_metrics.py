@@ -106,6 +106,16 @@ def test_intervals_cover_the_truth_when_related_rows_move_together():
     assert 0.92 < coverage < 0.98
 
 
+@pytest.mark.parametrize(("mended", "significant"), [(1, False), (12, True)])
+def test_catching_more_fails_is_not_by_itself_a_gain_in_reason_agreement(mended, significant):
+    right = ("FAIL", "FAIL", True, "same")
+    before = outcomes(
+        (27, *right), (mended, "FAIL", "FAIL", True, "different"), (9, "FAIL", "PASS", True)
+    )
+    gain = paired(before, outcomes((36 + mended, *right)))["reason_agreement"]
+    assert gain.significant_gain == significant
+
+
 def test_the_paired_test_is_mcnemars_on_independent_rows():
     before = outcomes((9, "FAIL", "PASS"), (2, "FAIL", "FAIL"), (30, "FAIL", "FAIL"))
     after = outcomes((9, "FAIL", "FAIL"), (2, "FAIL", "PASS"), (30, "FAIL", "FAIL"))
