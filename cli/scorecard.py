@@ -149,9 +149,15 @@ def calibrate(
 
 
 def _scorer(settings: "Settings", cache: Path) -> "Scorer":
-    from ..programs.lm.pool import ModelPool
+    from ..data.progress import note
+    from ..programs.lm.pool import ModelPool, is_small
     from ..programs.scorer import Scorer
 
+    if is_small(name := settings.model.for_role("scorer").name):
+        note(
+            f"Warning: the model `{name}` is too small to find a document's defects, so its PASS "
+            "means little. Choose another with --model, or [model.scorer] in rart.toml."
+        )
     pool = click.get_current_context().with_resource(ModelPool(settings.model, folder(), cache))
     scorer = Scorer(**dict(settings.scorecard))
     scorer.predict.lm = pool.model("scorer")

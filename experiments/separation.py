@@ -92,7 +92,7 @@ def separation_study(
         run_each(lambda job: grade(*job), jobs, model.endpoint.settings.concurrency, "Scoring")
         with bar("Mending", len(jobs), "document") as progress:
             cards = [{arm: converse(arm, case) for arm in ARMS} for case in cases]
-        summary: Record = {"run_id": logged.id, **parameters, **_summary(cases, cards)}
+        summary: Record = {"run_id": logged.id, **parameters, **_summary(cases, cards, rounds)}
         summary |= ledger.summary(("scorer", "generator"))
         for name, sides in summary["figures"].items():
             logged.metrics({f"{name}_{side}": figure["value"] for side, figure in sides.items()})
@@ -104,7 +104,7 @@ def separation_study(
     return summary
 
 
-def _summary(cases: Sequence[Case], cards: Sequence[dict[str, list[Card]]]) -> Record:
+def _summary(cases: Sequence[Case], cards: Sequence[dict[str, list[Card]]], rounds: int) -> Record:
     causes = [
         next((c["cause"] for run in arms.values() for c in run if c["cause"]), None)
         for arms in cards
@@ -117,13 +117,14 @@ def _summary(cases: Sequence[Case], cards: Sequence[dict[str, list[Card]]]) -> R
     def figure(
         some: Sequence[tuple[Case, dict[str, list[Card]]]],
         value: Callable[[Case, list[Card]], float],
+        most: float = 1,
     ) -> Record:
         values = {arm: [value(case, arms[arm]) for case, arms in some] for arm in ARMS}
-        found = {arm: _estimate(each) for arm, each in values.items()}
+        found = {arm: _estimate(each, most) for arm, each in values.items()}
         gaps = [own - other for own, other in zip(*values.values(), strict=True)]
         return {
             side: asdict(estimate)
-            for side, estimate in (found | {"gap": mean_estimate(gaps)}).items()
+            for side, estimate in (found | {"gap": mean_estimate(gaps, -most, most)}).items()
         }
 
     return {
@@ -136,12 +137,12 @@ def _summary(cases: Sequence[Case], cards: Sequence[dict[str, list[Card]]]) -> R
             "flawed_failed": figure(planted, lambda _, run: run[0]["verdict"] == "FAIL"),
             "sound_failed": figure(sound, lambda _, run: run[0]["verdict"] == "FAIL"),
             "converged": figure(planted, lambda _, run: run[-1]["verdict"] == "PASS"),
-            "rounds": figure(planted, lambda _, run: len(run) - 1),
+            "rounds": figure(planted, lambda _, run: len(run) - 1, rounds),
         },
     }
 
 
-def _estimate(values: Sequence[float]) -> Estimate:
+def _estimate(values: Sequence[float], most: float) -> Estimate:
     if values and all(isinstance(value, bool) for value in values):
         return rate(sum(values) / len(values), len(values))
-    return mean_estimate(values)
+    return mean_estimate(values, 0, most)

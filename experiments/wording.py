@@ -31,6 +31,8 @@ MISTAKES = {
 def interval(figure: Figure) -> str:
     if figure["value"] is None:
         return "undefined"
+    if figure["low"] is None:
+        return f"{figure['value']:.3f}"
     return f"{figure['value']:.3f} [{figure['low']:.2f}, {figure['high']:.2f}]"
 
 

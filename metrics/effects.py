@@ -36,12 +36,18 @@ def effect(treated: Sequence[float], control: Sequence[float]) -> Effect:
     return Effect(value, float(low), float(high), float(test.pvalue))
 
 
-def mean_estimate(values: Sequence[float]) -> Estimate:
-    """A mean with Student's 95% interval, which takes two values at least."""
-    if len(values) < 2:
+def mean_estimate(values: Sequence[float], least: float, most: float) -> Estimate:
+    """A mean with Student's 95% interval, kept to the range that a value can take.
+
+    Values that are all the same say nothing of their spread, so their mean has no interval.
+    """
+    if not values:
         return Estimate()
-    mean, half = float(np.mean(values)), _stats.sem(values) * _stats.t.ppf(0.975, len(values) - 1)
-    return Estimate(mean, mean - float(half), mean + float(half))
+    mean = float(np.mean(values))
+    if max(values) - min(values) < 1e-12:
+        return Estimate(mean)
+    half = float(_stats.sem(values) * _stats.t.ppf(0.975, len(values) - 1))
+    return Estimate(mean, max(least, mean - half), min(most, mean + half))
 
 
 def holm(ps: Sequence[float]) -> list[float]:

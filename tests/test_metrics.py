@@ -8,6 +8,7 @@ from sklearn.metrics import cohen_kappa_score
 from statsmodels.stats.contingency_tables import mcnemar
 
 from rart.metrics import Outcome, alignment, estimates, paired
+from rart.metrics.effects import mean_estimate
 
 
 def outcomes(*kinds):
@@ -122,3 +123,11 @@ def test_the_paired_test_is_mcnemars_on_independent_rows():
     gain = paired(before, after)["specificity"]
     assert gain.value == pytest.approx(7 / 41)
     assert gain.p == pytest.approx(mcnemar([[30, 2], [9, 0]]).pvalue, abs=0.01)
+
+
+def test_a_means_interval_stays_in_range_and_needs_some_spread():
+    near_the_top = mean_estimate([1] * 9 + [0.5], 0, 1)
+    assert (near_the_top.low, near_the_top.high) == pytest.approx((0.837, 1), abs=1e-3)
+    assert mean_estimate([0] * 9 + [1], 0, 3).low == 0
+    level = mean_estimate([0.3, 0.1 + 0.2], 0, 1)
+    assert (level.value, level.low, level.high) == (pytest.approx(0.3), None, None)

@@ -163,6 +163,11 @@ def test_own_dimensions_and_no_project_folder(score, folder, server, monkeypatch
     assert (card["verdict"], card["model"], card["calibrated"]) == ("PASS", "other", False)
 
 
+def test_a_model_that_passes_everything_is_warned_of(score):
+    assert "too small" in score("Fine.", "--model", "openai/SmolLM2").err
+    assert "too small" not in score("Fine.").err
+
+
 @pytest.mark.parametrize(
     ("typed", "code", "saved"),
     [("clarity=1\ny\n", 0, True), ("clarity=1\nn\n", 1, False), ("\n", 1, False)],
@@ -245,5 +250,6 @@ def test_the_separation_study_measures_a_lenient_self_grader(project, server):
     values = {name: [side["value"] for side in sides.values()] for name, sides in figures.items()}
     assert (values["defect_recall"], values["rounds"]) == ([0, 1, -1], [0, 1, -1])
     assert values["score"] == pytest.approx([0.9, 0.765, 0.135])
+    assert figures["defect_recall"]["gap"] == {"value": -1, "low": None, "high": None}
     assert project.store().runs("separation")[0].data.metrics["defect_recall_separate"] == 1
     assert "10 documents with a defect" in project("experiment", "separation").out
