@@ -68,7 +68,10 @@ def main() -> None:
             reconfigure(encoding="utf-8", errors="backslashreplace")
     # By default the collector walks every row that is held, again and again, as a file is read.
     gc.set_threshold(50_000)
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    # Its last walk, over all that was imported, would be a fifth of a short command's time.
+    gc.freeze()
+    sys.exit(code)
 
 
 def run(arguments: list[str]) -> int:
