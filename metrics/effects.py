@@ -36,7 +36,9 @@ def effect(treated: Sequence[float], control: Sequence[float]) -> Effect:
     return Effect(value, float(low), float(high), float(test.pvalue))
 
 
-def mean_estimate(values: Sequence[float], least: float, most: float) -> Estimate:
+def mean_estimate(
+    values: Sequence[float], least: float = -np.inf, most: float = np.inf
+) -> Estimate:
     """A mean with Student's 95% interval, kept to the range that a value can take.
 
     Values that are all the same say nothing of their spread, so their mean has no interval.

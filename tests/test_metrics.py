@@ -129,5 +129,6 @@ def test_a_means_interval_stays_in_range_and_needs_some_spread():
     near_the_top = mean_estimate([1] * 9 + [0.5], 0, 1)
     assert (near_the_top.low, near_the_top.high) == pytest.approx((0.837, 1), abs=1e-3)
     assert mean_estimate([0] * 9 + [1], 0, 3).low == 0
+    assert mean_estimate([0] * 9 + [1]).low == pytest.approx(-0.126, abs=1e-3)
     level = mean_estimate([0.3, 0.1 + 0.2], 0, 1)
     assert (level.value, level.low, level.high) == (pytest.approx(0.3), None, None)
