@@ -150,7 +150,7 @@ class TuneSettings(Section):
     max_rubric_characters: int = Field(default=4000, ge=1, le=MAX_RUBRIC_CHARACTERS)
     max_quoted_words: int = Field(default=8, ge=3)
     focus_tokens: int | None = Field(default=None, ge=50)
-    anchors: int = Field(default=4, ge=0)
+    anchors: int = Field(default=30, ge=0)
     train_rows: int | None = Field(default=None, ge=4)
     validation_rows: int | None = Field(default=None, ge=4)
     test_rows: int | None = Field(default=None, ge=4)

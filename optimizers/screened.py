@@ -23,7 +23,10 @@ _MARGIN = 0.25
 class ScreenedSearch(Search):
     """Builds on the best rubric, reads training rows as needed, and drops losing edits early."""
 
-    _next_row = 0
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._next_row = 0
+        self._read: dict[str, dict[str, Judged]] = {}
 
     def parent(self) -> Candidate:
         usable = [c for c in self.candidates if beats_chance(c.metrics)] or self.candidates
@@ -31,14 +34,19 @@ class ScreenedSearch(Search):
         return max(reversed(usable), key=lambda candidate: candidate.rank)
 
     def judge_training(self, draft: Draft) -> list[Judged]:
-        """Go on through the training rows only until there are enough mistakes to learn from."""
+        """Go on through the training rows only until there are enough more mistakes.
+
+        The rows that this rubric judged in earlier rounds come too, since they cost no call.
+        """
         rows = [*self.train[self._next_row :], *self.train[: self._next_row]]
         judged: list[Judged] = []
         while len(judged) < len(rows) and _lessons(judged) < _ENOUGH_MISTAKES:
             batch = rows[len(judged) : len(judged) + max(_FIRST_BATCH, len(judged) // 2)]
             judged += self.bench.measure(draft, batch, f"Round {self.number}, training")
         self._next_row = (self._next_row + len(judged)) % len(rows)
-        return judged
+        read = self._read.setdefault(draft.rubric, {})
+        read |= {item.row.id: item for item in judged}
+        return list(read.values())
 
     def try_changes(self, parent: Candidate, changes: Sequence[Change]) -> Candidate | None:
         draft, allowed = self.revise(parent.draft, changes)

@@ -82,7 +82,7 @@ def test_the_focus_set_unites_label_mismatches_and_wrong_reasons(tune, server):
         return {"label": "FAIL" if fails else "PASS", "reason": "it has #rude"}
 
     server.judge = judge
-    tune(max_rounds=1)
+    tune(max_rounds=1, anchors=4)
     cases = server.of("reflector")[0].cases
     assert {c["row"]: c["mistake"] for c in cases if "mistake" in c} == {
         "train-0-p": "false_fail",
@@ -185,6 +185,16 @@ def test_the_screened_search_reads_as_needed_and_drops_a_loser_early(pool, serve
     assert sum("train-" in call.text for call in server.of("judge")) < 50
     assert last.candidate is None
     assert sum("everything" in call.text for call in server.of("judge")) < 50
+
+
+def test_the_screened_search_shows_again_the_rows_that_its_rubric_has_judged(pool, server):
+    server.reflector = lambda call: {"edits": []}
+    student, world = Judge(SEED), {"groups": (100, 6, 0)}
+    student.set_lm(pool().model("judge"))
+    sets = {"trainset": examples("train", **world), "valset": examples("validation", **world)}
+    rounds = RART(max_rounds=2).compile(student, **sets).tuning.rounds
+    first, second = ({item.row.id for item in each.focus} for each in rounds[1:])
+    assert first < second
 
 
 def test_it_stops_on_its_budget_with_the_best_so_far(tune, server):

@@ -17,7 +17,7 @@ class SimulatedRoute:
 
     async def send(self, request: lm15.Request) -> lm15.Response:
         system, user = str(request.system), request.messages[-1].text or ""
-        text = _reply(self._world, system, user)
+        text = reply(self._world, system, user)
         read, written = estimate_tokens(system + user), estimate_tokens(text)
         usage = lm15.Usage(input_tokens=read, output_tokens=written)
         return lm15.Response(None, request.model, lm15.Message.assistant(text), "stop", usage)
@@ -26,7 +26,7 @@ class SimulatedRoute:
         """It holds nothing open."""
 
 
-def _reply(world: World, system: str, user: str) -> str:
+def reply(world: World, system: str, user: str) -> str:
     if '"edits"' in system:
         return to_json({"edits": _edits(world, user)})
     if "new_instruction" in system:
