@@ -76,7 +76,6 @@ def report_unfinished(results: Mapping[str, Mapping[str, Any]]) -> int:
 
 def show_tuned(criterion: str, result: Mapping[str, Any], root: Path) -> None:
     from ..experiments.wording import METRICS, PARTS, STOPPED, change
-    from ..metrics.intervals import Difference
     from .output import say, show_before_after, show_diff, show_usage, table, warn
 
     say(f"\n{criterion}", "bold")
@@ -98,8 +97,7 @@ def show_tuned(criterion: str, result: Mapping[str, Any], root: Path) -> None:
         say("No edit beat the starting rubric on validation, so it stays as it is.")
         for edit in result["left_out"]:
             say(f"  Tried: {edit}")
-    changed = result["diff"] or result["cutoff"]
-    if changed and result["gain"] and not Difference(**result["gain"]["score"]).significant_gain:
-        warn("the gain in score is not significant on these rows.")
+    for warning in result["warnings"]:
+        warn(warning)
     approve = command("rubric", "approve", criterion, "--version", result["version"], root=root)
     say(f"Report:  {result['report']}\nRun:     {result['run_id']}\nApprove: {approve}")

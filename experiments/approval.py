@@ -5,6 +5,7 @@ from typing import Any
 
 from ..data.errors import InputError
 from ..metrics.intervals import estimates, paired
+from .cautions import cautions
 from .diff import rubric_diff
 from .results import as_json, stored_outcomes
 from .versions import Version, Versions
@@ -66,20 +67,15 @@ def compare_versions(space: Workspace, criterion: str, old: Version, new: Versio
     shared = {(o.id, o.human) for o in sides[0]} & {(o.id, o.human) for o in sides[1]}
     before, after = ([o for o in side if (o.id, o.human) in shared] for side in sides)
     weights = space.settings.tune.weights
-    gain = paired(before, after, weights)
-    if not gain["score"].significant_gain:
-        worse = "is lower than before" if (gain["score"].value or 0) < 0 else "may be chance"
-        warnings.append(
-            f"The gain is not significant: on {len(shared)} test rows the score {worse}."
-        )
-    if errors := new.test["errors"]:
-        warnings.append(f"Version {new.number} left {errors} test row(s) in ERROR.")
     figures = {
         "n": len(shared),
         "before": as_json(estimates(before, weights)),
         "after": as_json(estimates(after, weights)),
-        "gain": as_json(gain),
+        "gain": as_json(paired(before, after, weights)),
     }
+    warnings += cautions(figures, space.settings.tune.min_recall)
+    if errors := new.test["errors"]:
+        warnings.append(f"Version {new.number} left {errors} test row(s) in ERROR.")
     return Comparison(old, new, diff, figures, warnings)
 
 

@@ -16,6 +16,7 @@ from ..optimizers.teleprompter import RART
 from ..programs.export import as_text
 from ..programs.frozen import FrozenJudge
 from ..programs.lm.ledger import BudgetSpent, Ledger
+from .cautions import cautions
 from .diff import rubric_diff
 from .evaluation import measure, test_record
 from .meta_check import last_check
@@ -67,6 +68,8 @@ def tune(space: Workspace, plan: Plan, max_calls: int | None = None) -> dict[str
             "unfinished": _unfinished(tuning, tested),
             "seconds": round(time.monotonic() - began, 1),
         }
+        compared = tuned != start and summary["gain"]
+        summary["warnings"] = cautions(summary, plan.settings.min_recall) if compared else []
         gain: dict[str, Any] = summary["gain"]["score"] if summary["gain"] else {}
         totals = {"test_gain_score": gain.get("value"), "test_gain_p": gain.get("p")}
         totals |= {"used_seconds": summary["seconds"], "used_characters": len(tuned.rubric)}

@@ -34,6 +34,10 @@ class Difference(Estimate):
     def significant_gain(self) -> bool:
         return self.p is not None and self.p < ALPHA and (self.value or 0) > 0
 
+    @property
+    def significant_loss(self) -> bool:
+        return self.p is not None and self.p < ALPHA and (self.value or 0) < 0
+
 
 def estimates(
     outcomes: Sequence[Outcome], weights: Weights = DEFAULT_WEIGHTS

@@ -48,6 +48,27 @@ def test_a_clear_gain_brings_no_warning(project):
     assert project("rubric", "diff", "tone", "--json").json["warnings"] == []
 
 
+def test_a_higher_score_does_not_hide_lost_recall(project, server):
+    rows = scripted.rows(groups=(4, 4, 40))
+    project.rows(rows)
+    tested = [row["output"] for row in rows if (row["split"], row["label"]) == ("test", "PASS")]
+    sound = server.judge
+
+    def judge(call):
+        if rule("price") in call.text and any(f'"{text}"' in call.text for text in tested[::2]):
+            return {"label": "FAIL", "reason": "it has #price"}
+        return sound(call)
+
+    server.judge = judge
+    tuned = project("tune", "--json").tone
+    assert tuned["gain"]["score"]["low"] > 0
+    lost, floor = tuned["warnings"]
+    assert lost.startswith("The recall is lower than before: -0.500")
+    assert floor == "The recall on test rows is 0.500, under min_recall (0.7)."
+    assert floor in (project.root / tuned["report"]).read_text()
+    assert project("rubric", "diff", "tone", "--json").json["warnings"] == [lost, floor]
+
+
 def test_each_rollback_goes_one_step_back_to_the_same_bytes(project):
     exports = []
     for text in ("One.", "Two.", "Three."):

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ...metrics.intervals import Difference
 from ...optimizers.record import Tuning
 from ..plan import Plan
 from ..results import Result
@@ -26,7 +25,6 @@ def tuning_report(
         tuning=tuning,
         run=summary,
         parameters=parameters,
-        significant=summary["gain"] and Difference(**summary["gain"]["score"]).significant_gain,
         curves=_curves(tuning, plan.settings.min_recall) if tuning.rounds else None,
         sources={row.id: row for row in plan.train},
         test=after and after.summary(),
@@ -53,6 +51,8 @@ def _curves(tuning: Tuning, min_recall: float) -> str:
     by_round.xaxis.get_major_locator().set_params(integer=True)
     calls, ranks = zip(*((each.calls, each.best.rank) for each in tuning.rounds), strict=True)
     by_calls.step(calls, ranks, "o-", where="post", color=COLOURS[-1], clip_on=False)
-    by_calls.set(xlabel="model calls", ylabel="best rank so far", xlim=0)
+    # Fitted to the ranks alone, the axis would draw the slightest gain as a leap.
+    span = min(ranks) - 0.05, max(ranks) + 0.05
+    by_calls.set(xlabel="model calls", ylabel="best rank so far", xlim=0, ylim=span)
     figure.legend(loc="outside upper center", ncols=6, frameon=False, fontsize="small")
     return as_image(figure)
