@@ -51,6 +51,10 @@ def test_arms_are_nested_runs_and_a_rerun_is_free_and_the_same(project, server):
     assert arms["rart-half"]["calls"] == 25
     assert arms["rart"]["gain"]["score"]["low"] > 0 == arms["rart-half"]["gain"]["score"]["value"]
     assert arms["rart"]["curve"][0][1] < arms["rart"]["curve"][-1][1]
+    first_point, *_, last_point = arms["rart"]["curve_intervals"]
+    assert first_point == arms["seed"]["curve_intervals"][0]
+    assert (last_point["calls"], last_point["value"]) == pytest.approx(arms["rart"]["curve"][-1])
+    assert first_point["low"] < first_point["value"] < first_point["high"]
     children = project.store().runs("arm")
     assert [run.data.tags["mlflow.parentRunId"] for run in children] == [first.json["run_id"]] * 8
     assert Path(first.json["report"]).read_text().count("data:image/png") == 2

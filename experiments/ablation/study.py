@@ -13,7 +13,7 @@ from ...programs.lm.ledger import Allowance, Ledger
 from ..evaluation import measure
 from ..plan import Plan, estimate, plan_tune
 from ..reports.ablation import ablation_report
-from ..results import usage, usage_metrics
+from ..results import Result, usage, usage_metrics
 from ..store import Run
 from ..tuning import run_parameters
 from ..workspace import Workspace
@@ -122,9 +122,10 @@ def _run_cell(space: Workspace, plan: Plan, arm: str, budget: int, parent: Run) 
             note(f"{name}: the budget did not cover one pass over validation. Raise --budget.")
         # Not charged to the arm: the curve scores every arm's choices alike, reasons included.
         curve: list[tuple[int, float]] = []
+        validated: list[Result] = []
         for calls, rubric in [(0, plan.start.rubric), *trial.path[1:]]:
-            on_validation = measure(space, space.judge(rubric).freeze(), plan.validation, name)
-            curve.append((calls, on_validation.metrics["score"].value or 0))
+            validated.append(measure(space, space.judge(rubric).freeze(), plan.validation, name))
+            curve.append((calls, validated[-1].metrics["score"].value or 0))
             run.metrics({"val_score": curve[-1][1]}, calls)
         judges = {arm: space.judge(trial.rubric).freeze()}
         if plan.settings.calibrate:
@@ -137,7 +138,11 @@ def _run_cell(space: Workspace, plan: Plan, arm: str, budget: int, parent: Run) 
             run.metrics(result.headline(f"test_{side}"))
             run.json(f"test/{side}.json", result.stored())
             spent = trial.allowance.spent
-            cells.append(Cell(plan.criterion, label, plan.seed, result, spent, trial.rubric, curve))
+            cells.append(
+                Cell(
+                    plan.criterion, label, plan.seed, result, spent, trial.rubric, curve, validated
+                )
+            )
         run.metrics({"used_calls": trial.allowance.spent, "used_characters": len(trial.rubric)})
         run.text("rubric.md", trial.rubric)
     note(f"{name}: {trial.allowance.spent} calls, validation score {curve[-1][1]:.2f}")

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from functools import cache
 from statistics import fmean
 from typing import Any
 
 from ...data.settings import Weights
 from ...metrics.alignment import Outcome
-from ...metrics.intervals import estimates, paired, sign_test
+from ...metrics.intervals import Estimate, estimates, paired, sign_test
 from ..results import Result, as_json
 
 CUT = " + cutoff"
@@ -17,7 +18,11 @@ _CURVE_POINTS = 40
 
 @dataclass(frozen=True)
 class Cell:
-    """One arm at one seed. `curve` has the validation score of each choice, by calls spent."""
+    """One arm at one seed.
+
+    `curve` has the validation score of each choice, by calls spent, and `validated` has the
+    results behind those scores.
+    """
 
     criterion: str
     arm: str
@@ -26,6 +31,7 @@ class Cell:
     calls: int
     rubric: str
     curve: Sequence[tuple[int, float]]
+    validated: Sequence[Result] = ()
 
 
 def summarise(cells: Sequence[Cell], weights: Weights, budget: int) -> dict[str, dict[str, Any]]:
@@ -51,6 +57,7 @@ def _arm(name: str, arms: dict[str, list[Cell]], weights: Weights, budget: int) 
         "gain": _gain(arms["seed"], own, weights),
         "rart_gain": _gain(own, ours, weights) if ours and ours is not own else None,
         "curve": [[calls, fmean(_score_at(cell, calls) for cell in own)] for calls in steps],
+        "curve_intervals": _intervals(own, steps, weights),
         "seeds": [
             {
                 "seed": c.seed,
@@ -75,10 +82,34 @@ def _gain(before: Sequence[Cell], after: Sequence[Cell], weights: Weights) -> di
     return found
 
 
+def _intervals(
+    cells: Sequence[Cell], steps: Sequence[int], weights: Weights
+) -> list[dict[str, Any]]:
+    """The validation score of the choices held at each step, pooled over the seeds."""
+
+    @cache
+    def score(*choices: int) -> Estimate:
+        held = [
+            replace(cell, result=cell.validated[choice])
+            for cell, choice in zip(cells, choices, strict=True)
+            if cell.validated
+        ]
+        return estimates(_pooled(held), weights)["score"]
+
+    return [
+        {"calls": calls, **asdict(score(*(_choice_at(cell, calls) for cell in cells)))}
+        for calls in steps
+    ]
+
+
 def _pooled(cells: Sequence[Cell]) -> list[Outcome]:
     """A row keeps its cluster at every seed, so more seeds do not pass for more rows."""
     return [replace(o, id=f"{cell.seed} {o.id}") for cell in cells for o in cell.result.outcomes]
 
 
 def _score_at(cell: Cell, calls: int) -> float:
-    return [score for spent, score in cell.curve if spent <= calls][-1]
+    return cell.curve[_choice_at(cell, calls)][1]
+
+
+def _choice_at(cell: Cell, calls: int) -> int:
+    return sum(spent <= calls for spent, _ in cell.curve) - 1

@@ -34,12 +34,24 @@ def _gains(arms: Mapping[str, Any]) -> str:
 
 
 def _curves(arms: Mapping[str, Any]) -> str:
-    figure, (axes,) = new_plot()
     # A cutoff is fitted after the search, and half a budget is the first half of RART's curve.
     names = [name for name in arms if "+" not in name and name not in ("seed", "rart-half")]
-    for name, colour in zip(names, COLOURS, strict=False):
-        axes.step(*zip(*arms[name]["curve"], strict=True), where="post", color=colour, label=name)
-    axes.plot(*zip(*arms["seed"]["curve"], strict=True), ":", color="black", label="seed")
-    axes.set(xlabel="model calls", ylabel="validation score, mean of seeds")
-    figure.legend(loc="outside right upper", frameon=False)
+    figure, panels = new_plot(columns=len(names) or 1, width=9.5)
+    for axes, name in zip(panels, names or ["seed"], strict=True):
+        calls, score, low, high = (
+            [point[key] or 0 for point in arms[name]["curve_intervals"]]
+            for key in ("calls", "value", "low", "high")
+        )
+        colour = COLOURS[0] if name.startswith("rart") else COLOURS[-1]
+        axes.fill_between(calls, low, high, step="post", color=colour, alpha=0.15, linewidth=0)
+        axes.step(calls, score, where="post", color=colour)
+        axes.axhline(score[0], linestyle=":", color="black", linewidth=1)
+        axes.sharey(panels[0])
+        axes.tick_params(labelleft=axes is panels[0])
+        axes.set_title(name)
+    panels[0].set_ylabel("validation score")
+    figure.supxlabel(
+        "model calls; bands are 95% intervals, and the dotted line is the seed rubric",
+        fontsize="medium",
+    )
     return as_image(figure)
