@@ -93,7 +93,7 @@ def _arms(asked: str) -> list[str]:
 def _report(study: Mapping[str, Any], as_json: bool) -> int:
     from ..data.progress import note
     from ..experiments.wording import change, interval
-    from .output import print_json, say, show_usage, table
+    from .output import print_json, say, show_usage, table, warn
 
     if as_json:
         print_json(study)
@@ -112,6 +112,9 @@ def _report(study: Mapping[str, Any], as_json: bool) -> int:
                     for name, arm in found["arms"].items()
                 ),
             )
+            for name, arm in found["arms"].items():
+                if arm["warnings"]:
+                    warn(f"{name}: {' '.join(arm['warnings'])}")
         show_usage(study["usage"])
         say(f"Report: {study['report']}")
     errors = sum(

@@ -64,6 +64,23 @@ def test_arms_are_nested_runs_and_a_rerun_is_free_and_the_same(project, server):
     assert not server.calls
 
 
+def test_an_arm_that_buys_its_score_with_recall_is_warned_of(project, server):
+    def strict_on_test_rows(call):
+        if call.role == "judge" and "test-" in call.text and rule("price") in call.text:
+            return {"label": "FAIL", "reason": "it has #price"}
+        return None
+
+    server.first = strict_on_test_rows
+    study = ablate(project, "rart", 50)
+    assert study.tone["arms"]["seed"]["warnings"] == []
+    fell, under = study.tone["arms"]["rart"]["warnings"]
+    assert fell.startswith("The recall is lower than before: -1.000")
+    assert under == "The recall at seed 0 is 0.000, under min_recall (0.7)."
+    assert under in Path(study.json["report"]).read_text()
+    shown = project("experiment", "ablation", "--arms", "rart", "--budget", 50, "--seeds", 1).out
+    assert "Warning: rart: The recall is lower" in shown
+
+
 def test_a_dry_run_calls_nothing_and_no_test_leaves_the_test_split_unseen(project, server):
     project.settings(model="price = { input = 1, output = 1 }")
     guess = ablate(project, "all", 100, 3, "--dry-run").json

@@ -105,7 +105,8 @@ def run_study(space: Workspace, study: Study) -> dict[str, Any]:
         for plan in study.plans:
             for arm in study.arms:
                 cells += _run_cell(space, plan, arm, study.budget, run)
-        criteria = summarise(cells, space.settings.tune.weights, study.budget)
+        settings = space.settings.tune
+        criteria = summarise(cells, settings.weights, study.budget, settings.min_recall)
         summary = {"run_id": run.id, **parameters, "criteria": criteria, **usage(ledger)}
         run.metrics(usage_metrics(ledger))
         return summary | {"report": space.store.publish(run, summary, ablation_report(summary))}

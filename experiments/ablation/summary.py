@@ -10,6 +10,7 @@ from typing import Any
 from ...data.settings import Weights
 from ...metrics.alignment import Outcome
 from ...metrics.intervals import Estimate, estimates, paired, sign_test
+from ..cautions import losses, under_floor
 from ..results import Result, as_json
 
 CUT = " + cutoff"
@@ -34,27 +35,33 @@ class Cell:
     validated: Sequence[Result] = ()
 
 
-def summarise(cells: Sequence[Cell], weights: Weights, budget: int) -> dict[str, dict[str, Any]]:
+def summarise(
+    cells: Sequence[Cell], weights: Weights, budget: int, min_recall: float = 0
+) -> dict[str, dict[str, Any]]:
     grouped: dict[str, dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
     for cell in cells:
         grouped[cell.criterion][cell.arm].append(cell)
     return {
         criterion: {
             "n": len(arms["seed"][0].result.judged),
-            "arms": {name: _arm(name, arms, weights, budget) for name in arms},
+            "arms": {name: _arm(name, arms, weights, budget, min_recall) for name in arms},
         }
         for criterion, arms in grouped.items()
     }
 
 
-def _arm(name: str, arms: dict[str, list[Cell]], weights: Weights, budget: int) -> dict[str, Any]:
+def _arm(
+    name: str, arms: dict[str, list[Cell]], weights: Weights, budget: int, min_recall: float
+) -> dict[str, Any]:
     own, ours = arms[name], arms.get("rart" + CUT * name.endswith(CUT))
     steps = [round(budget * point / _CURVE_POINTS) for point in range(_CURVE_POINTS + 1)]
+    gain = _gain(arms["seed"], own, weights)
     return {
         "calls": fmean(cell.calls for cell in own),
         "errors": sum(cell.result.errors for cell in own),
         "metrics": as_json(estimates(_pooled(own), weights)),
-        "gain": _gain(arms["seed"], own, weights),
+        "gain": gain,
+        "warnings": losses(gain) + _floor_misses(own, min_recall),
         "rart_gain": _gain(own, ours, weights) if ours and ours is not own else None,
         "curve": [[calls, fmean(_score_at(cell, calls) for cell in own)] for calls in steps],
         "curve_intervals": _intervals(own, steps, weights),
@@ -80,6 +87,17 @@ def _gain(before: Sequence[Cell], after: Sequence[Cell], weights: Weights) -> di
         ]
         figure["sign_p"] = sign_test(b - a for a, b in pairs if a is not None and b is not None)
     return found
+
+
+def _floor_misses(cells: Sequence[Cell], min_recall: float) -> list[str]:
+    """Seed by seed: a user ends up with one rubric, and pooling can hide the one that misses."""
+    return [
+        text
+        for cell in cells
+        for text in under_floor(
+            cell.result.metrics["recall"].value, min_recall, f"at seed {cell.seed}"
+        )
+    ]
 
 
 def _intervals(
