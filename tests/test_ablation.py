@@ -10,6 +10,7 @@ from scripted import SEED, Raw, features, rule
 from rart.data.rows import Row
 from rart.data.sampling import redrawn
 from rart.data.splits import straddling
+from rart.experiments.reports import ablation
 from rart.metrics.intervals import sign_test
 
 PEERS = ["gepa", "gepa-rationales", "mlflow"]
@@ -79,6 +80,19 @@ def test_an_arm_that_buys_its_score_with_recall_is_warned_of(project, server):
     assert under in Path(study.json["report"]).read_text()
     shown = project("experiment", "ablation", "--arms", "rart", "--budget", 50, "--seeds", 1).out
     assert "Warning: rart: The recall is lower" in shown
+
+
+def test_the_curves_share_a_scale_that_holds_every_band(monkeypatch):
+    def arm(low, high):
+        points = [{"calls": n, "value": 0.5, "low": low, "high": high} for n in (0, 10)]
+        return {"curve_intervals": points}
+
+    monkeypatch.setattr(ablation, "as_image", lambda figure: figure)
+    figure = ablation._curves(
+        {"rart": arm(0.4, 0.6), "vanilla": arm(0.4, 0.9), "gepa": arm(0.1, 0.6)}
+    )
+    ((low, high),) = {axes.get_ylim() for axes in figure.axes}
+    assert low <= 0.1 and high >= 0.9
 
 
 def test_a_dry_run_calls_nothing_and_no_test_leaves_the_test_split_unseen(project, server):

@@ -38,6 +38,7 @@ def _curves(arms: Mapping[str, Any]) -> str:
     names = [name for name in arms if "+" not in name and name not in ("seed", "rart-half")]
     figure, panels = new_plot(columns=len(names) or 1, width=9.5)
     for axes, name in zip(panels, names or ["seed"], strict=True):
+        axes.sharey(panels[0])  # Before drawing, or the first panel's limits cut the others off.
         calls, score, low, high = (
             [point[key] or 0 for point in arms[name]["curve_intervals"]]
             for key in ("calls", "value", "low", "high")
@@ -46,7 +47,6 @@ def _curves(arms: Mapping[str, Any]) -> str:
         axes.fill_between(calls, low, high, step="post", color=colour, alpha=0.15, linewidth=0)
         axes.step(calls, score, where="post", color=colour)
         axes.axhline(score[0], linestyle=":", color="black", linewidth=1)
-        axes.sharey(panels[0])
         axes.tick_params(labelleft=axes is panels[0])
         axes.set_title(name)
     panels[0].set_ylabel("validation score")
