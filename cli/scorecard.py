@@ -150,13 +150,13 @@ def calibrate(
 
 def _scorer(settings: "Settings", cache: Path) -> "Scorer":
     from ..data.progress import note
-    from ..programs.lm.pool import ModelPool, is_small
+    from ..programs.lm.pool import ModelPool
     from ..programs.scorer import Scorer
 
-    if is_small(name := settings.model.for_role("scorer").name):
+    if (scorer_model := settings.model.for_role("scorer")).abilities.needs_help:
         note(
-            f"Warning: the model `{name}` is too small to find a document's defects, so its PASS "
-            "means little. Choose another with --model, or [model.scorer] in rart.toml."
+            f"Warning: the model `{scorer_model.name}` is too small to find a document's defects, "
+            "so its PASS means little. Choose another with --model, or [model.scorer] in rart.toml."
         )
     pool = click.get_current_context().with_resource(ModelPool(settings.model, folder(), cache))
     scorer = Scorer(**dict(settings.scorecard))

@@ -1,6 +1,5 @@
 """A user's project folder."""
 
-import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,31 +9,13 @@ from filelock import BaseFileLock, FileLock
 from platformdirs import user_cache_path
 
 from .errors import InputError, suggest
-from .files import read_text, to_json, write_text
+from .files import to_json, write_text
+from .instructions import read_instruction
 from .rows import normal_name
-from .settings import MAX_RUBRIC_CHARACTERS, Settings, load_settings
+from .settings import Settings, load_settings
+from .starter import STARTER, TUNE
 
 EXAMPLE = Path(__file__).parent / "examples" / "recommendations"
-
-_STARTER = """\
-format = 1
-name = {name}    # names this project's runs and versions in MLflow; keep it
-
-[model]
-name = "local"    # the embedded model: small, slow, and for trying rart out
-
-# [model.judge]    # or meta_judge, reflector or generator; keys left out come from [model]
-# name = "openai/my-model"
-# base_url = "http://127.0.0.1:8000/v1"    # vLLM, Ollama or another OpenAI-style server
-# api_key_env = "MY_KEY"    # the variable that holds the key
-
-[tune]
-{tune}"""
-_TUNE = """\
-max_rounds = 8
-min_recall = 0.7
-targets = { specificity = 0.95, recall = 0.9, reason_agreement = 0.9 }
-"""
 
 
 def user_cache() -> Path:
@@ -59,7 +40,7 @@ class Project:
         return cls(root, load_settings(root / "rart.toml"))
 
     @classmethod
-    def create(cls, root: Path, *, example: bool = False, tune: str = _TUNE) -> "Project":
+    def create(cls, root: Path, *, example: bool = False, tune: str = TUNE) -> "Project":
         """Start a project. No file that is already there is overwritten."""
         copies = sorted(EXAMPLE.rglob("*.*")) if example else []
         targets = [root / source.relative_to(EXAMPLE) for source in copies]
@@ -70,7 +51,7 @@ class Project:
         for source, target in zip(copies, targets, strict=True):
             shutil.copyfile(source, target)
         name = to_json(root.resolve().name[:100] or "rart")
-        write_text(root / "rart.toml", _STARTER.format(name=name, tune=tune))
+        write_text(root / "rart.toml", STARTER.format(name=name, tune=tune))
         return cls.open(root)
 
     @property
@@ -134,12 +115,3 @@ class Project:
         """The user's own instruction for the meta-judge, if there is one."""
         path = self.root / "meta_judge.md"
         return read_instruction(path) if path.exists() else None
-
-
-def read_instruction(path: Path) -> str:
-    text = re.sub("\r\n?", "\n", read_text(path)).strip()
-    if not text:
-        raise InputError(f"{path} is empty. Write there what the model is to do, and how.")
-    if len(text) > MAX_RUBRIC_CHARACTERS:
-        raise InputError(f"{path} is over {MAX_RUBRIC_CHARACTERS:,} characters. Shorten it.")
-    return text

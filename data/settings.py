@@ -1,20 +1,23 @@
 """The settings in `rart.toml`. Every key has a default, and an unknown key is an error."""
 
-import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from .errors import InputError, explain
 from .files import read_text
+from .models import Models as Models
+from .models import ModelSettings as ModelSettings
+from .models import Price as Price
+from .models import RoleName as RoleName
+from .models import is_embedded as is_embedded
 from .rules import Rule
 from .scorecard import ScorecardSettings
+from .section import Section
 
 DriftRule = Literal["band", "paired"]
-RoleName = Literal["judge", "meta_judge", "reflector", "generator", "scorer"]
 LabelField = Literal[
     "id",
     "criterion",
@@ -34,94 +37,6 @@ MetricName = Literal["specificity", "recall", "reason_agreement", "reasoned_spec
 MAX_RUBRIC_CHARACTERS = 20_000
 MAX_RETRIES = 50
 AFTER_SEARCH = ("calibrate", "test_rows")
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Price(Section):
-    """US dollars for a million tokens."""
-
-    input: float = Field(ge=0)
-    output: float = Field(ge=0)
-
-
-class ModelSettings(Section):
-    """Which model plays a role, and how it is reached."""
-
-    name: str = Field(default="local", min_length=1)
-    base_url: str | None = None
-    api_key_env: str | None = None
-    concurrency: int = Field(default=8, ge=1, le=1024)
-    requests_per_minute: float | None = Field(default=None, gt=0)
-    timeout: float | None = Field(default=None, gt=0)
-    retries: int = Field(default=4, ge=0, le=20)
-    temperature: float | None = Field(default=None, ge=0, le=2)
-    max_tokens: int | None = Field(default=None, ge=1)
-    parameters: dict[str, Any] = {}
-    context_tokens: int = Field(default=4096, ge=256)
-    price: Price | None = None
-
-    @property
-    def embedded(self) -> bool:
-        return is_embedded(self.name)
-
-    @field_validator("base_url")
-    @classmethod
-    def _plain_url(cls, url: str | None) -> str | None:
-        if url is None:
-            return None
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("write a whole address, such as http://127.0.0.1:8000/v1")
-        if parts.username or parts.password or parts.query:
-            raise ValueError("leave keys out of the address, and name one with `api_key_env`")
-        return url.rstrip("/").removesuffix("/chat/completions")
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _variable_name(cls, name: str | None) -> str | None:
-        # Upper case only, so that a key pasted here by mistake is refused and never echoed.
-        if name is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
-            raise ValueError("give the upper-case name of an environment variable, not the key")
-        return name
-
-    @field_validator("parameters")
-    @classmethod
-    def _generation_only(cls, parameters: dict[str, Any]) -> dict[str, Any]:
-        for name in parameters:
-            if re.search("key|secret|password|header|api_base|base_url|token$", name):
-                raise ValueError(f"`{name}` would be stored with each version; remove it")
-        return parameters
-
-
-def is_embedded(name: str) -> bool:
-    """Whether a model name means llama.cpp, run by us."""
-    return name.partition("/")[0] == "local"
-
-
-class Models(ModelSettings):
-    """The `[model]` table: defaults for every role, and each role's own keys."""
-
-    judge: ModelSettings = ModelSettings()
-    meta_judge: ModelSettings = ModelSettings()
-    reflector: ModelSettings = ModelSettings()
-    generator: ModelSettings = ModelSettings()
-    scorer: ModelSettings = ModelSettings()
-    test_meta_judge: ModelSettings | None = None
-
-    def for_role(self, role: RoleName) -> ModelSettings:
-        return self.under(getattr(self, role))
-
-    def under(self, own: ModelSettings) -> ModelSettings:
-        """The keys that `own` sets, and the shared ones for the rest."""
-        shared = self.model_dump(include=set(ModelSettings.model_fields))
-        provider = own.name.partition("/")[0]
-        if "name" in own.model_fields_set and provider != self.name.partition("/")[0]:
-            # Another provider must not be sent to the shared address, nor be given its key.
-            shared |= {"base_url": None, "api_key_env": None, "price": None, "parameters": {}}
-        return ModelSettings(**shared | own.model_dump(exclude_unset=True, include=set(shared)))
 
 
 class Weights(Section):

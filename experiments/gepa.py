@@ -13,7 +13,6 @@ from ..programs.adapter import object_schema
 from ..programs.lm.endpoint import Failure
 from ..programs.lm.loop import run
 from ..programs.lm.model import Model, Reply
-from ..programs.lm.pool import is_small
 from ..programs.runtime import read_object
 
 _dspy: Any = dspy
@@ -58,9 +57,8 @@ class _Proposal(dspy.Adapter):
     ) -> list[dict[str, Any]]:
         messages = prompt_to_openai_messages(_dspy.JSONAdapter().format(signature, demos, inputs))
         # A small model would write on until it is cut off, and the proposal would be lost.
-        text, options = (
-            ({"maxLength": 600}, {"max_tokens": 320}) if is_small(self._model.model) else ({}, {})
-        )
+        brief = self._model.profile.needs_help
+        text, options = ({"maxLength": 600}, {"max_tokens": 320}) if brief else ({}, {})
         schema = object_schema(new_instruction={"type": "string", **text})
         found = run(self._model.ask(messages, schema, _new_instruction, options))
         unchanged = inputs["current_instruction"]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 from ..data.errors import Stopped
+from ..data.profiles import Profile
 from ..data.rows import Row
 from ..data.settings import TuneSettings
 from ..metrics.alignment import alignment
@@ -12,7 +13,6 @@ from ..programs.assess import Judged
 from ..programs.lm.endpoint import Failure
 from ..programs.lm.ledger import BudgetSpent, Ledger
 from ..programs.lm.loop import run
-from ..programs.lm.pool import is_small
 from ..programs.reflector import Reflector, shown_to_small
 from .bench import Bench
 from .clauses import numbered
@@ -25,9 +25,9 @@ from .selection import Metrics, beats_chance, meets_targets, rank
 _REMEMBERED = 10
 
 
-def focus_tokens(settings: TuneSettings, reflector: str) -> int:
-    """The focus set's budget, for a reflector with this model name."""
-    return settings.focus_tokens or (1500 if is_small(reflector) else 4000)
+def focus_tokens(settings: TuneSettings, reflector: Profile) -> int:
+    """The focus set's budget, for a reflector with this profile."""
+    return settings.focus_tokens or (1500 if reflector.needs_help else 4000)
 
 
 @dataclass
@@ -97,7 +97,7 @@ class Search:
     def focus(self, judged: Sequence[Judged]) -> Focus:
         return build_focus(
             judged,
-            tokens=focus_tokens(self.settings, self.reflector.model().model),
+            tokens=focus_tokens(self.settings, self.reflector.model().profile),
             anchors=self.settings.anchors,
             with_rationales=self.with_rationales,
             rng=Random(f"{self.seed} {self.number}"),
@@ -118,7 +118,7 @@ class Search:
         )
         if isinstance(reply := run(asked), Failure):
             return reply
-        shown = shown_to_small(cases, too_strict) if is_small(model.model) else cases
+        shown = shown_to_small(cases, too_strict) if model.profile.needs_help else cases
         rows = [case["row"] for case in shown]
         return [as_change(edit, parent.draft.rubric, rows, self.number) for edit in reply["edits"]]
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import dspy
 from dspy.utils.exceptions import AdapterParseError
 
+from ..data.profiles import Profile, known_profile
 from .lm.endpoint import Failure
 from .lm.loop import run
 from .lm.model import Messages, Model, Reply, Schema
@@ -67,13 +68,19 @@ class PinnedModule(dspy.Module):
         return Model.of(self.predict.lm or getattr(dspy.settings, "lm", None), self.role)
 
     def request(
-        self, model: str, instruction: str, demos: Sequence[Fields], inputs: Fields
+        self, model: Profile | str, instruction: str, demos: Sequence[Fields], inputs: Fields
     ) -> Request:
-        """The request for a model of this name."""
+        """The request for a model with this profile, or of this name."""
+        profile = known_profile(model) if isinstance(model, str) else model
+        return self.compose(profile, instruction, demos, inputs)
+
+    def compose(
+        self, profile: Profile, instruction: str, demos: Sequence[Fields], inputs: Fields
+    ) -> Request:
         raise NotImplementedError
 
     async def ask(self, model: Model, **inputs: Any) -> dict[str, Any] | Failure:
-        request = self.request(model.model, self.instruction, self.predict.demos, inputs)
+        request = self.request(model.profile, self.instruction, self.predict.demos, inputs)
         return await request.send(model, self.predict.config)
 
     def _predict(self, **inputs: Any) -> dspy.Prediction:
@@ -102,7 +109,7 @@ class PinnedAdapter(dspy.Adapter):
         inputs: dict[str, Any],
     ) -> list[dict[str, Any]]:
         module, model = self._module, Model.of(lm, self._module.role)
-        request = module.request(model.model, signature.instructions, demos, inputs)
+        request = module.request(model.profile, signature.instructions, demos, inputs)
         fields = run(request.send(model, lm_kwargs))
         if isinstance(fields, Failure):
             described: Any = signature

@@ -10,12 +10,12 @@ from typing import Any
 import dspy
 
 from ..data.files import digest
+from ..data.profiles import Profile
 from ..data.rows import Context
 from .adapter import Fields, PinnedModule, Request, object_schema
 from .lm.cache import Cache
 from .lm.endpoint import Failure, without_keys
 from .lm.model import Reply
-from .lm.pool import is_small
 from .runtime import read_object, render
 
 _dspy: Any = dspy
@@ -62,8 +62,8 @@ class Generator(PinnedModule):
         found = await self.ask(self.model(), context=context, attempts=attempts)
         return found if isinstance(found, Failure) else found["output"]
 
-    def request(
-        self, model: str, instruction: str, demos: Sequence[Fields], inputs: Fields
+    def compose(
+        self, profile: Profile, instruction: str, demos: Sequence[Fields], inputs: Fields
     ) -> Request:
         shown = [
             {
@@ -76,7 +76,7 @@ class Generator(PinnedModule):
             _REVISING if inputs["attempts"] else _TEMPLATE, instruction, shown, inputs
         )
         # A small model runs on until it is cut off.
-        text = {"type": "string"} | ({"maxLength": 300} if is_small(model) else {})
+        text = {"type": "string"} | ({"maxLength": 300} if profile.needs_help else {})
         return Request(messages, object_schema(output=text), _read)
 
 

@@ -7,11 +7,11 @@ from typing import Any, Literal, Self
 import dspy
 
 from ..data.errors import InputError
+from ..data.profiles import Profile
 from ..data.rows import Context
 from .adapter import Fields, PinnedModule, Request, object_schema
 from .frozen import Cutoff, FrozenJudge
 from .lm.model import Schema
-from .lm.pool import is_small
 from .runtime import read_verdict, render
 
 _dspy: Any = dspy
@@ -77,7 +77,7 @@ class Judge(PinnedModule):
     def freeze(self) -> FrozenJudge:
         """The prompt, with any demos, and the name and parameters of the judge's model."""
         model = self.model()
-        template, schema = _form(model.model)
+        template, schema = _form(model.profile)
         return FrozenJudge(
             rubric=self.rubric,
             template=template,
@@ -87,16 +87,16 @@ class Judge(PinnedModule):
             parameters=model.parameters(self.predict.config),
         )
 
-    def request(
-        self, model: str, instruction: str, demos: Sequence[Fields], inputs: Fields
+    def compose(
+        self, profile: Profile, instruction: str, demos: Sequence[Fields], inputs: Fields
     ) -> Request:
-        template, schema = _form(model)
+        template, schema = _form(profile)
         messages = render(template, instruction, _demos(demos), inputs)
         return Request(messages, schema, lambda reply: read_verdict(reply.text))
 
 
 def with_cutoff(judge: FrozenJudge, value: float) -> FrozenJudge:
-    reason = _SHORT_REASON if is_small(judge.model) else {"type": "string"}
+    reason = _SHORT_REASON if judge.response_schema == _SMALL_SCHEMA else {"type": "string"}
     cutoff = Cutoff(
         value=value,
         question="The label is FAIL. Why?",
@@ -114,8 +114,8 @@ def settled(rubric: str) -> str:
     return rubric
 
 
-def _form(model: str) -> tuple[dict[str, str], Schema]:
-    return (_SMALL_TEMPLATE, _SMALL_SCHEMA) if is_small(model) else (_TEMPLATE, _SCHEMA)
+def _form(profile: Profile) -> tuple[dict[str, str], Schema]:
+    return (_SMALL_TEMPLATE, _SMALL_SCHEMA) if profile.needs_help else (_TEMPLATE, _SCHEMA)
 
 
 def _demos(demos: Sequence[Fields]) -> list[dict[str, Any]]:

@@ -5,11 +5,12 @@ from typing import Any
 
 import dspy
 
+from ..data.profiles import Profile
 from ..data.rows import Context
 from .adapter import Fields, PinnedModule, Request, object_schema
 from .judge import settled
 from .lm.model import Messages, Reply
-from .lm.pool import LOGPROBS, is_small
+from .lm.pool import LOGPROBS
 from .runtime import probability, read_object, render
 
 _dspy: Any = dspy
@@ -66,10 +67,10 @@ class MetaJudge(PinnedModule):
             context=context, output=output, human_reason=human_reason, judge_reason=judge_reason
         )
 
-    def request(
-        self, model: str, instruction: str, demos: Sequence[Fields], inputs: Fields
+    def compose(
+        self, profile: Profile, instruction: str, demos: Sequence[Fields], inputs: Fields
     ) -> Request:
-        if is_small(model) and instruction == MetaJudgeSignature.instructions and not demos:
+        if profile.needs_help and instruction == MetaJudgeSignature.instructions and not demos:
             messages = render(_SMALL_TEMPLATE, "Read two sentences.", (), inputs)
             return Request(messages, _SMALL_SCHEMA, _read_small, LOGPROBS)
         shown = [
@@ -85,7 +86,7 @@ class MetaJudge(PinnedModule):
         """What the module's model is sent. An input that is left out shows as `{its name}`."""
         inputs = {name: f"{{{name}}}" for name in _INPUTS} | inputs
         return self.request(
-            self.model().model, self.instruction, self.predict.demos, inputs
+            self.model().profile, self.instruction, self.predict.demos, inputs
         ).messages
 
 

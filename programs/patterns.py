@@ -7,9 +7,9 @@ import dspy
 from pydantic import BaseModel, ValidationError
 
 from ..data.errors import explain
+from ..data.profiles import Profile
 from .adapter import Fields, PinnedModule, Request, object_schema
 from .lm.model import Reply
-from .lm.pool import is_small
 from .runtime import quote, read_object
 
 _dspy: Any = dspy
@@ -57,10 +57,10 @@ class PatternFinder(PinnedModule):
     def __init__(self) -> None:
         super().__init__(PatternsSignature, None)
 
-    def request(
-        self, model: str, instruction: str, demos: Sequence[Fields], inputs: Fields
+    def compose(
+        self, profile: Profile, instruction: str, demos: Sequence[Fields], inputs: Fields
     ) -> Request:
-        small = is_small(model)
+        small = profile.needs_help
         # A small model runs on until it is cut off, and cannot tell a rule from a clause.
         text, most = ({"maxLength": 120}, {"maxItems": 4}) if small else ({}, {})
         pattern = object_schema(

@@ -10,9 +10,9 @@ from typing import Any, Self
 
 from ..data.errors import InputError
 from ..data.files import digest, read_text
+from ..data.instructions import read_instruction
 from ..data.items import Item
 from ..data.progress import bar, note
-from ..data.project import read_instruction
 from ..data.readers import Located, iter_rows
 from ..data.reading import Reading
 from ..data.rules import values_at

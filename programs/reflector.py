@@ -8,10 +8,10 @@ import dspy
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from ..data.errors import explain
+from ..data.profiles import Profile
 from ..data.rows import Text
 from .adapter import Fields, PinnedModule, Request, object_schema
 from .lm.model import Reply, Schema
-from .lm.pool import is_small
 from .runtime import quote, read_object
 
 _dspy: Any = dspy
@@ -99,10 +99,10 @@ class Reflector(PinnedModule):
             refused=list(refused),
         )
 
-    def request(
-        self, model: str, instruction: str, demos: Sequence[Fields], inputs: Fields
+    def compose(
+        self, profile: Profile, instruction: str, demos: Sequence[Fields], inputs: Fields
     ) -> Request:
-        if is_small(model):
+        if profile.needs_help:
             return _small_request(inputs["focus"], inputs["too_strict"])
         parts = [instruction, f"Rubric:\n{inputs['rubric']}"]
         for title, name in (

@@ -9,12 +9,12 @@ from dspy.utils.exceptions import AdapterParseError
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
 from ..data.errors import InputError, explain
+from ..data.profiles import Profile
 from ..data.scorecard import ScorecardSettings, blank_card
 from ..metrics.scorecard import tally
 from .adapter import Fields, PinnedModule, Request, object_schema
 from .lm.endpoint import Failure
 from .lm.model import Reply
-from .lm.pool import is_small
 from .runtime import read_object, render
 
 _dspy: Any = dspy
@@ -78,8 +78,8 @@ class Scorer(PinnedModule):
             found = Failure(str(error).partition("\n\n")[0])
         return dspy.Prediction(**self.card(found))
 
-    def request(
-        self, model: str, instruction: str, demos: Sequence[Fields], inputs: Fields
+    def compose(
+        self, profile: Profile, instruction: str, demos: Sequence[Fields], inputs: Fields
     ) -> Request:
         dimensions = self.settings.dimensions
         listed = "\n".join(f"- {name}: {d.description}" for name, d in dimensions.items())
@@ -92,7 +92,7 @@ class Scorer(PinnedModule):
         messages = render(template, f"{instruction}\n\nDimensions:\n{listed}", (), inputs)
         # A small model runs on until it is cut off, and leaves the scale.
         unit, text = {"type": "number"}, {"type": "string"}
-        if is_small(model):
+        if profile.needs_help:
             unit, text = (
                 {"enum": [n / 10 for n in range(11)]},
                 text | {"minLength": 10, "maxLength": 140},

@@ -24,7 +24,6 @@ from ...optimizers.clauses import inserted
 from ...programs.lm.endpoint import Failure
 from ...programs.lm.loop import run
 from ...programs.lm.model import estimate_tokens
-from ...programs.lm.pool import is_small
 from ...programs.patterns import Found, PatternFinder
 
 MIN_ROWS = 2
@@ -91,7 +90,7 @@ def _patterns(
     drafts: dict[str, Found] = {}
     members: dict[str, set[int]] = {}
     with bar(f"Patterns in {criterion}", len(remarks), "remark") as progress:
-        for shown in _batches(remarks, small=is_small(model.model)):
+        for shown in _batches(remarks, small=model.profile.needs_help):
             known = sorted(members, key=lambda name: -len(members[name]))[:_KNOWN_SHOWN]
             guideline = space.project.guideline(criterion)
             reply = run(finder.ask(model, guideline=guideline, known=known, remarks=shown))

@@ -21,6 +21,11 @@ MAX_SLOTS = 4
 _TIMEOUT = 900.0
 
 
+def slots(settings: ModelSettings) -> int:
+    """How many requests the embedded model is sent at once."""
+    return min(settings.concurrency, MAX_SLOTS)
+
+
 class LocalRoute:
     def __init__(self, settings: ModelSettings, root: Path) -> None:
         self._settings, self._root = settings, root

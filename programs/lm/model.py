@@ -16,6 +16,7 @@ from dspy.clients.call_result import response_text
 
 from ...data.errors import InputError
 from ...data.files import digest
+from ...data.profiles import Profile
 from ...data.settings import ModelSettings
 from .cache import Cache
 from .endpoint import Endpoint, Failure, tokens_of
@@ -77,6 +78,10 @@ class Model(dspy.BaseLM):
         threads: int = getattr(dspy.settings, "num_threads", None) or 8
         settings = ModelSettings(name=lm.model, retries=0, concurrency=threads, timeout=3600)
         return cls(role, Endpoint(LMRoute(lm), settings, None), lm)
+
+    @property
+    def profile(self) -> Profile:
+        return self.endpoint.settings.abilities
 
     def parameters(self, options: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The generation options under the given ones, with no key or address among them."""

@@ -1,6 +1,5 @@
 """The models of a project, by role."""
 
-import re
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,7 +9,7 @@ from ...data.errors import InputError
 from ...data.settings import Models, ModelSettings, RoleName
 from .cache import Cache, CallCache
 from .endpoint import Endpoint
-from .local import MAX_SLOTS, LocalRoute
+from .local import LocalRoute, slots
 from .loop import run
 from .model import Model
 from .routes import Route, catalogued, price, remote_route
@@ -63,8 +62,7 @@ class ModelPool:
 
     def _model(self, role: str, settings: ModelSettings, options: dict[str, Any]) -> Model:
         if settings.embedded:
-            slots = min(settings.concurrency, MAX_SLOTS)
-            settings = settings.model_copy(update={"concurrency": slots})
+            settings = settings.model_copy(update={"concurrency": slots(settings)})
         place = settings.model_dump_json(exclude={"temperature", "max_tokens", "parameters"})
         if place not in self._endpoints:
             embedded = settings.embedded
@@ -80,26 +78,21 @@ class ModelPool:
 
 def parameters(settings: ModelSettings, role: RoleName) -> dict[str, Any]:
     """The generation options: the user's, over defaults that suit the kind of model."""
+    profile = settings.abilities
     defaults: dict[str, Any] = {"temperature": 0.0, "max_tokens": 2048}
     if settings.embedded:
-        defaults["max_tokens"] = 160 if is_small(settings.name) and role != "scorer" else 1024
-        if role == "judge":
-            # They cost llama.cpp nothing, and a cutoff can later be fitted with no new calls.
-            defaults |= LOGPROBS
+        defaults["max_tokens"] = 160 if profile.needs_help and role != "scorer" else 1024
     elif catalogued(settings).get("supports_reasoning"):
         # These refuse a temperature, and their hidden reasoning counts against the reply.
         defaults = {"max_tokens": _REASONING_TOKENS}
+    if role == "judge" and profile.logprobs:
+        defaults |= LOGPROBS
     own = settings.model_dump(include={"temperature", "max_tokens"}, exclude_none=True)
     options = defaults | own | settings.parameters
     if "temperature" not in defaults and _provider(settings.name) == "openai":
         # Exports pass these on as they are, and OpenAI's reasoning models know only this name.
         options.setdefault("max_completion_tokens", options.pop("max_tokens"))
     return options
-
-
-def is_small(name: str) -> bool:
-    """Whether a model is a SmolLM, which needs shorter prompts and a narrower choice of reply."""
-    return name == "local" or bool(re.search("smollm", name, re.IGNORECASE))
 
 
 def _provider(name: str) -> str:

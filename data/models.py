@@ -1,0 +1,105 @@
+"""The `[model]` table of `rart.toml`: which model plays each role, and how it is reached."""
+
+import re
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator
+
+from .profiles import Profile, known_profile
+from .section import Section
+
+RoleName = Literal["judge", "meta_judge", "reflector", "generator", "scorer"]
+
+
+class Price(Section):
+    """US dollars for a million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+
+
+class ModelSettings(Section):
+    """Which model plays a role, and how it is reached."""
+
+    name: str = Field(default="local", min_length=1)
+    base_url: str | None = None
+    api_key_env: str | None = None
+    concurrency: int = Field(default=8, ge=1, le=1024)
+    requests_per_minute: float | None = Field(default=None, gt=0)
+    timeout: float | None = Field(default=None, gt=0)
+    retries: int = Field(default=4, ge=0, le=20)
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    max_tokens: int | None = Field(default=None, ge=1)
+    parameters: dict[str, Any] = {}
+    context_tokens: int = Field(default=4096, ge=256)
+    price: Price | None = None
+    profile: Profile = Profile()
+
+    @property
+    def embedded(self) -> bool:
+        return is_embedded(self.name)
+
+    @property
+    def abilities(self) -> Profile:
+        """The profile of a model of this name, under the keys that the user set."""
+        own = self.profile.model_dump(exclude_unset=True)
+        return known_profile(self.name).model_copy(update=own)
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_url(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("write a whole address, such as http://127.0.0.1:8000/v1")
+        if parts.username or parts.password or parts.query:
+            raise ValueError("leave keys out of the address, and name one with `api_key_env`")
+        return url.rstrip("/").removesuffix("/chat/completions")
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _variable_name(cls, name: str | None) -> str | None:
+        # Upper case only, so that a key pasted here by mistake is refused and never echoed.
+        if name is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+            raise ValueError("give the upper-case name of an environment variable, not the key")
+        return name
+
+    @field_validator("parameters")
+    @classmethod
+    def _generation_only(cls, parameters: dict[str, Any]) -> dict[str, Any]:
+        for name in parameters:
+            if re.search("key|secret|password|header|api_base|base_url|token$", name):
+                raise ValueError(f"`{name}` would be stored with each version; remove it")
+        return parameters
+
+
+def is_embedded(name: str) -> bool:
+    """Whether a model name means one that rart runs itself."""
+    return name.partition("/")[0] == "local"
+
+
+class Models(ModelSettings):
+    """The `[model]` table: defaults for every role, and each role's own keys."""
+
+    judge: ModelSettings = ModelSettings()
+    meta_judge: ModelSettings = ModelSettings()
+    reflector: ModelSettings = ModelSettings()
+    generator: ModelSettings = ModelSettings()
+    scorer: ModelSettings = ModelSettings()
+    test_meta_judge: ModelSettings | None = None
+
+    def for_role(self, role: RoleName) -> ModelSettings:
+        return self.under(getattr(self, role))
+
+    def under(self, own: ModelSettings) -> ModelSettings:
+        """The keys that `own` sets, and the shared ones for the rest."""
+        shared = self.model_dump(include=set(ModelSettings.model_fields))
+        renamed = "name" in own.model_fields_set and own.name != self.name
+        shared["profile"] = Profile() if renamed else self.profile
+        provider = own.name.partition("/")[0]
+        if "name" in own.model_fields_set and provider != self.name.partition("/")[0]:
+            # Another provider must not be sent to the shared address, nor be given its key.
+            shared |= {"base_url": None, "api_key_env": None, "price": None, "parameters": {}}
+        return ModelSettings(**shared | own.model_dump(exclude_unset=True, include=set(shared)))

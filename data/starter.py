@@ -1,0 +1,21 @@
+"""The `rart.toml` that a new project gets."""
+
+STARTER = """\
+format = 1
+name = {name}    # names this project's runs and versions in MLflow; keep it
+
+[model]
+name = "local"    # the embedded model: small, slow, and for trying rart out
+
+# [model.judge]    # or meta_judge, reflector or generator; keys left out come from [model]
+# name = "openai/my-model"
+# base_url = "http://127.0.0.1:8000/v1"    # vLLM, Ollama or another OpenAI-style server
+# api_key_env = "MY_KEY"    # the variable that holds the key
+
+[tune]
+{tune}"""
+TUNE = """\
+max_rounds = 8
+min_recall = 0.7
+targets = { specificity = 0.95, recall = 0.9, reason_agreement = 0.9 }
+"""
