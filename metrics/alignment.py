@@ -5,7 +5,7 @@ formula serves a single figure and thousands of resamples alike.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal
@@ -111,36 +111,60 @@ def confusion(outcomes: Iterable[Outcome]) -> dict[str, dict[str, int]]:
 
 def from_counts(counts: Floats, weights: Weights) -> dict[str, tuple[Floats, Floats]]:
     """Each metric (NaN if undefined) and the rows behind it. The last axis is the cells."""
+    tallied = tallies(counts)
+    rates = {name: _share(*counted) for name, counted in tallied.items()}
+    found = {name: (rate, tallied[name][1]) for name, rate in rates.items()}
+    accuracy, (_, rows) = found.pop("accuracy"), found.pop("fail_share")
+    made = from_rates(rates, weights)
+    return found | {
+        "score": (made["score"], rows),
+        "balanced_accuracy": (made["balanced_accuracy"], rows),
+        "accuracy": accuracy,
+        # From the counts it is exact, and defined where people gave only one label.
+        "kappa": (_kappa(*tallied["specificity"], *tallied["recall"]), rows),
+    }
+
+
+def tallies(counts: Floats) -> dict[str, tuple[Floats, Floats]]:
+    """Each rate's numerator and denominator. `fail_share` is of the rows that people failed."""
 
     def total(*cells: Cell) -> Floats:
         return counts[..., list(cells)].sum(axis=-1)
 
-    def share(part: Floats, whole: Floats) -> tuple[Floats, Floats]:
-        return part / np.where(whole > 0, whole, np.nan), whole
-
     same = total(Cell.SAME_REASON)
     compared = total(Cell.SAME_REASON, Cell.OTHER_REASON)
     caught = compared + total(Cell.REASON_ERROR, Cell.CAUGHT_UNEXPLAINED)
-    missed = total(Cell.MISSED, Cell.MISSED_UNEXPLAINED)
-    passed, false_fails = total(Cell.PASSED), total(Cell.FALSE_FAIL)
-    fails, passes = caught + missed, passed + false_fails
-    rows = fails + passes
-    found = {
-        "specificity": share(caught, fails),
-        "recall": share(passed, passes),
-        "reason_agreement": share(same, compared),
-        "reasoned_specificity": share(same, compared + total(Cell.MISSED)),
+    fails = caught + total(Cell.MISSED, Cell.MISSED_UNEXPLAINED)
+    passed, passes = total(Cell.PASSED), total(Cell.PASSED, Cell.FALSE_FAIL)
+    return {
+        "specificity": (caught, fails),
+        "recall": (passed, passes),
+        "reason_agreement": (same, compared),
+        "reasoned_specificity": (same, compared + total(Cell.MISSED)),
+        "accuracy": (caught + passed, fails + passes),
+        "fail_share": (fails, fails + passes),
     }
-    terms = np.stack([found[name][0] for name, _ in weights], axis=-1)
+
+
+def from_rates(rates: Mapping[str, Floats], weights: Weights) -> dict[str, Floats]:
+    """The metrics that are made of several rates."""
+    specificity, recall, fails = rates["specificity"], rates["recall"], rates["fail_share"]
+    terms = np.stack([rates[name] for name, _ in weights], axis=-1)
     weight = np.array([value for _, value in weights]) * ~np.isnan(terms)
-    score, _ = share(np.nansum(terms * weight, axis=-1), weight.sum(axis=-1))
-    kappa, _ = share(
+    return {
+        "score": _share(np.nansum(terms * weight, axis=-1), weight.sum(axis=-1)),
+        "balanced_accuracy": (specificity + recall) / 2,
+        "kappa": _kappa(specificity * fails, fails, recall * (1 - fails), 1 - fails),
+    }
+
+
+def _kappa(caught: Floats, fails: Floats, passed: Floats, passes: Floats) -> Floats:
+    missed, false_fails = fails - caught, passes - passed
+    return _share(
         2 * (caught * passed - missed * false_fails),
         (caught + false_fails) * passes + (missed + passed) * fails,
     )
-    return found | {
-        "score": (score, rows),
-        "balanced_accuracy": ((found["specificity"][0] + found["recall"][0]) / 2, rows),
-        "accuracy": share(caught + passed, rows),
-        "kappa": (kappa, rows),
-    }
+
+
+def _share(part: Floats, whole: Floats) -> Floats:
+    return part / np.where(whole > 0, whole, np.nan)

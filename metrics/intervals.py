@@ -1,18 +1,22 @@
 """95% intervals for the metrics, and a paired test of one judge against another."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import permutations
+from math import sqrt
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..data.settings import Weights
-from .alignment import DEFAULT_WEIGHTS, Cell, Floats, Outcome, from_counts
+from .alignment import DEFAULT_WEIGHTS, Cell, Floats, Outcome, from_counts, from_rates, tallies
+from .shares import ALPHA as ALPHA
+from .shares import Share, limits
 
 RESAMPLES = 4000
-ALPHA = 0.05
+_CAUGHT_OR_MISSED_UNEXPLAINED = (Cell.CAUGHT_UNEXPLAINED, Cell.MISSED_UNEXPLAINED)
 
 
 @dataclass(frozen=True)
@@ -44,21 +48,37 @@ def estimates(
 ) -> dict[str, Estimate]:
     """Every metric with its interval.
 
-    Rates take Wilson's interval, which stays honest near 0 and 1, on fewer rows than there are
-    when a bootstrap by cluster shows that related rows move together. Kappa takes the
-    bootstrap's percentiles.
+    Each rate has an interval of its own, on fewer rows than there are where related rows move
+    together. The other metrics are made of rates, and combine their intervals as MOVER does.
     """
-    kinds, times = _cluster_kinds([(outcome,) for outcome in outcomes], sides=1)
-    resampled = from_counts(_resample(times) @ kinds[0], weights)
+    # Rows that all share one cluster say nothing of other clusters, and count as independent.
+    related = len({outcome.cluster for outcome in outcomes}) > 1
+    (kinds,), times = _cluster_kinds([(outcome,) for outcome in outcomes], 1, related)
+    shares = {name: Share.of(*counted, times) for name, counted in tallies(kinds).items()}
+    rates = {name: share for name, share in shares.items() if share}
+    names = list(rates)
+    # Row 0 holds the rates as measured. Each further row moves one of them to one of its limits.
+    points = np.tile([rates[name].value for name in names], (1 + 2 * len(names), 1))
+    for at, name in enumerate(names):
+        points[1 + 2 * at : 3 + 2 * at, at] = rates[name].limits
+    unknown = {name: np.full(len(points), np.nan) for name in shares}
+    moved = from_rates(unknown | dict(zip(names, points.T, strict=True)), weights)
+    together = _correlations(rates)
     found: dict[str, Estimate] = {}
-    for name, (value, rows) in from_counts(times @ kinds[0], weights).items():
+    for name, (measured, _) in from_counts(times @ kinds, weights).items():
+        value, least = float(measured), -1.0 if name == "kappa" else 0.0
         if np.isnan(value):
             found[name] = Estimate()
-        elif name == "kappa":
-            found[name] = Estimate(float(value), *_percentiles(resampled[name][0], float(value)))
+        elif name in rates:
+            found[name] = Estimate(value, *rates[name].limits)
+        elif np.isnan(moved[name]).any():
+            # Kappa is 0 where people gave only one label, whatever the judge is like.
+            found[name] = Estimate(value, least, 1.0)
         else:
-            variance = float(np.nanvar(resampled[name][0]))
-            found[name] = Estimate(float(value), *_wilson(float(value), float(rows), variance))
+            shifts = (moved[name][1:] - moved[name][0]).reshape(-1, 2)
+            down, up = (np.maximum(side * shifts, 0).max(axis=1) for side in (-1, 1))
+            low, high = value - sqrt(down @ together @ down), value + sqrt(up @ together @ up)
+            found[name] = Estimate(value, max(low, least), min(high, 1.0))
     return found
 
 
@@ -67,8 +87,9 @@ def paired(
 ) -> dict[str, Difference]:
     """The change in each metric over the rows that both sides hold with the same human label.
 
-    The interval is a paired bootstrap by cluster. The p-value is from a permutation test that
-    swaps before and after within clusters; on independent rows it is McNemar's exact test.
+    The interval is a paired bootstrap by cluster, which allows for changes that the rows happen
+    not to show. The p-value is from a permutation test that swaps before and after within
+    clusters; on independent rows it is McNemar's exact test.
     """
     earlier = {(outcome.id, outcome.human): outcome for outcome in before}
     pairs = [(earlier[o.id, o.human], o) for o in after if (o.id, o.human) in earlier]
@@ -80,6 +101,8 @@ def paired(
 
     draws = _resample(times)
     resampled = change(draws @ old, draws @ new)
+    unseen_old, unseen_new = _unseen_changes((old + new) / 2, times)
+    widened = change(draws @ old + unseen_old, draws @ new + unseen_new)
     swapped = np.random.default_rng(0).binomial(times, 0.5, (RESAMPLES, len(times))) @ (new - old)
     by_chance = change(times @ old + swapped, times @ new - swapped)
     found: dict[str, Difference] = {}
@@ -92,7 +115,7 @@ def paired(
         if name == "reason_agreement":
             # Swapping also moves rows in and out of its denominator, which alone can make p small.
             p = max(p, _bootstrap_p(resampled[name]))
-        found[name] = Difference(float(value), *_percentiles(resampled[name], float(value)), p)
+        found[name] = Difference(float(value), *_percentiles(widened[name], float(value)), p)
     return found
 
 
@@ -107,32 +130,68 @@ def sign_test(gains: Iterable[float]) -> float | None:
 
 
 def rate(value: float, rows: float) -> Estimate:
-    """A share of independent rows, with Wilson's interval."""
-    return Estimate(value, *_wilson(value, rows, 0))
+    """A share of independent rows, with its interval."""
+    return Estimate(value, *limits(value, rows))
 
 
 def margin(value: float, rows: int) -> float:
     """Half the width of that interval."""
-    low, high = _wilson(value, rows, 0)
+    low, high = limits(value, rows)
     return (high - low) / 2
 
 
 def _cluster_kinds(
-    rows: Sequence[tuple[Outcome, ...]], sides: int
+    rows: Sequence[tuple[Outcome, ...]], sides: int, related: bool = True
 ) -> tuple[Floats, NDArray[np.int64]]:
     """Cell counts as [side, kind of cluster, cell], and how often each kind occurs.
 
     Clusters with equal counts are one kind, so resampling costs little however many rows there are.
     """
-    clusters: dict[str, list[tuple[Cell, ...]]] = defaultdict(list)
-    for row in rows:
-        clusters[row[-1].cluster].append(tuple(outcome.cell for outcome in row))
+    clusters: dict[str | int, list[tuple[Cell, ...]]] = defaultdict(list)
+    for at, row in enumerate(rows):
+        clusters[row[-1].cluster if related else at].append(tuple(side.cell for side in row))
     kinds = sorted(Counter(tuple(sorted(cells)) for cells in clusters.values()).items())
     counts = np.zeros((sides, len(kinds), len(Cell)))
     for kind, (members, _) in enumerate(kinds):
         for cells in members:
             counts[range(sides), kind, cells] += 1
     return counts, np.array([times for _, times in kinds], dtype=np.int64)
+
+
+def _correlations(rates: Mapping[str, Share]) -> Floats:
+    """How far the rates' errors go together. One is never trusted to undo another."""
+    found = np.eye(len(rates))
+    for (i, first), (j, second) in permutations(enumerate(rates), 2):
+        measured = rates[first].correlation(rates[second])
+        same_rows = {first, second} == {"specificity", "reasoned_specificity"}
+        found[i, j] = float(same_rows) if measured is None else max(measured, 0)
+    return found
+
+
+def _unseen_changes(kinds: Floats, times: NDArray[np.int64]) -> tuple[Floats, Floats]:
+    """Counts to add to each resample, before and after: about one row that changed in each way.
+
+    Without them, ten FAILs that all kept their verdict would prove that no FAIL ever changes.
+    """
+    tallied = tallies(kinds)
+    explained = bool(times @ tallied["reasoned_specificity"][1])
+    caught = (Cell.SAME_REASON, Cell.MISSED) if explained else _CAUGHT_OR_MISSED_UNEXPLAINED
+    changes = {
+        "specificity": caught,
+        "recall": (Cell.PASSED, Cell.FALSE_FAIL),
+        "reason_agreement": (Cell.SAME_REASON, Cell.OTHER_REASON),
+    }
+    dice = np.random.default_rng(1)
+    added = np.zeros((2, RESAMPLES, len(Cell)))
+    for name, cells in changes.items():
+        rows = tallied[name][1]
+        if times @ rows:
+            cluster_size = (times @ rows**2) / (times @ rows)
+            for before, after in permutations(cells):
+                count = dice.exponential(cluster_size, RESAMPLES)
+                added[0, :, before] += count
+                added[1, :, after] += count
+    return added[0], added[1]
 
 
 def _resample(times: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -149,13 +208,3 @@ def _percentiles(resampled: Floats, value: float) -> tuple[float, float]:
 def _bootstrap_p(changes: Floats) -> float:
     known = changes[~np.isnan(changes)]
     return min(1, 2 * float(min(np.mean(known <= 1e-12), np.mean(known >= -1e-12))))
-
-
-def _wilson(value: float, rows: float, variance: float) -> tuple[float, float]:
-    from statsmodels.stats import proportion
-
-    if variance > 1e-12:
-        rows = min(rows, max(1, value * (1 - value) / variance))
-    statistics: Any = proportion
-    low, high = statistics.proportion_confint(value * rows, rows, ALPHA, method="wilson")
-    return min(float(low), value), max(float(high), value)

@@ -1,14 +1,17 @@
 """The metrics, against hand-worked figures and against scikit-learn and statsmodels."""
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from samples import Design, Truth, coverage
 from scipy.stats import binom
 from sklearn.metrics import cohen_kappa_score
 from statsmodels.stats.contingency_tables import mcnemar
 
 from rart.metrics import Outcome, alignment, estimates, paired
 from rart.metrics.effects import mean_estimate
+from rart.metrics.intervals import rate
 
 
 def outcomes(*kinds):
@@ -95,16 +98,48 @@ def test_a_perfect_figure_on_few_rows_is_not_certain():
     )
 
 
+def test_a_perfect_judge_on_few_fails_is_certain_in_no_metric():
+    rows = outcomes((10, "FAIL", "FAIL", True, "same"), (190, "PASS", "PASS"))
+    found, change = estimates(rows), paired(rows, rows)
+    assert max(found[name].low for name in ("score", "balanced_accuracy", "kappa")) < 0.9
+    assert all(each.low < 0 < each.high for each in change.values())
+
+
+@pytest.mark.parametrize("rows", [3, 10, 11, 20, 60])
+def test_a_rates_interval_covers_every_truth(rows):
+    truths, covered = np.linspace(0.001, 0.999, 999), 0
+    for count in range(rows + 1):
+        found = rate(count / rows, rows)
+        covered += binom.pmf(count, rows, truths) * (found.low <= truths) * (truths <= found.high)
+    assert covered.min() >= 0.92
+    assert covered.mean() < (0.975 if rows >= 10 else 0.99)
+
+
+@pytest.mark.parametrize(
+    ("design", "truth", "widest_score"),
+    [
+        (Design(20, 180), Truth(0.95, 0.9, 0.9), 0.25),
+        (Design(10, 90), Truth(0.8, 0.98, 0.6), 0.4),
+        (Design(10, 10, alike=1, mixed=True), Truth(0.8, 0.7, 0.9), 0.5),
+        (Design(10, 40, size=2, alike=1), Truth(0.7, 0.9, 0.9), 0.6),
+    ],
+)
+def test_every_metrics_interval_covers_the_truth(design, truth, widest_score):
+    found = coverage(design, truth, trials=400)
+    assert not {name: covered for name, (covered, _) in found.items() if covered < 0.92}
+    assert found["score"][1] < widest_score
+
+
 def test_intervals_cover_the_truth_when_related_rows_move_together():
-    coverage = 0
+    covered = 0
     for caught in range(31):
         verdicts = ["FAIL"] * caught + ["PASS"] * (30 - caught)
         rows = [
             Outcome(f"{c} {n}", str(c), "FAIL", v) for c, v in enumerate(verdicts) for n in range(5)
         ]
         found = estimates(rows)["specificity"]
-        coverage += binom.pmf(caught, 30, 0.7) * (found.low <= 0.7 <= found.high)
-    assert 0.92 < coverage < 0.98
+        covered += binom.pmf(caught, 30, 0.7) * (found.low <= 0.7 <= found.high)
+    assert 0.92 < covered < 0.98
 
 
 @pytest.mark.parametrize(("mended", "significant"), [(1, False), (12, True)])
