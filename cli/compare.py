@@ -33,7 +33,10 @@ def compare(runs: tuple[str, ...], as_json: bool) -> None:
             run["after"][n]["value"]
             for n in ("score", "specificity", "recall", "reasoned_specificity")
         )
-        return [*("" if v is None else f"{v:.3f}" for v in after), change(run["gain"]["score"])]
+        gain = run["gain"]["score"]
+        bare = gain["low"] is None and gain["value"] is not None
+        shown = f"{gain['value']:+.3f}" if bare else change(gain)
+        return [*("" if v is None else f"{v:.3f}" for v in after), shown]
 
     names = sorted({name for run in found for name in run["parameters"]} - set(_ALWAYS_SHOWN))
     differing = [n for n in names if len({run["parameters"].get(n) for run in found}) > 1]

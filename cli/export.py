@@ -23,9 +23,10 @@ def export(criterion: str, number: int | None, form: str, out: Path | None) -> N
     """Write a version's frozen prompt, exactly as it was measured."""
     from ..data.files import write_text
     from ..data.progress import note
+    from ..experiments.live import versions_of
 
     space = workspace()
-    versions = space.versions(space.project.criteria([criterion])[0])
+    versions = versions_of(space, criterion)
     version = versions.get(number) if number else versions.approved()
     if version is None:
         approve = command("rubric", "approve", criterion)

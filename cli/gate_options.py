@@ -58,16 +58,10 @@ class GateOptions:
             return lambda: recipe
         opened = project()
         settings = self._over(opened.settings)
-        writer, space = self._writer(settings), workspace(opened)
-        needed = opened.criteria(self.criteria)
-        from ..experiments.live import approved_recipe, approved_versions
+        writer = self._writer(settings)
+        from ..experiments.live import ApprovedGate
 
-        def current() -> "Recipe":
-            new = [] if self.criteria else [n for n in opened.guidelines() if n not in needed]
-            needed.extend(approved_versions(space, new))
-            return approved_recipe(space, settings, writer, needed)
-
-        return current
+        return ApprovedGate(workspace(opened), settings, writer, self.criteria)
 
     def _from_exports(self) -> "Recipe":
         from ..programs.frozen import FrozenJudge, Origin, exports_by_criterion

@@ -2,11 +2,13 @@
 
 import getpass
 import sys
+from contextlib import redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from .shared import POSITIVE, confirmed, json_option, workspace
+from ..data.errors import InputError, RartError
+from .shared import POSITIVE, command, confirmed, json_option, workspace
 
 if TYPE_CHECKING:
     from ..experiments.approval import Comparison
@@ -21,7 +23,7 @@ _yes = click.option("--yes", is_flag=True, help="Do not ask.")
 
 @click.group()
 def rubric() -> None:
-    """See a judge's versions, approve one, or roll back."""
+    """See a judge's versions, approve one, roll back, or retire a criterion."""
 
 
 @rubric.command("list")
@@ -29,13 +31,14 @@ def rubric() -> None:
 @json_option
 def list_versions(criteria: tuple[str, ...], as_json: bool) -> None:
     """List versions, and who approved which."""
+    from ..experiments.live import known_criteria, versions_of
     from ..experiments.wording import interval
     from .output import print_json, say, table
 
     space = workspace()
     found: dict[str, Any] = {}
-    for name in space.project.criteria(criteria):
-        versions = space.versions(name)
+    for name in known_criteria(space, criteria):
+        versions = versions_of(space, name)
         live = versions.approved()
         found[name] = {
             "approved": live and live.number,
@@ -134,18 +137,63 @@ def approve(criterion: str, number: int | None, by: str | None, yes: bool, as_js
 def rollback(criterion: str, number: int | None, by: str | None, yes: bool, as_json: bool) -> int:
     """Go back to a version that was approved earlier."""
     from ..experiments.approval import rollback_target
+    from ..experiments.live import known_criteria
 
-    space, versions = _open(criterion)
+    space = workspace()
+    (name,) = known_criteria(space, [criterion])
+    # No fault in today's guideline, model or newest version may stand in the way.
+    with suppress(RartError, OSError):
+        space.versions(name)
+    versions = space.versions(name, update=False)
+    target = rollback_target(space.store, versions, number)
     # With no terminal it does not ask: the version has had its approval, and time is short.
     yes = yes or not sys.stdin.isatty()
-    return _make_live(
-        space, versions, rollback_target(versions, number), "rollback", by, yes, as_json
-    )
+    return _make_live(space, versions, target, "rollback", by, yes, as_json)
+
+
+@rubric.command()
+@_criterion
+@_by
+@_yes
+@json_option
+def retire(criterion: str, by: str | None, yes: bool, as_json: bool) -> int:
+    """Take a criterion out of the gate. Its versions stay, and a rollback brings it back."""
+    from ..data.progress import note
+    from ..experiments.live import known_criteria
+    from ..experiments.versions import live_number
+    from .output import print_json, say
+
+    space = workspace()
+    (name,) = known_criteria(space, [criterion])
+    versions = space.versions(name, update=False)
+    if not (events := versions.events()):
+        raise InputError(
+            f"`{name}` has never been approved, so it is not in the gate. "
+            "To drop it from the project, remove its guideline."
+        )
+    event = events[-1]
+    if number := live_number(events):
+        if not yes and not confirmed(f"Serve outputs that `{name}` has not judged?"):
+            note("Nothing was changed.")
+            return 1
+        event = versions.retire(number, _who(by))
+    if as_json:
+        print_json(vars(event))
+    else:
+        say(f"{name} was retired by {event.by} at {event.at}, and is not in the gate.")
+        say(f"To bring version {event.version} back: {command('rubric', 'rollback', name)}")
+    return 0
+
+
+def _who(by: str | None) -> str:
+    return (by or "").strip() or getpass.getuser()
 
 
 def _open(criterion: str) -> tuple["Workspace", "Versions"]:
+    from ..experiments.live import versions_of
+
     space = workspace()
-    return space, space.versions(space.project.criteria([criterion])[0])
+    return space, versions_of(space, criterion)
 
 
 def _make_live(
@@ -157,23 +205,28 @@ def _make_live(
     yes: bool,
     as_json: bool,
 ) -> int:
-    from contextlib import redirect_stdout
-
-    from ..experiments.approval import baseline, compare_versions
+    from ..experiments.approval import Comparison, baseline, compare_versions
+    from ..experiments.versions import live_number
     from .output import print_json, say
 
-    name, live = f"Version {version.number} of {versions.criterion}", versions.approved()
-    comparison = compare_versions(space, versions.criterion, baseline(versions, version), version)
+    name = f"Version {version.number} of {versions.criterion}"
+    try:
+        old = baseline(versions, version)
+        comparison = compare_versions(space, versions.criterion, old, version)
+    except (RartError, OSError) as error:
+        if action != "rollback":
+            raise
+        comparison = Comparison(version, version, "", None, [f"No diff can be shown. {error}"])
     record: dict[str, Any] = {}
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        if live and live.number == version.number:
+        if live_number(versions.events()) == version.number:
             say(f"{name} is the approved one already.")
         else:
             _show(comparison)
             if not yes and not confirmed(f"Make version {version.number} live?"):
                 say("Nothing was changed.")
                 return 1
-            event = versions.make_live(version, action, (by or "").strip() or getpass.getuser())
+            event = versions.make_live(version, action, _who(by))
             say(f"{name} is now the approved one, by {event.by} at {event.at}.")
             record = vars(event)
     if as_json:

@@ -1,7 +1,7 @@
 """A user's project folder."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -93,9 +93,9 @@ class Project:
         files = sorted((self.root / "guidelines").glob("*.md"))
         return {normal_name(path.stem): path for path in files if not path.name.startswith(".")}
 
-    def criteria(self, asked: Sequence[str] = ()) -> list[str]:
-        """The criteria asked for, checked, or all of them."""
-        known = self.guidelines()
+    def criteria(self, asked: Sequence[str] = (), also: Iterable[str] = ()) -> list[str]:
+        """The criteria asked for, checked, or all: those with a guideline, and those in `also`."""
+        known = dict.fromkeys([*self.guidelines(), *also])
         names = list(dict.fromkeys(normal_name(name) for name in asked)) or list(known)
         folder = self.root / "guidelines"
         if not names:

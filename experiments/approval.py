@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..data.errors import InputError
+from ..metrics.alignment import Outcome
 from ..metrics.intervals import estimates, paired
 from .cautions import cautions
 from .diff import rubric_diff
 from .results import as_json, stored_outcomes
-from .versions import Version, Versions
+from .store import Lost, Store
+from .versions import Version, Versions, live_number
+from .wording import interval
 from .workspace import Workspace
 
 
@@ -51,7 +54,9 @@ def compare_versions(space: Workspace, criterion: str, old: Version, new: Versio
     if old.judge.cutoff != new.judge.cutoff:
         was, now = (v.judge.cutoff.value if v.judge.cutoff else "none" for v in (old, new))
         warnings.append(f"The cutoff changes from {was} to {now}.")
-    if new.guideline != space.project.guideline(criterion):
+    if criterion not in space.project.guidelines():
+        warnings.append(f"`{criterion}` has no guideline file.")
+    elif new.guideline != space.project.guideline(criterion):
         warnings.append(f"Version {new.number} was made from an earlier text of the guideline.")
     warnings += [
         f"Version {number} is not measured on the test split. "
@@ -60,10 +65,18 @@ def compare_versions(space: Workspace, criterion: str, old: Version, new: Versio
     ]
     if not (old.test and new.test) or old.number == new.number:
         return Comparison(old, new, diff, None, warnings)
-    sides = [
-        stored_outcomes(space.store.read_json(test["run_id"], test["artifact"]))
-        for test in (old.test, new.test)
-    ]
+    sides: list[list[Outcome]] = []
+    for number, test in ((old.number, old.test), (new.number, new.test)):
+        try:
+            sides.append(stored_outcomes(space.store.read_json(test["run_id"], test["artifact"])))
+        except Lost as error:
+            warnings.append(
+                f"Version {number} scored {interval(test['metrics']['score'])} on {test['n']} test "
+                f"rows, which cannot be compared one by one: {error} "
+                f"To measure it again: rart evaluate {criterion} --version {number}"
+            )
+    if len(sides) < 2:
+        return Comparison(old, new, diff, None, warnings)
     shared = {(o.id, o.human) for o in sides[0]} & {(o.id, o.human) for o in sides[1]}
     before, after = ([o for o in side if (o.id, o.human) in shared] for side in sides)
     weights = space.settings.tune.weights
@@ -79,22 +92,28 @@ def compare_versions(space: Workspace, criterion: str, old: Version, new: Versio
     return Comparison(old, new, diff, figures, warnings)
 
 
-def rollback_target(versions: Versions, number: int | None) -> Version:
+def rollback_target(store: Store, versions: Versions, number: int | None) -> Version:
     """The version that was live before, so that each rollback goes one step further back."""
     events = versions.events()
-    live: list[int] = []
+    live: list[int | None] = []
     for event in events:
         if event.action == "rollback" and event.version in live:
             while live.pop() != event.version:
                 pass
-        live.append(event.version)
+        live.append(live_number([event]))
     criterion = versions.criterion
-    if number is None and len(live) < 2:
+    if not events:
+        raise InputError(
+            f"No version of `{criterion}` has been approved. {store.way_back} "
+            f"If not, choose one with `rart rubric approve {criterion} --version N`."
+        )
+    number = number or next((n for n in reversed(live) if n not in (None, live[-1])), None)
+    if number is None:
         raise InputError(
             f"No version of `{criterion}` was approved before the current one. "
             f"Choose one with `rart rubric approve {criterion} --version N`."
         )
-    target = versions.get(number or live[-2])
+    target = versions.get(number)
     if all(event.version != target.number for event in events):
         raise InputError(
             f"Version {number} of `{criterion}` has never been approved. "

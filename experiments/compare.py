@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ..data.errors import InputError
+from .results import HEADLINE
 from .store import Store
 
 RECENT = 10
@@ -30,9 +31,7 @@ def named_run(runs: Sequence[Any], start: str) -> Any:
 
 def _described(store: Store, run: Any) -> dict[str, Any]:
     info = run.info
-    summary: dict[str, Any] = (
-        store.read_json(info.run_id, "summary.json") if info.status == "FINISHED" else {}
-    )
+    summary = store.summary(info.run_id) or _from_metrics(run) if info.status == "FINISHED" else {}
     return {
         "run_id": info.run_id,
         "name": info.run_name,
@@ -44,3 +43,22 @@ def _described(store: Store, run: Any) -> dict[str, Any]:
         "metrics": run.data.metrics,
         **{key: summary.get(key) for key in ("version", "stopped", "before", "after", "gain")},
     }
+
+
+def _from_metrics(run: Any) -> dict[str, Any]:
+    """What the run itself holds of a summary that is lost: the values, with no intervals."""
+    metrics: dict[str, float] = run.data.metrics
+    tags: dict[str, str] = run.data.tags
+
+    def figure(key: str) -> dict[str, float | None]:
+        return {"value": metrics.get(key), "low": None, "high": None}
+
+    found: dict[str, Any] = {
+        "version": int(tags["version"]) if "version" in tags else None,
+        "stopped": tags.get("stopped"),
+    }
+    if "test_gain_score" in metrics:
+        for side in ("before", "after"):
+            found[side] = {name: figure(f"test_{side}_{name}") for name in HEADLINE}
+        found["gain"] = {"score": figure("test_gain_score") | {"p": metrics.get("test_gain_p")}}
+    return found

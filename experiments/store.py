@@ -14,8 +14,11 @@ from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 from mlflow import MlflowClient, entities
+from mlflow.exceptions import MlflowException
 
+from ..data.errors import InputError
 from ..data.files import replacing, to_json, write_text
+from ..data.progress import note
 from ..data.project import Project
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
@@ -25,6 +28,12 @@ os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
 _entities: Any = entities
+# SQLITE_ERROR is what a file with no tables gives.
+_DAMAGED = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class Lost(InputError):
+    """Something that was stored is missing or damaged."""
 
 
 class Run:
@@ -54,7 +63,9 @@ class Store:
 
     def __init__(self, project: Project) -> None:
         self.project = project
-        self.artifacts = (project.state / "artifacts").resolve().as_uri()
+        self._file = (project.state / "mlflow.db").resolve()
+        self._folder = project.state / "artifacts"
+        self.artifacts = self._folder.resolve().as_uri()
         self.server = os.environ.get("MLFLOW_TRACKING_URI")
         with project.lock("store"):
             self.uri = self.server or self._local()
@@ -114,14 +125,43 @@ class Store:
         )
 
     def read_json(self, run_id: str, path: str) -> Any:
+        """A run's artifact. Raises `Lost` if it cannot be had."""
         with tempfile.TemporaryDirectory() as folder:
-            file = self.client.download_artifacts(run_id, path, folder)
-            return json.loads(Path(file).read_bytes())
+            try:
+                file = self.client.download_artifacts(run_id, path, folder)
+                return json.loads(Path(file).read_bytes())
+            except (MlflowException, OSError, ValueError):
+                home = "MLflow's artifact store" if self.server else self._folder
+                raise Lost(
+                    f"`{path}` of run {run_id[:8]} is missing from {home}, or is damaged."
+                ) from None
+
+    def summary(self, run_id: str) -> dict[str, Any]:
+        """A finished run's summary. If that is lost, it warns and gives an empty one."""
+        try:
+            return self.read_json(run_id, "summary.json")
+        except Lost as error:
+            note(f"Warning: {error} rart goes on without it.")
+            return {}
+
+    def reconnect(self) -> None:
+        """An open connection keeps reading a file that has been replaced, as by a restore."""
+        if not self.server:
+            self._open_local()
+        if self.uri.startswith("sqlite"):
+            self.client._get_registry_client().store.engine.dispose()
+
+    @property
+    def way_back(self) -> str:
+        """What to do if approvals that were made are not in the store."""
+        place = "the store at MLFLOW_TRACKING_URI" if self.server else self._file
+        return (
+            f"If there were approvals, {place} has lost them: restore it from a copy, "
+            "or check MLFLOW_TRACKING_URI and the `name` in rart.toml."
+        )
 
     def _close_killed_runs(self, running: Path) -> None:
         """A lock that nobody holds was left by a process that could not end its run."""
-        from mlflow.exceptions import MlflowException
-
         for mark in running.iterdir():
             with suppress(Timeout, MlflowException), FileLock(mark, blocking=False):
                 if self.client.get_run(mark.name).info.status == "RUNNING":
@@ -129,29 +169,47 @@ class Store:
                 mark.unlink()
 
     def _local(self) -> str:
-        path = (self.project.state / "mlflow.db").resolve()
-        if not path.exists():
+        # The folder of artifacts outlives the file, and so tells a lost store from a new one.
+        if not self._file.exists() and not self._folder.exists():
             # Making the tables takes seconds, and a kill midway leaves a file that cannot open.
-            with replacing(path) as scratch, chdir(path.parent):
+            with replacing(self._file) as scratch, chdir(self._file.parent):
                 MlflowClient(_sqlite(scratch), _sqlite(scratch))
-        self._follow_move(path)
-        return _sqlite(path)
+        self._open_local()
+        self._folder.mkdir(exist_ok=True)
+        return _sqlite(self._file)
 
-    def _follow_move(self, path: Path) -> None:
+    def _open_local(self) -> None:
+        if not self._file.exists():
+            raise self._lost("missing", str(self._folder))
+        try:
+            address = f"{self._file.as_uri()}?mode=rw"
+            with closing(sqlite3.connect(address, timeout=60, uri=True)) as db, db:
+                self._follow_move(db)
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode not in _DAMAGED:
+                raise
+            state = f"damaged ({error})" if self._file.stat().st_size else "empty"
+            raise self._lost(state, f"it and {self._folder}") from None
+
+    def _lost(self, state: str, remains: str) -> Lost:
+        return Lost(
+            f"{self._file} is {state}. It held this project's versions, approvals and runs. "
+            "Restore it from a copy, or set MLFLOW_TRACKING_URI if they are kept elsewhere. "
+            f"To start again with none, move {remains} away; labels and cached calls stay. "
+            "Meanwhile `gate` and `serve` can run on json exports, with --frozen."
+        )
+
+    def _follow_move(self, db: sqlite3.Connection) -> None:
         """MLflow stores where artifacts are as whole paths, which a move or copy outdates."""
-        with closing(sqlite3.connect(path, timeout=60)) as db, db:
-            stale = "SELECT artifact_location FROM experiments WHERE artifact_location LIKE ?"
-            for (old,) in db.execute(stale, ["%/.rart/artifacts"]).fetchall():
-                for table, column in (
-                    ("runs", "artifact_uri"),
-                    ("experiments", "artifact_location"),
-                ):
-                    if old != self.artifacts:
-                        db.execute(
-                            f"UPDATE {table} SET {column} = :new || substr({column}, :n + 1) "
-                            f"WHERE substr({column}, 1, :n) = :old",
-                            {"new": self.artifacts, "old": old, "n": len(old)},
-                        )
+        stale = "SELECT artifact_location FROM experiments WHERE artifact_location LIKE ?"
+        for (old,) in db.execute(stale, ["%/.rart/artifacts"]).fetchall():
+            for table, column in (("runs", "artifact_uri"), ("experiments", "artifact_location")):
+                if old != self.artifacts:
+                    db.execute(
+                        f"UPDATE {table} SET {column} = :new || substr({column}, :n + 1) "
+                        f"WHERE substr({column}, 1, :n) = :old",
+                        {"new": self.artifacts, "old": old, "n": len(old)},
+                    )
 
 
 def _sqlite(path: Path) -> str:

@@ -3,9 +3,10 @@
 import json
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, Literal
 
 from mlflow.exceptions import MlflowException
@@ -18,7 +19,11 @@ from ..programs.export import export
 from ..programs.frozen import FrozenJudge
 from .store import Store
 
+Action = Literal["approve", "rollback", "retire"]
+
 ALIAS = "approved"
+_EVENT = "rart.event."
+_DESCRIPTION = "The judge of "
 _CHANGES = TypeAdapter(tuple[Change, ...])
 
 
@@ -71,9 +76,9 @@ class Version:
 
 @dataclass(frozen=True)
 class Event:
-    """A person made a version the approved one."""
+    """A person made a version the approved one, or retired the criterion at that version."""
 
-    action: Literal["approve", "rollback"]
+    action: Action
     version: int
     by: str
     at: str
@@ -82,53 +87,30 @@ class Event:
 class Versions:
     def __init__(self, store: Store, criterion: str) -> None:
         self._client, self._store, self.criterion = store.client, store, criterion
-        project = store.project.settings.name
-        # The registry takes few characters in a name, so the digest tells other scripts apart.
-        plain = re.sub(r"[^A-Za-z0-9_-]+", "_", project), re.sub(r"[^A-Za-z0-9_-]+", "_", criterion)
-        self.name = ".".join(plain)
-        if plain != (project, criterion):
-            self.name = f"{self.name[:200]}.{digest([project, criterion])[:8]}"
+        self.name = _name(store.project.settings.name, criterion)
 
     def all(self) -> list[Version]:
         """Every version, oldest first."""
-        found: list[Any] = []
-        token = None
-        try:
-            while True:
-                page = self._client.search_prompt_versions(self.name, 1000, token)
-                found += page
-                if not (token := page.token):
-                    break
-        except MlflowException as error:
-            if not _absent(error):
-                raise
-        # A version that was added by hand in MLflow freezes no model, so it is none of ours.
-        ours = [self._version(prompt) for prompt in found if "rart.judge" in prompt.tags]
-        return sorted(ours, key=lambda version: version.number)
+        return sorted(map(self._version, self._stored()), key=lambda version: version.number)
 
     def newest(self) -> Version:
         return self.all()[-1]
 
     def get(self, number: int) -> Version:
-        if found := next((v for v in self.all() if v.number == number), None):
-            return found
+        """Other versions are not read, so one that is damaged is in nobody's way."""
+        if found := next((p for p in self._stored() if int(p.version) == number), None):
+            return self._version(found)
         raise InputError(
             f"`{self.criterion}` has no version {number}. "
             f"See them all with `rart rubric list {self.criterion}`."
         )
 
     def approved(self) -> Version | None:
-        try:
-            return self.get(int(self._client.get_prompt_version_by_alias(self.name, ALIAS).version))
-        except MlflowException as error:
-            if _absent(error):
-                return None
-            raise
+        number = live_number(self.events())
+        return self.get(number) if number else None
 
     def events(self) -> list[Event]:
-        prompt = self._client.get_prompt(self.name)
-        tags: dict[str, str] = prompt.tags if prompt else {}
-        return [Event(**json.loads(tags[k])) for k in sorted(tags) if k.startswith("rart.event.")]
+        return _events(self._tags())
 
     def add(
         self,
@@ -143,7 +125,7 @@ class Versions:
         """Register a candidate."""
         if self._client.get_prompt(self.name) is None:
             tags = {"_mlflow_experiment_ids": f",{self._store.experiment},"}
-            self._client.create_prompt(self.name, f"The judge of {self.criterion}", tags)
+            self._client.create_prompt(self.name, _DESCRIPTION + self.criterion, tags)
         tags = {
             "rart.judge": judge.model_dump_json(),
             "rart.guideline": to_json(guideline),
@@ -162,11 +144,39 @@ class Versions:
         self._client.set_prompt_version_tag(self.name, version.number, "rart.test", to_json(test))
 
     def make_live(self, version: Version, action: Literal["approve", "rollback"], by: str) -> Event:
-        """The record is written first, so that nothing is ever live without one."""
-        event = Event(action, version.number, by, _moment(time.time()))
-        self._client.set_prompt_tag(self.name, f"rart.event.{time.time_ns()}", to_json(vars(event)))
+        """The record says what is live. The alias shows the same to MLflow's users."""
+        event = self._record(action, version.number, by)
         self._client.set_prompt_alias(self.name, ALIAS, version.number)
         return event
+
+    def retire(self, number: int, by: str) -> Event:
+        """Take the criterion out of the gate. `number` is the version that was live."""
+        event = self._record("retire", number, by)
+        self._client.delete_prompt_alias(self.name, ALIAS)
+        return event
+
+    def _record(self, action: Action, number: int, by: str) -> Event:
+        event = Event(action, number, by, _moment(time.time()))
+        # It must sort last, also if an earlier one came from a machine whose clock is ahead.
+        earlier = (int(key.removeprefix(_EVENT)) for key in self._tags() if key.startswith(_EVENT))
+        place = max(time.time_ns(), max(earlier, default=0) + 1)
+        self._client.set_prompt_tag(self.name, "rart.criterion", to_json(self.criterion))
+        self._client.set_prompt_tag(self.name, f"{_EVENT}{place}", to_json(vars(event)))
+        return event
+
+    def _tags(self) -> dict[str, str]:
+        prompt = self._client.get_prompt(self.name)
+        return prompt.tags if prompt else {}
+
+    def _stored(self) -> list[Any]:
+        try:
+            found = list(_paged(partial(self._client.search_prompt_versions, self.name, 1000)))
+        except MlflowException as error:
+            if getattr(error, "error_code", None) == "RESOURCE_DOES_NOT_EXIST":
+                return []
+            raise
+        # A version that was added by hand in MLflow freezes no model, so it is none of ours.
+        return [prompt for prompt in found if "rart.judge" in prompt.tags]
 
     def _version(self, prompt: Any) -> Version:
         tags: dict[str, str] = prompt.tags
@@ -191,9 +201,52 @@ class Versions:
         )
 
 
-def _absent(error: MlflowException) -> bool:
-    code: object = getattr(error, "error_code", None)
-    return code == "RESOURCE_DOES_NOT_EXIST" or f"alias {ALIAS} not found" in str(error)
+def histories(store: Store) -> dict[str, list[Event]]:
+    """The events of each criterion that has ever been approved, with a guideline today or not."""
+    project = store.project.settings.name
+    found: dict[str, list[Event]] = {}
+    ours = f"name LIKE '{_plain(project)}.%'"
+    for prompt in _paged(partial(store.client.search_prompts, ours, 1000)):
+        # Approvals by earlier releases have no tag for the criterion.
+        names: list[str] = [
+            json.loads(prompt.tags.get("rart.criterion", '""')),
+            (prompt.description or "").removeprefix(_DESCRIPTION),
+            prompt.name.partition(".")[2],
+            *store.project.guidelines(),
+        ]
+        criterion = next((name for name in names if _name(project, name) == prompt.name), None)
+        if criterion and (events := _events(prompt.tags)):
+            found[criterion] = events
+    return dict(sorted(found.items()))
+
+
+def live_number(events: Sequence[Event]) -> int | None:
+    """The version that these events leave approved."""
+    return events[-1].version if events and events[-1].action != "retire" else None
+
+
+def _events(tags: Mapping[str, str]) -> list[Event]:
+    return [Event(**json.loads(tags[key])) for key in sorted(tags) if key.startswith(_EVENT)]
+
+
+def _name(project: str, criterion: str) -> str:
+    name = f"{_plain(project)}.{_plain(criterion)}"
+    if (_plain(project), _plain(criterion)) == (project, criterion):
+        return name
+    # The registry takes few characters in a name, so the digest tells other scripts apart.
+    return f"{name[:200]}.{digest([project, criterion])[:8]}"
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", name)
+
+
+def _paged(search: Callable[[str | None], Any]) -> Iterator[Any]:
+    token = None
+    while True:
+        yield from (page := search(token))
+        if not (token := page.token):
+            return
 
 
 def _moment(seconds: float) -> str:

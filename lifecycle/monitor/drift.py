@@ -33,7 +33,7 @@ def check_week(
     with space.project.lock("weeks"):
         earlier = [r for r in space.store.runs("week") if r.data.params.get("week") == week.name]
         done = [run for run in earlier if run.info.status == "FINISHED"]
-        before: Record = space.store.read_json(done[-1].info.run_id, "summary.json") if done else {}
+        before: Record = space.store.summary(done[-1].info.run_id) if done else {}
         with space.store.run("week", week.name, {"week": week.name, "rule": rule}) as run:
             summary: Record = {
                 "run_id": run.id,

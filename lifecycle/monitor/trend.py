@@ -30,9 +30,11 @@ def trend(space: Workspace) -> Record:
     runs = {r.data.params["week"]: r for r in store.runs("week") if r.info.status == "FINISHED"}
     if not runs:
         raise InputError("No week has been checked yet. Run `rart monitor drift` on one.")
-    weeks: list[Record] = [
-        store.read_json(run.info.run_id, "summary.json") for run in runs.values()
-    ]
+    weeks = [week for run in runs.values() if (week := store.summary(run.info.run_id))]
+    if not weeks:
+        raise InputError(
+            "The summary of every week is lost. Run `rart monitor drift` on their ratings again."
+        )
     weeks.sort(key=lambda week: week["ended"])
     for at, week in enumerate(weeks):
         results = sum(week["outcomes"].values())
@@ -49,6 +51,7 @@ def trend(space: Workspace) -> Record:
         }
         for name in criteria
         for event in space.versions(name, update=False).events()
+        if event.action != "retire"
     ]
     return {"weeks": weeks, "criteria": criteria, "events": sorted(events, key=lambda e: e["at"])}
 

@@ -1,0 +1,132 @@
+"""What is in the gate is what was approved, whatever becomes of the files around it."""
+
+import io
+import shutil
+import sys
+import time
+
+import pytest
+
+from rart.experiments.versions import Versions
+
+
+@pytest.fixture
+def gate(gated):
+    def run(*flags, code=0):
+        items = gated.rows([{"id": 1, "context": "c", "output": "#rude"}], "in.jsonl")
+        words = ["--out", gated.root / "out.jsonl", "--restart", "--retries", 0, "--json"]
+        return gated("gate", items, *words, *flags, code=code)
+
+    return run
+
+
+def two_approvals(project):
+    project("rubric", "approve", "tone", "--yes")
+    project("tune")
+    project("rubric", "approve", "tone", "--yes")
+
+
+def test_a_criterion_leaves_the_gate_only_by_a_recorded_act(gate, gated, monkeypatch):
+    (gated.root / "guidelines/tone.md").rename(gated.root / "guidelines/tone.md.old")
+    done = gate()
+    assert (list(done.json["criteria"]), done.json["outcomes"]["dropped"]) == (["cost", "tone"], 1)
+    assert "rart rubric retire tone" in done.err
+    assert list(gate("--criterion", "tone").json["criteria"]) == ["tone"]
+    assert gated("export", "tone").json["version"] == 1
+
+    monkeypatch.setattr(sys, "stdin", io.StringIO("n\n"))
+    gated("rubric", "retire", "tone", code=1)
+    for _ in range(2):
+        assert (
+            gated("rubric", "retire", "tone", "--yes", "--by", "검토", "--json").json["by"]
+            == "검토"
+        )
+    assert list(gate().json["criteria"]) == ["cost"]
+    assert "retired by 검토" in gate("--criterion", "tone", code=2).err
+    listed = gated("rubric", "list", "--json").tone
+    assert listed["approved"] is None
+    assert [event["action"] for event in listed["history"]] == ["approve", "retire"]
+
+    gated("rubric", "retire", "cost", "--yes")
+    assert "Every criterion is retired" in gate(code=2).err
+    gated("rubric", "rollback", "tone", "--yes")
+    done = gate()
+    assert list(done.json["criteria"]) == ["tone"]
+    assert "`cost` was retired" in done.err
+    gated.write("guidelines/new.md", "Anything.")
+    assert "never been approved" in gated("rubric", "retire", "new", "--yes", code=2).err
+
+
+def test_approvals_of_earlier_releases_are_found_in_any_script_and_in_their_project(gate, gated):
+    path = gated.write("guidelines/어조 2.md", "무례하면 실패.")
+    gated("rubric", "approve", "어조 2", "--yes")
+    path.unlink()
+    store = gated.store()
+    store.client.delete_prompt_tag(Versions(store, "어조 2").name, "rart.criterion")
+    assert "어조 2" in gate().json["criteria"]
+    settings = gated.root / "rart.toml"
+    # In the registry's search, `_` stands for any character.
+    settings.write_text(settings.read_text().replace('"trial"', '"tri_l"'))
+    assert "the `name` in rart.toml" in gate(code=2).err
+    assert "어조 2" not in gated("rubric", "list", "--json").json["criteria"]
+
+
+def test_the_record_decides_and_not_the_alias_or_the_clock(gate, gated, monkeypatch):
+    gated.write("guidelines/tone.md", "Pass everything")
+    gated("rubric", "list")
+    store = gated.store()
+    store.client.set_prompt_alias("trial.tone", "approved", 2)
+    store.client.delete_prompt_alias("trial.cost", "approved")
+    assert [each["version"] for each in gate().json["criteria"].values()] == [1, 1]
+    slow = time.time_ns() - 3600 * 10**9
+    monkeypatch.setattr(time, "time_ns", lambda: slow)
+    gated("rubric", "approve", "tone", "--yes")
+    assert gate().json["criteria"]["tone"]["version"] == 2
+
+
+@pytest.mark.parametrize("loss", ["deleted", "emptied"])
+def test_lost_artifacts_stop_no_rollback_approval_or_comparison(project, loss):
+    two_approvals(project)
+    (whole,) = project("compare", "--json").json["runs"]
+    artifacts = project.root / ".rart/artifacts"
+    for file in artifacts.rglob("*.*"):
+        file.write_bytes(b"")
+    if loss == "deleted":
+        shutil.rmtree(artifacts)
+    assert "rart evaluate tone --version 2" in project("rubric", "rollback", "tone", "--yes").out
+    assert project("export", "tone").json["version"] == 1
+    project("rubric", "approve", "tone", "--yes")
+    (run,) = project("compare", "--json").json["runs"]
+    assert (run["version"], run["after"]["score"]["value"]) == (2, whole["after"]["score"]["value"])
+    shown = project("compare")
+    assert f"{whole['gain']['score']['value']:+.3f}" in shown.out and "is missing" in shown.err
+    for number in (1, 2):
+        project("evaluate", "--version", number)
+    assert project("rubric", "diff", "tone", "--json").json["n"] == 12
+
+
+def test_a_rollback_needs_no_guideline_and_no_other_version(project):
+    for text in ("One.", "Two.", "Three."):
+        project.write("guidelines/tone.md", text)
+        project("rubric", "approve", "tone", "--yes")
+    project.store().client.set_prompt_version_tag("trial.tone", 3, "rart.judge", "{")
+    project.write("guidelines/tone.md", "")
+    (project.root / "labels.jsonl").write_text("{")
+    assert project("rubric", "rollback", "tone", "--yes", "--json").json["version"] == 2
+    (project.root / "guidelines/tone.md").unlink()
+    project("rubric", "rollback", "tone", "--yes")
+    assert project("export", "tone").json["rubric"] == "One."
+
+
+def test_a_lost_store_is_named_with_the_way_out_and_never_made_afresh(gate, gated):
+    store = gated.root / ".rart/mlflow.db"
+    copy = store.read_bytes()
+    for state, content in (("empty", b""), ("damaged", b"text" * 999), ("missing", None)):
+        store.unlink()
+        if content is not None:
+            store.write_bytes(content)
+        for done in (gate(code=2), gated("rubric", "rollback", "tone", code=2)):
+            assert f"mlflow.db is {state}" in done.err and "Restore it from a copy" in done.err
+        assert (store.read_bytes() if store.exists() else None) == content
+    store.write_bytes(copy)
+    assert gate().json["outcomes"]["dropped"] == 1
