@@ -22,6 +22,7 @@ from .shared import NEW_FILE, command, json_option, workspace
 @json_option
 def boundary(criteria: tuple[str, ...], count: int, out: Path, seed: int, as_json: bool) -> int:
     """Have the generator write cases near the guideline's line, for people to rate."""
+    from ..data.destinations import BATCH, check_destination
     from ..data.files import write_lines
     from ..data.progress import note
     from ..data.reading import Record
@@ -30,7 +31,7 @@ def boundary(criteria: tuple[str, ...], count: int, out: Path, seed: int, as_jso
     from .output import print_json, say
 
     space = workspace()
-    space.project.refuse_unless_new(out)
+    check_destination(out, BATCH)
     cases: list[Record] = []
     left_out = Counter[str]()
     with Ledger().open() as ledger:

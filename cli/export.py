@@ -21,6 +21,7 @@ from .shared import POSITIVE, command, workspace
 @click.option("--out", type=click.Path(path_type=Path), help="By default, standard output.")
 def export(criterion: str, number: int | None, form: str, out: Path | None) -> None:
     """Write a version's frozen prompt, exactly as it was measured."""
+    from ..data.destinations import EXPORT, check_destination
     from ..data.files import write_text
     from ..data.progress import note
     from ..experiments.live import versions_of
@@ -34,9 +35,10 @@ def export(criterion: str, number: int | None, form: str, out: Path | None) -> N
             f"`{criterion}` has no approved version. Run `{approve}`, "
             f"or export the newest candidate with --version {versions.newest().number}."
         )
+    text = versions.with_fields(version).export(form)
     if out is None:
-        click.echo(version.export(form).encode(), nl=False)
+        click.echo(text.encode(), nl=False)
     else:
-        space.project.refuse_own_file(out)
-        write_text(out, version.export(form))
+        check_destination(out, EXPORT)
+        write_text(out, text)
         note(f"Wrote version {version.number} of {criterion} to {out}.")

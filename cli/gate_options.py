@@ -1,7 +1,7 @@
 """The options that say which gate to run, for the commands that run one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,10 +13,17 @@ from .shared import FILE, POSITIVE, folder, project, workspace
 
 if TYPE_CHECKING:
     from ..data.settings import Settings
+    from ..programs.intake import Intake
     from ..programs.recipe import Recipe, Writer
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+allow_missing_option = click.option(
+    "--allow-missing",
+    metavar="FIELD",
+    multiple=True,
+    help="Take items that lack this: output, context or context.KEY.",
+)
 _OPTIONS = [
     click.option("--retries", type=click.IntRange(0, 50), help="The default is 3. 0 only filters."),
     click.option("--criterion", "criteria", multiple=True, help="By default, every criterion."),
@@ -26,6 +33,7 @@ _OPTIONS = [
     click.option(
         "--generator", metavar="FILE", help="The generator's instruction, or FILE.py:FUNCTION."
     ),
+    allow_missing_option,
     click.option("--base-url", help="In place of the one in rart.toml, as are the next three."),
     click.option("--api-key-env", metavar="NAME"),
     click.option("--concurrency", type=POSITIVE),
@@ -46,6 +54,7 @@ class GateOptions:
     criteria: tuple[str, ...] = ()
     frozen: tuple[Path, ...] = ()
     generator: str | None = None
+    allow_missing: tuple[str, ...] = ()
     base_url: str | None = None
     api_key_env: str | None = None
     concurrency: int | None = None
@@ -61,9 +70,11 @@ class GateOptions:
         writer = self._writer(settings)
         from ..experiments.live import ApprovedGate
 
-        return ApprovedGate(workspace(opened), settings, writer, self.criteria)
+        intake = self._intake(settings)
+        return ApprovedGate(workspace(opened), settings, writer, intake, self.criteria)
 
     def _from_exports(self) -> "Recipe":
+        from ..data.context_fields import exported_fields
         from ..programs.frozen import FrozenJudge, Origin, exports_by_criterion
         from ..programs.recipe import Recipe
 
@@ -76,6 +87,8 @@ class GateOptions:
                 f"These exports were measured on different models ({', '.join(sorted(names))}), "
                 "and a gate has one judge model. Run a gate for each."
             )
+        labels = folder() / "labels.jsonl"
+        fields = [exported_fields(path, labels, name) for name, path in paths.items()]
         settings, cache = settings_and_cache()
         settings = self._over(settings, names.pop())
         return Recipe(
@@ -86,7 +99,19 @@ class GateOptions:
             judges=judges,
             versions={n: Origin.load(p).version or judges[n].digest[:12] for n, p in paths.items()},
             writer=self._writer(settings),
+            intake=replace(self._intake(settings), judges=fields),
         )
+
+    def _intake(self, settings: "Settings") -> "Intake":
+        from ..programs.intake import Intake
+
+        for name in self.allow_missing:
+            if name != "output" and name.partition(".")[0] != "context":
+                raise InputError(
+                    f"--allow-missing {name}: give output, context, or a key as in context.{name}."
+                )
+        habits = {str(name): column for name, column in settings.labels.map.items()}
+        return Intake(habits=habits, allowed=self.allow_missing)
 
     def _over(self, settings: "Settings", default_model: str | None = None) -> "Settings":
         names = ("base_url", "api_key_env", "concurrency", "requests_per_minute")

@@ -41,6 +41,7 @@ def meta_check(
     as_json: bool,
 ) -> int:
     """Measure the meta-judge against people's ratings of pairs of reasons."""
+    from ..data.destinations import BATCH, INSTRUCTION, check_destination
     from ..data.files import write_lines, write_text
     from ..data.pairs import read_pairs
     from ..data.progress import note
@@ -52,7 +53,7 @@ def meta_check(
         raise InputError("Give PAIRS to check, PAIRS and --tune, or --draw RUN.")
     space = workspace()
     if not pairs:
-        space.project.refuse_unless_new(out := out or Path("pairs.jsonl"))
+        check_destination(out := out or Path("pairs.jsonl"), BATCH)
         write_lines(out, drawn := draw_pairs(space, draw or "", sample or _DRAWN))
         if as_json:
             print_json({"n": len(drawn), "out": str(out)})
@@ -63,7 +64,7 @@ def meta_check(
     for cause, count in reading.skipped.items():
         note(f"Skipped {count} pair(s): {cause}.")
     if tune:
-        space.project.refuse_own_file(out := out or space.project.root / "meta_judge.candidate.md")
+        check_destination(out := out or space.project.root / "meta_judge.candidate.md", INSTRUCTION)
         result = tune_meta_judge(space, rated, budget)
         if result["changed"]:
             write_text(out, f"{result['instruction']}\n")

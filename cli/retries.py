@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .gate_options import GateOptions
+from .gate_options import GateOptions, allow_missing_option
 from .reading import SOURCE, reading_options
 from .shared import POSITIVE, json_option, workspace
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 @click.option("--sample", type=POSITIVE, default=1000, show_default=True, help="Items to draw.")
 @click.option("--criterion", "criteria", multiple=True, help="By default, every criterion.")
 @click.option("--max-calls", type=POSITIVE, help="Stop after this many model calls.")
+@allow_missing_option
 @reading_options()
 @json_option
 def retries(

@@ -49,7 +49,6 @@ def review(
         return _write_tasks(batch, label_studio)
     names = [normal_name(name) for given in raters for name in given.split(",") if name.strip()]
     out = out or (file if file.exists() else Path(file.name)).with_suffix(".ratings.jsonl")
-    opened.refuse_own_file(out)
     with Ratings.open(out) as ratings:
         links = private_links(opened, out, names or [getpass.getuser()])
         listener, url = listen(host, port)
@@ -68,6 +67,7 @@ def review(
 
 
 def _write_tasks(batch: "Batch", folder: Path) -> None:
+    from ..data.destinations import TASK_CONFIG, TASKS, check_destination
     from ..data.files import to_json, write_text
     from ..data.formats.label_studio import CONFIG, task
     from .output import say
@@ -76,6 +76,8 @@ def _write_tasks(batch: "Batch", folder: Path) -> None:
         raise InputError("Pairs of reasons are rated on rart's own page. Leave out --label-studio.")
     guidelines = {name: batch.guideline(name) for name in batch.criteria}
     tasks = [task(item, *guidelines[item["criterion"]]) for item in batch.items.values()]
+    check_destination(folder / "tasks.json", TASKS)
+    check_destination(folder / "config.xml", TASK_CONFIG)
     write_text(folder / "tasks.json", to_json(tasks, indent=1))
     write_text(folder / "config.xml", CONFIG)
     say(f"Wrote {len(tasks)} tasks to {folder / 'tasks.json'}, and {folder / 'config.xml'}.")

@@ -31,7 +31,6 @@ def sample(
     as_json: bool,
 ) -> None:
     """Draw items for people to rate from a week's gate results."""
-    from ..data.files import read_text, to_json
     from ..data.progress import note
     from ..lifecycle.monitor.sample import draw_sample, verdicts_beside
     from .output import print_json, say, table
@@ -42,8 +41,6 @@ def sample(
     if new_since and not settings.new_field:
         raise InputError("--new-since needs the field that holds each date. Give --new-field.")
     drawn = draw_sample(results, settings, out.stem, seed, new_since and new_since.date())
-    if not out.exists() or read_text(out) != "".join(f"{to_json(row)}\n" for row in drawn.rows):
-        opened.refuse_unless_new(out)
     drawn.write(out)
     strata = drawn.summary["strata"]
     for name, found in strata.items():

@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock
 from platformdirs import user_cache_path
 
+from .destinations import BATCH, TREND, check_destination
 from .errors import InputError, suggest
 from .files import to_json, write_text
 from .instructions import read_instruction
@@ -16,6 +17,10 @@ from .settings import Settings, load_settings
 from .starter import STARTER, TUNE
 
 EXAMPLE = Path(__file__).parent / "examples" / "recommendations"
+
+
+class Lost(InputError):
+    """Something that a project stored is missing or damaged."""
 
 
 def user_cache() -> Path:
@@ -74,19 +79,12 @@ class Project:
         return FileLock(self.state / f"{name}.lock")
 
     def refuse_own_file(self, path: Path) -> None:
-        """Refuse to write a result over the labels, the settings or a guideline."""
-        own = [self.labels, self.root / "rart.toml", *self.guidelines().values()]
-        own += [self.root / "generator.md", self.root / "meta_judge.md"]
-        if path.resolve() in (file.resolve() for file in own):
-            raise InputError(f"{path} is one of the project's own files. Name another.")
+        """For the trend report."""
+        check_destination(path, TREND)
 
     def refuse_unless_new(self, path: Path) -> None:
-        """For a batch to rate, which ratings may already refer to."""
-        self.refuse_own_file(path)
-        if path.suffix.lower() != ".jsonl":
-            raise InputError(f"{path} will be JSON Lines. Give --out a name that ends in .jsonl.")
-        if path.exists():
-            raise InputError(f"{path} exists already. Remove it, or name another --out.")
+        """For a batch to rate."""
+        check_destination(path, BATCH)
 
     def guidelines(self) -> dict[str, Path]:
         """Each criterion's guideline file."""

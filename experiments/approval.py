@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..data.errors import InputError
+from ..data.project import Lost
 from ..metrics.alignment import Outcome
 from ..metrics.intervals import estimates, paired
 from .cautions import cautions
 from .diff import rubric_diff
 from .results import as_json, stored_outcomes
-from .store import Lost, Store
+from .store import Store
 from .versions import Version, Versions, live_number
 from .wording import interval
 from .workspace import Workspace

@@ -1,10 +1,13 @@
 """The gate that a project's approved versions make."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from ..data.context_fields import ContextFields
 from ..data.errors import InputError
 from ..data.progress import note
 from ..data.settings import Settings
+from ..programs.intake import Intake
 from ..programs.recipe import Recipe, Writer
 from .versions import Event, Version, Versions, histories, live_number
 from .workspace import Workspace
@@ -29,10 +32,15 @@ class ApprovedGate:
     """
 
     def __init__(
-        self, space: Workspace, settings: Settings, writer: Writer, asked: Sequence[str] = ()
+        self,
+        space: Workspace,
+        settings: Settings,
+        writer: Writer,
+        intake: Intake,
+        asked: Sequence[str],
     ) -> None:
         self._space, self._settings, self._writer = space, settings, writer
-        self._asked = bool(asked)
+        self._intake, self._asked = intake, bool(asked)
         self._needed = known_criteria(space, asked)
         self._said: set[str] = set()
 
@@ -49,6 +57,10 @@ class ApprovedGate:
                 "Every criterion is retired, and a gate needs one. "
                 f"Bring one back: rart rubric rollback {self._needed[0]}"
             )
+        fields = [
+            ContextFields(version.context_fields or {}, version.tuned)
+            for version in versions.values()
+        ]
         return Recipe(
             root=project.root,
             cache=project.cache,
@@ -57,6 +69,7 @@ class ApprovedGate:
             judges={name: version.judge for name, version in versions.items()},
             versions={name: version.number for name, version in versions.items()},
             writer=self._writer,
+            intake=replace(self._intake, judges=fields),
         )
 
     def _version(self, name: str, events: Mapping[str, Sequence[Event]]) -> Version | None:
@@ -74,7 +87,8 @@ class ApprovedGate:
                     f"Warning: `{name}` has no guideline file, and its approved version stays in "
                     f"the gate. To take it out: rart rubric retire {name}"
                 )
-            return Versions(store, name).get(number)
+            versions = Versions(store, name)
+            return versions.with_fields(versions.get(number))
         retired = f"`{name}` was retired by {last.by} at {last.at}"
         if self._asked:
             raise InputError(f"{retired}. To bring it back: rart rubric rollback {name}")

@@ -16,10 +16,9 @@ from filelock import FileLock, Timeout
 from mlflow import MlflowClient, entities
 from mlflow.exceptions import MlflowException
 
-from ..data.errors import InputError
 from ..data.files import replacing, to_json, write_text
 from ..data.progress import note
-from ..data.project import Project
+from ..data.project import Lost, Project
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 # Otherwise a server that is down is asked for minutes, and run links go to standard output.
@@ -30,10 +29,6 @@ os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 _entities: Any = entities
 # SQLITE_ERROR is what a file with no tables gives.
 _DAMAGED = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-
-
-class Lost(InputError):
-    """Something that was stored is missing or damaged."""
 
 
 class Run:

@@ -4,7 +4,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from typing import Any, Literal
 from mlflow.exceptions import MlflowException
 from pydantic import TypeAdapter, ValidationError
 
+from ..data.context_fields import Shares, labelled_fields
 from ..data.errors import InputError
 from ..data.files import digest, to_json
 from ..optimizers.edits import Change, Draft
@@ -23,6 +24,7 @@ Action = Literal["approve", "rollback", "retire"]
 
 ALIAS = "approved"
 _EVENT = "rart.event."
+_FIELDS = "rart.context_fields"
 _DESCRIPTION = "The judge of "
 _CHANGES = TypeAdapter(tuple[Change, ...])
 
@@ -32,6 +34,7 @@ class Version:
     """A frozen judge, with the guideline and the tuned changes that its rubric was made from.
 
     `test` has its latest figures on the test split, and the run and artifact that hold the rows.
+    `context_fields` are those that the labels had when it was measured.
     """
 
     criterion: str
@@ -44,10 +47,15 @@ class Version:
     conflicts: tuple[str, ...]
     run_id: str | None
     test: dict[str, Any] | None
+    context_fields: Shares | None = None
 
     @property
     def draft(self) -> Draft:
         return Draft(self.judge.rubric, self.changes)
+
+    @property
+    def tuned(self) -> bool:
+        return bool(self.changes or self.run_id)
 
     def export(self, form: str) -> str:
         return export(self.judge, form, self._about())
@@ -71,7 +79,8 @@ class Version:
             "version": self.number,
             "test_rows": test.get("n"),
             "test_metrics": test.get("metrics"),
-        }
+            "tuned": self.tuned,
+        } | ({"context_fields": self.context_fields} if self.context_fields else {})
 
 
 @dataclass(frozen=True)
@@ -142,6 +151,17 @@ class Versions:
 
     def record_test(self, version: Version, test: dict[str, Any]) -> None:
         self._client.set_prompt_version_tag(self.name, version.number, "rart.test", to_json(test))
+        fields = to_json(self._labelled_fields())
+        self._client.set_prompt_version_tag(self.name, version.number, _FIELDS, fields)
+
+    def with_fields(self, version: Version) -> Version:
+        """If it has no record of its labels' fields, those of today's labels stand in."""
+        if version.context_fields is not None:
+            return version
+        return replace(version, context_fields=self._labelled_fields())
+
+    def _labelled_fields(self) -> Shares:
+        return labelled_fields(self._store.project.labels, self.criterion)
 
     def make_live(self, version: Version, action: Literal["approve", "rollback"], by: str) -> Event:
         """The record says what is live. The alias shows the same to MLflow's users."""
@@ -198,6 +218,7 @@ class Versions:
             conflicts=tuple(json.loads(tags["rart.conflicts"])),
             run_id=tags.get("rart.run_id"),
             test=json.loads(tags.get("rart.test", "null")),
+            context_fields=json.loads(tags.get(_FIELDS, "null")),
         )
 
 

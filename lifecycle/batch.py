@@ -1,6 +1,5 @@
 """A batch of items under review, and the file of ratings that grows beside it."""
 
-import os
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +10,8 @@ from typing import BinaryIO
 from pydantic import BaseModel, ConfigDict
 
 from ..data.answers import content_id
+from ..data.appending import append_whole
+from ..data.destinations import RATINGS, check_destination
 from ..data.errors import InputError
 from ..data.files import digest, held, to_json
 from ..data.project import Project
@@ -108,8 +109,7 @@ class Ratings:
     @classmethod
     @contextmanager
     def open(cls, path: Path) -> Generator["Ratings"]:
-        if path.suffix.lower() != ".jsonl":
-            raise InputError(f"{path}: ratings are JSON Lines. Give --out a name ending in .jsonl.")
+        check_destination(path, RATINGS)
         with held(path), path.open("ab+", buffering=0) as file:
             ratings = cls(file)
             try:
@@ -117,9 +117,6 @@ class Ratings:
                     ratings.given[found.row.rater, key_of(dict(found.row))] = dict(found.row)
             except InputError as error:
                 raise InputError(f"{error} If these are no ratings, name another --out.") from None
-            # An editor may have dropped the last line's end.
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
-            file.write(b"" if file.read() in (b"", b"\n") else b"\n")
             yield ratings
 
     def add(self, rater: str, item: Record, answer: Record) -> None:
@@ -128,14 +125,7 @@ class Ratings:
             | answer
             | {"rater": rater, "rated_at": datetime.now(UTC).isoformat(timespec="microseconds")}
         )
-        line, end = f"{to_json(row)}\n".encode(), self._file.tell()
-        try:
-            if self._file.write(line) < len(line):
-                raise OSError("the disk is full")
-            os.fsync(self._file.fileno())
-        except OSError:
-            self._file.truncate(self._file.seek(end))
-            raise
+        append_whole(self._file, f"{to_json(row)}\n".encode(), sync=True)
         self.given[rater, key_of(row)] = row
 
 

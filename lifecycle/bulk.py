@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..data.destinations import RESULTS, check_destination
 from ..data.errors import InputError, Stopped
 from ..data.files import held, replacing
 from ..data.items import OUTCOMES, Decision, Item, Result
 from ..data.progress import bar, note
 from ..data.reading import Reading
-from ..data.results import check_destination
 from ..programs.lm.ledger import Ledger
 from ..programs.lm.loop import drain
 from ..programs.recipe import Recipe
@@ -87,7 +87,7 @@ def gate_file(
     reading: Reading | None = None,
 ) -> dict[str, Any]:
     """Write one result for each item. If the job is `stopped`, the rest are errors."""
-    check_destination(out)
+    check_destination(out, RESULTS)
     if out.resolve() == source.resolve():
         raise InputError(f"{out} is the input. Name another --out.")
     stopped = None

@@ -27,7 +27,8 @@ class Gate(dspy.Module):
 
     `judges` maps each criterion to a judge or the path of a json export; a list of exports does
     too. `lm` says where their frozen models are served. `generator` is a `Generator`, or any
-    `function(context, attempts)` that returns text.
+    `function(context, attempts)` that returns text. With `writes_first` off, an item with no output
+    is taken to have an empty one.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Gate(dspy.Module):
         retries: int = 3,
         rules: Sequence[Rule | Mapping[str, Any]] = (),
         lm: dspy.BaseLM | None = None,
+        writes_first: bool = True,
     ) -> None:
         module: Any = super()
         module.__init__()
@@ -51,7 +53,7 @@ class Gate(dspy.Module):
             generator.predict.lm = lm
         own = isinstance(generator, Generator | FunctionGenerator)
         self.generator = generator if own else FunctionGenerator(generator)
-        self.retries = retries
+        self.retries, self.writes_first = retries, writes_first
         try:
             self.rules = [Rule.model_validate(rule) for rule in rules]
         except ValidationError as error:
@@ -81,6 +83,8 @@ class Gate(dspy.Module):
         attempts: list[Attempt] = []
         # A table cannot tell an empty cell from none, but a mere filter must not start writing.
         text = item.output if not retries or (item.output or "").strip() else None
+        if text is None and not self.writes_first:
+            text = ""
         while len(attempts) <= retries:
             if attempts or text is None:
                 shown = [{"output": a.output, "critiques": a.critiques} for a in attempts]

@@ -3,7 +3,7 @@
 import runpy
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -12,14 +12,13 @@ from ..data.errors import InputError
 from ..data.files import digest, read_text
 from ..data.instructions import read_instruction
 from ..data.items import Item
-from ..data.progress import bar, note
-from ..data.readers import Located, iter_rows
+from ..data.readers import Located
 from ..data.reading import Reading
-from ..data.rules import values_at
 from ..data.settings import GateSettings, Models
 from .frozen import FrozenJudge
 from .gate import Gate
 from .generator import FunctionGenerator, Generator
+from .intake import Inspector, Intake
 from .lm.endpoint import without_keys
 from .lm.pool import ModelPool, parameters
 from .metric import ServedJudge
@@ -72,6 +71,7 @@ class Recipe:
     judges: Mapping[str, FrozenJudge]
     versions: Mapping[str, int | str]
     writer: Writer
+    intake: Intake = field(default_factory=Intake)
 
     def __post_init__(self) -> None:
         served = self.models.for_role("judge")
@@ -90,7 +90,8 @@ class Recipe:
         judges = {name: [judge.digest, self.versions[name]] for name, judge in self.judges.items()}
         rules = [rule.model_dump(exclude_defaults=True) for rule in self.settings.rules]
         writer = self.writer.function or [model.name, parameters(model, "generator")]
-        return digest([judges, rules, self.settings.retries, self.writer.text, writer])[:16]
+        retries = self.settings.retries or ("write once" if self.inspector().writes_first else 0)
+        return digest([judges, rules, retries, self.writer.text, writer])[:16]
 
     @property
     def described(self) -> str:
@@ -118,31 +119,16 @@ class Recipe:
         else:
             generator = Generator(self.writer.text)
             generator.predict.lm = pool.model("generator", settings)
-        return Gate(judges, generator, retries=self.settings.retries, rules=self.settings.rules)
+        return Gate(
+            judges,
+            generator,
+            retries=self.settings.retries,
+            rules=self.settings.rules,
+            writes_first=self.inspector().writes_first,
+        )
+
+    def inspector(self) -> Inspector:
+        return Inspector(self.intake, self.settings.rules, self.settings.retries)
 
     def read_items(self, path: Path, reading: Reading) -> Iterator[Located[Item]]:
-        """The file's items. After the last, it says what about them may be a mistake."""
-        unseen = [rule for rule in self.settings.rules if not rule.on_output]
-        count = bare = 0
-        with bar(f"Reading {path.name}", None, "item") as progress:
-            for found in iter_rows(path, Item, reading):
-                item = found.row
-                blank = not (item.context or (item.output or "").strip())
-                if blank and (self.settings.retries or "output" not in item.model_fields_set):
-                    raise InputError(
-                        f"{found.place}: there is no `output` to judge, and no `context` to write "
-                        f"from. The row has: {', '.join(sorted(item.model_fields_set))}. Add one."
-                    )
-                count, bare = count + 1, bare + (item.output is None)
-                unseen = [rule for rule in unseen if not values_at(dict(item), rule.field)]
-                progress.update()
-                yield found
-        if not count:
-            raise InputError(f"{path} has no items. Give rows with `id`, `context` and `output`.")
-        for rule in unseen:
-            note(f"Warning: no item has `{rule.field}`, the field of the rule `{rule.name}`.")
-        if bare and not self.writer.text:
-            note(
-                f"Warning: {bare:,} item(s) have no `output`, and the generator has no instruction "
-                "of yours to write one by. Put it in generator.md, or give --generator."
-            )
+        return self.inspector().read(path, reading, instructed=bool(self.writer.text))

@@ -132,7 +132,7 @@ def test_results_of_another_gate_or_input_are_never_mixed_in(gate, gated, server
         ([*items(), {"id": "```", "output": ""}], "out.jsonl", "line 5: there is no `output`"),
         ([], "out.jsonl", "has no items"),
         (items(), "in.jsonl", "Name another --out"),
-        (items(), "labels.jsonl", "holds no results"),
+        (items(), "labels.jsonl", "own files"),
         (items(), "out.csv", "JSON Lines"),
     ],
 )

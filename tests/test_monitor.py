@@ -83,7 +83,7 @@ def test_a_new_fault_is_flagged_learned_approved_and_rolled_back(live, server):
         out = live.root / "probe.jsonl"
         live(
             "gate",
-            live.rows([{"id": 1, "output": "#price"}], "p.jsonl"),
+            live.rows([{"id": 1, "context": "c", "output": "#price"}], "p.jsonl"),
             "--out",
             out,
             "--retries",
@@ -126,6 +126,12 @@ def test_a_new_fault_is_flagged_learned_approved_and_rolled_back(live, server):
     assert [week["finding"] for week in trend["weeks"]] == ["steady", "judge", "steady"]
     assert [(e["action"], e["after_weeks"]) for e in trend["events"]][-1] == ("rollback", 3)
     assert "The judge is slipping" in Path(trend["report"]).read_text()
+
+    live("rubric", "retire", "tone", "--yes")
+    next((live.root / ".rart/artifacts").rglob(f"{calm['run_id']}/**/summary.json")).unlink()
+    assert len(live("monitor", "trend", "--json").json["weeks"]) == 2
+    live("monitor", "drift", live.root / "w1.ratings.jsonl")
+    assert len(live("monitor", "trend", "--json").json["weeks"]) == 3
 
 
 def test_a_sample_is_stratified_weighted_blind_and_repeatable(live):

@@ -4,12 +4,16 @@ import http.client
 import json
 import os
 import re
+import shutil
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
+import scripted
 from scripted import Raw
 from test_bulk import RART, read
 
@@ -34,6 +38,7 @@ def serve(gated):
             connection.close()
             return answer
 
+        ask.process = psutil.Process(started[-1].pid)
         return ask
 
     yield start
@@ -80,8 +85,10 @@ def test_it_fails_closed_and_recovers(serve, server):
     assert (status, result["outcome"], result["output"]) == (502, "error", None)
     server.first = lambda call: Raw(status=401)
     assert ask("/v1/revise", {"output": "a"})[0] == 503
+    assert ask("/health")[1]["problems"] == ["calls"]
     server.first = lambda call: None
     eventually(lambda: ask("/v1/revise", {"output": "a"})[0] == 200)
+    assert ask("/health")[1]["status"] == "ok"
 
 
 def test_a_token_is_demanded_and_a_full_service_says_so(serve, gated, server, monkeypatch):
@@ -114,6 +121,68 @@ def test_approvals_and_rollbacks_take_effect_with_no_restart(serve, gated):
     gated.write("guidelines/new.md", "Anything.")
     gated("rubric", "approve", "new", "--yes")
     eventually(lambda: "new" in ask("/health")[1]["versions"])
+    (gated.root / "guidelines/new.md").unlink()
+    gated("rubric", "retire", "cost", "--yes")
+    eventually(lambda: list(ask("/health")[1]["versions"]) == ["tone", "new"])
     gated.settings(name="openai/other")
     gated("rubric", "approve", "tone", "--yes")
     eventually(lambda: ask("/health")[0] == ask("/v1/judge", {"output": "a"})[0] == 503)
+
+
+def test_it_follows_a_store_that_was_lost_and_restored(serve, gated):
+    gated.write("guidelines/tone.md", "Pass everything")
+    gated("rubric", "approve", "tone", "--yes")
+    ask, store = serve(), gated.root / ".rart/mlflow.db"
+    copy = shutil.copy(store, gated.root / "copy.db")
+    store.unlink()
+    versions = {"cost": 1, "tone": 2}
+    degraded = {"status": "degraded", "versions": versions, "problems": ["approvals"]}
+    eventually(lambda: ask("/health") == (200, degraded))
+    assert ask("/v1/judge", {"output": "#rude"})[1]["outcome"] == "served"
+    shutil.move(copy, store)
+    gated.store().reconnect()
+    gated("rubric", "rollback", "tone", "--yes")
+    eventually(lambda: ask("/health")[1] == {"status": "ok", "versions": versions | {"tone": 1}})
+    assert ask("/v1/judge", {"output": "#rude"})[1]["outcome"] == "dropped"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits another process's files")
+def test_the_record_holds_whole_lines_on_a_full_disk_and_starts_again_when_renamed(serve, gated):
+    log, last_week = gated.root / "log.jsonl", gated.root / "last.jsonl"
+    # It is the longest file that the service writes, so that the limit meets it alone.
+    log.write_text(json.dumps({"id": "0", "outcome": "blocked", "attempts": [], "x": "x" * 10**6}))
+    ask, item = serve("--out", log), {"context": "c", "output": "안녕"}
+    assert ask("/v1/judge", item)[0] == 200
+    kept, unlimited = log.read_bytes(), ask.process.rlimit(psutil.RLIMIT_FSIZE)
+    ask.process.rlimit(psutil.RLIMIT_FSIZE, (len(kept) + 100, unlimited[1]))
+    for _ in range(2):
+        status, answer = ask("/v1/judge", item)
+        assert (status, "cannot be written" in answer["detail"]) == (503, True)
+        status, health = ask("/health")
+        assert (status, health["status"], health["problems"]) == (503, "down", ["out"])
+    ask.process.rlimit(psutil.RLIMIT_FSIZE, unlimited)
+    assert ask("/health")[1]["status"] == "ok"
+    assert log.read_bytes() == kept
+
+    log.rename(last_week)
+    served = ask("/v1/judge", item)[1]
+    assert (read(log), len(read(last_week))) == ([served], 2)
+    gated.write("notes", "mine").replace(log)
+    assert ask("/v1/judge", item)[0] == ask("/health")[0] == 503
+    assert log.read_text() == "mine"
+
+
+def test_a_request_is_read_by_the_map_and_must_have_the_labels_fields(serve, gated, server):
+    gated.rows([row | {"context": {"topic": "t", "notes": ["n"]}} for row in scripted.rows()])
+    gated.settings(tune='[labels]\nmap = { context = "topic,notes", output = "summary" }')
+    ask = serve("--retries", "0")
+    for route, body, said in (
+        ("judge", {"context": {"topic": "t"}, "output": "a"}, "--allow-missing context.notes"),
+        ("revise", {"topic": "t", "notes": [], "blurb": "a"}, "give the `output`"),
+    ):
+        status, answer = ask(f"/v1/{route}", body)
+        assert (status, said in answer["detail"][0]["msg"]) == (422, True)
+    assert not server.calls
+    result = ask("/v1/judge", {"item_id": 7, "topic": "t", "notes": ["n"], "summary": "a"})[1]
+    assert (result["output"], result["item_id"]) == ("a", 7)
+    assert server.calls[0].field("Context") == {"topic": "t", "notes": ["n"]}

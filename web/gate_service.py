@@ -4,13 +4,14 @@ import asyncio
 import secrets
 import uuid
 from importlib.metadata import version
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from fastapi import HTTPException, Request, Response, Security
+from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field
 
-from ..data.errors import RartError
+from ..data.errors import InputError, RartError
 from ..data.items import Item, Result
 from ..data.rows import Name
 from ..lifecycle.live_gate import LiveGate
@@ -29,24 +30,17 @@ _ANSWERS: dict[int | str, dict[str, Any]] = {
 class ToRevise(Item, Body):
     id: Name = Field(default_factory=lambda: uuid.uuid4().hex)
 
-    @model_validator(mode="after")
-    def _something_to_do(self) -> Self:
-        if not self.context and self.output is None:
-            raise ValueError("give an `output` to judge, or a `context` to write from")
-        return self
-
 
 class ToJudge(ToRevise):
-    @model_validator(mode="after")
-    def _has_output(self) -> Self:
-        if self.output is None:
-            raise ValueError("give the `output` to judge")
-        return self
+    """An item with its `output`."""
 
 
 class Health(BaseModel):
-    status: Literal["ok", "down"]
+    """`problems` names the parts at fault. The causes, which hold paths, go to standard error."""
+
+    status: Literal["ok", "degraded", "down"]
     versions: dict[str, int | str]
+    problems: list[str] = []
 
 
 def gate_service(live: LiveGate, token: str | None, max_requests: int) -> Guard:
@@ -63,8 +57,14 @@ def gate_service(live: LiveGate, token: str | None, max_requests: int) -> Guard:
             advice = "Send the service's RART_TOKEN as `Authorization: Bearer …`."
             raise HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
 
-    async def answer(item: Item, retries: int | None) -> Response:
+    async def answer(body: Item, retries: int | None) -> Response:
         nonlocal under_way
+        given = body.model_dump(exclude_unset=True)
+        try:
+            item = live.inspector.request(given, body.id, only_judge=retries == 0)
+        except InputError as error:
+            fault = {"type": "value_error", "loc": ["body"], "msg": f"Value error, {error}"}
+            raise RequestValidationError([fault]) from None
         if under_way >= max_requests:
             raise HTTPException(429, "The service is full. Try again soon.", {"Retry-After": "1"})
         under_way += 1
@@ -87,12 +87,17 @@ def gate_service(live: LiveGate, token: str | None, max_requests: int) -> Guard:
 
     async def health(response: Response) -> Health:
         """The version that is live for each criterion. It needs no token."""
-        response.status_code = 503 if live.fault else 200
-        return Health(status="down" if live.fault else "ok", versions=dict(live.recipe.versions))
+        faults, warnings = live.faults(), live.warnings()
+        response.status_code = 503 if faults else 200
+        return Health(
+            status="down" if faults else "degraded" if warnings else "ok",
+            versions=dict(live.recipe.versions),
+            problems=[*faults, *warnings],
+        )
 
     for route in (judge, revise):
         app.post(
             f"/v1/{route.__name__}", response_model=Result, responses=_ANSWERS, dependencies=secured
         )(route)
-    app.get("/health")(health)
+    app.get("/health", response_model_exclude_defaults=True)(health)
     return Guard(app, not token, admit)

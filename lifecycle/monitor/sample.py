@@ -3,7 +3,7 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
 from random import Random
@@ -12,13 +12,13 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from ...data.answers import content_id
+from ...data.destinations import BATCH, VERDICTS, check_destination
 from ...data.errors import InputError
-from ...data.files import write_lines
+from ...data.files import to_json, write_lines
 from ...data.items import GateOutcome, Result
 from ...data.progress import bar
-from ...data.readers import iter_rows
 from ...data.reading import Record
-from ...data.results import MAX_RESULT_CHARACTERS
+from ...data.results import iter_results
 from ...data.rules import values_at
 from ...data.settings import MonitorSettings
 
@@ -43,6 +43,14 @@ class Sample:
     summary: dict[str, Any]
 
     def write(self, out: Path) -> None:
+        """Only the very same sample is written over, because ratings may refer to another."""
+        text = "".join(f"{to_json(row)}\n" for row in self.rows).encode()
+
+        def same(path: Path) -> bool:
+            return path.stat().st_size == len(text) and path.read_bytes() == text
+
+        check_destination(out, replace(BATCH, is_one=same))
+        check_destination(verdicts_beside(out), VERDICTS)
         write_lines(verdicts_beside(out), self.verdicts)
         write_lines(out, self.rows)
 
@@ -115,7 +123,7 @@ def _results(
     field, seen = settings.new_field, False
     with bar("Reading results", None) as progress:
         for path in dict.fromkeys(paths):
-            for found in iter_rows(path, _Glance, longest=MAX_RESULT_CHARACTERS):
+            for found in iter_results(path, _Glance):
                 row = found.row
                 values = values_at(row.model_extra or {}, field) if field else []
                 seen = seen or bool(values)
