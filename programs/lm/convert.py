@@ -1,4 +1,4 @@
-"""Turn a SmolLM2 checkpoint into the GGUF file that llama.cpp reads.
+"""Turn a SmolLM checkpoint into the GGUF file that llama.cpp reads.
 
 The makers' safetensors are the copy that every Hub mirror has, so we convert those.
 """
@@ -13,28 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
 
-from ...data.errors import InputError
 from ...data.progress import bar
-
-_SMOLLM_VOCABULARY = 49152
-
-
-def read_config(checkpoint: Path, name: str) -> dict[str, Any]:
-    """The checkpoint's configuration, if it is of the family that we can convert."""
-    path = checkpoint / "config.json"
-    config = _read(path) if path.exists() else {}
-    if (config.get("model_type"), config.get("vocab_size")) != ("llama", _SMOLLM_VOCABULARY):
-        raise InputError(
-            f"{name} is not a SmolLM2 checkpoint, the one family that rart converts. "
-            'Name a GGUF file instead: "local/<owner>/<repo>/<file>.gguf" or "local/<path>.gguf".'
-        )
-    return config
 
 
 def convert(checkpoint: Path, target: Path) -> None:
     """Write the checkpoint folder as a GGUF with 4-bit weights."""
-    config = read_config(checkpoint, str(checkpoint))
-    writer = gguf.GGUFWriter(target, "llama")
+    config = _read(checkpoint / "config.json")
+    writer = gguf.GGUFWriter(target, config["model_type"])
     _describe_network(writer, config)
     _describe_tokenizer(writer, checkpoint, config)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
@@ -65,6 +50,7 @@ def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_head_count(config["num_attention_heads"])
     writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
 
@@ -72,10 +58,11 @@ def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 def _describe_tokenizer(writer: gguf.GGUFWriter, checkpoint: Path, config: dict[str, Any]) -> None:
     tokenizer = _read(checkpoint / "tokenizer.json")
     vocabulary: dict[str, int] = tokenizer["model"]["vocab"]
-    control = {token["content"] for token in tokenizer["added_tokens"]}
+    control = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+    vocabulary |= control
     tokens = sorted(vocabulary, key=vocabulary.__getitem__)
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre("smaug-bpe" if config["model_type"] == "smollm3" else "smollm")
     writer.add_token_list(tokens)
     writer.add_token_types(
         [gguf.TokenType.CONTROL if token in control else gguf.TokenType.NORMAL for token in tokens]
@@ -85,7 +72,9 @@ def _describe_tokenizer(writer: gguf.GGUFWriter, checkpoint: Path, config: dict[
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(_read(checkpoint / "tokenizer_config.json")["chat_template"])
+    writer.add_chat_template(
+        _read(checkpoint / "tokenizer_config.json").get("chat_template", "chatml")
+    )
 
 
 def _add_tensor(

@@ -1,6 +1,8 @@
-"""From a `local/...` name to a GGUF file on this machine."""
+"""From a `local/...` name to weights on this machine that an engine can run."""
 
 import hashlib
+import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -12,29 +14,58 @@ from ...data.files import digest, replacing
 from ...data.progress import note
 
 DEFAULT_REPOSITORY = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-_CHECKPOINT_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "*.safetensors"]
+_CHECKPOINT_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json")
+_SMOLLM2_VOCABULARY = 49152
 
 
 def model_file(name: str, root: Path) -> Path:
-    """The GGUF for a name, fetched and converted on first use. Paths start from `root`."""
+    """A GGUF file or, for SmolLM3, a folder of 8-bit weights. Paths start from `root`.
+
+    It is fetched and converted on first use.
+    """
     source = _source(name)
     on_disk = root / Path(source).expanduser()
     if on_disk.is_file():
         return on_disk
-    converted = user_cache_path("rart") / "models" / f"{digest(fingerprint(name, root))[:16]}.gguf"
-    if converted.exists():
+    stem = user_cache_path("rart") / "models" / digest(fingerprint(name, root))[:16]
+    gguf, folder = stem.with_suffix(".gguf"), stem.with_suffix(".int8")
+    if converted := next((path for path in (gguf, folder) if path.exists()), None):
         return converted
     found = on_disk if on_disk.is_dir() else _fetch(source)
     if found.is_file():
         return found
-    from .convert import convert
-
-    converted.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(converted.with_suffix(".lock")):
+    converted = folder if _family(found, str(found)) == "smollm3" else gguf
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(stem.with_suffix(".lock")):
         if not converted.exists():
-            with replacing(converted) as scratch:
-                convert(found, scratch)
+            _convert(found, converted)
     return converted
+
+
+def _convert(checkpoint: Path, target: Path) -> None:
+    if target.suffix == ".gguf":
+        from .convert import convert
+
+        with replacing(target) as scratch:
+            convert(checkpoint, scratch)
+    else:
+        from .engine.quantize import quantize
+
+        shutil.rmtree(scratch := target.with_suffix(".part"), ignore_errors=True)
+        quantize(checkpoint, scratch)
+        scratch.rename(target)
+
+
+def _family(checkpoint: Path, name: str) -> str:
+    path = checkpoint / "config.json"
+    config: dict[str, Any] = json.loads(path.read_bytes()) if path.exists() else {}
+    kind = config.get("model_type")
+    if kind == "smollm3" or (kind, config.get("vocab_size")) == ("llama", _SMOLLM2_VOCABULARY):
+        return str(kind)
+    raise InputError(
+        f"{name} is not a SmolLM2 or SmolLM3 checkpoint, the families that rart converts. "
+        'Name a GGUF file instead: "local/<owner>/<repo>/<file>.gguf" or "local/<path>.gguf".'
+    )
 
 
 def fingerprint(name: str, root: Path) -> list[str]:
@@ -73,7 +104,7 @@ def _fetch(source: str) -> Path:
             names: list[str] = [each.rfilename for each in hub.model_info(repository).siblings]
             ggufs = [each for each in names if each.endswith(".gguf")]
             if not ggufs:
-                return _fetch_checkpoint(hub, repository)
+                return _fetch_checkpoint(hub, repository, names)
             if len(ggufs) > 1:
                 raise InputError(
                     f"{repository} holds several models. In rart.toml, name one as "
@@ -97,9 +128,12 @@ def _fetch(source: str) -> Path:
         ) from None
 
 
-def _fetch_checkpoint(hub: Any, repository: str) -> Path:
-    from .convert import read_config
-
-    read_config(Path(hub.hf_hub_download(repository, "config.json")).parent, repository)
+def _fetch_checkpoint(hub: Any, repository: str, names: list[str]) -> Path:
+    """File by file, since some mirrors of the Hub cannot list a repository's tree."""
+    folder = Path(hub.hf_hub_download(repository, "config.json")).parent
+    _family(folder, repository)
     note(f"Fetching {repository} from the Hub. This happens once.")
-    return Path(hub.snapshot_download(repository, allow_patterns=_CHECKPOINT_FILES))
+    for name in names:
+        if name in _CHECKPOINT_FILES or (name.endswith(".safetensors") and "/" not in name):
+            hub.hf_hub_download(repository, name, revision=folder.name)
+    return folder

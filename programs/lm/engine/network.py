@@ -1,0 +1,160 @@
+"""The transformer as OpenVINO graphs. It reads tokens of many prompts in one pass."""
+
+import json
+import mmap
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .quantize import BLOCK, MIX, Matrix, mixed
+
+# OpenVINO's converter reports each import to its maker. The runtime does without the converter.
+sys.modules.setdefault("openvino.tools.ovc", None)
+_ov: Any = import_module("openvino")
+_op: Any = import_module("openvino.opset13")
+
+# Each graph has buffers of its own, and holds its weights twice until it has first run. So memory
+# is lowest with a few layers to a graph.
+_LAYERS_IN_A_GRAPH = 4
+
+
+class Network:
+    """Holds what `slots` tokens leave for later ones to attend to, and each one's last state."""
+
+    def __init__(self, folder: Path, slots: int, threads: int) -> None:
+        config = json.loads((folder / "config.json").read_bytes())
+        self._folder, self._config = folder, config
+        self._width: int = config["hidden_size"]
+        self._heads: int = config["num_attention_heads"]
+        self._groups: int = config["num_key_value_heads"]
+        self._size = self._width // self._heads
+        self._frequencies = config["rope_theta"] ** -(np.arange(0, self._size, 2) / self._size)
+        self._mapped: list[Any] = []
+        self._core = _ov.Core()
+        self._core.set_property(
+            "CPU",
+            {
+                "INFERENCE_NUM_THREADS": threads,
+                "INFERENCE_PRECISION_HINT": "f32",
+                "ENABLE_CPU_PINNING": False,
+            },
+        )
+        count: int = config["num_hidden_layers"]
+        self._words, self._word_scales = self._matrix("words")
+        self._head = self._head_graph()
+        self._memory = np.zeros((count, slots, 2, self._groups, self._size), np.float16)
+        self._states = np.zeros((slots, self._width), np.float32)
+        self._graphs = [
+            (layers, self._layers_graph(layers))
+            for start in range(0, count, _LAYERS_IN_A_GRAPH)
+            for layers in [range(count)[start : start + _LAYERS_IN_A_GRAPH]]
+        ]
+        self.logits([0])
+
+    def read(
+        self,
+        tokens: Sequence[int],
+        positions: Sequence[int],
+        slots: Sequence[int],
+        past: Sequence[int],
+        sees: NDArray[np.bool_],
+    ) -> None:
+        """Read tokens into their slots. `sees` has a row for each, over `past` and then `slots`."""
+        angles = np.tile(np.outer(positions, self._frequencies), 2)[:, None]
+        turns = [np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)]
+        mask = np.where(sees, np.float32(0), np.float32(-1e30))
+        state = mixed(self._words[tokens] * self._word_scales[tokens])
+        for layers, graph in self._graphs:
+            earlier = [self._memory[layer, past] for layer in layers]
+            state, *left = self._infer(graph, [state, mask, *turns, *earlier])
+            for layer, new in zip(layers, left, strict=True):
+                self._memory[layer, slots] = new
+        self._states[slots] = state
+
+    def logits(self, slots: Sequence[int]) -> Matrix:
+        """The scores of the token that follows each slot's."""
+        return self._infer(self._head, [self._states[slots]])[0]
+
+    def _infer(self, graph: Any, inputs: list[Any]) -> list[Any]:
+        outputs = list(graph.infer(inputs, share_inputs=True).values())
+        # OpenVINO copies the weights into its own layout, so the files' pages can go.
+        if hasattr(mmap, "MADV_DONTNEED"):
+            for each in self._mapped:
+                each.base.madvise(mmap.MADV_DONTNEED)
+        return outputs
+
+    def _compiled(self, outputs: list[Any], inputs: list[Any]) -> Any:
+        return self._core.compile_model(_ov.Model(outputs, inputs), "CPU").create_infer_request()
+
+    def _head_graph(self) -> Any:
+        state = _op.parameter([-1, self._width], np.float32)
+        gain = _op.constant(np.load(self._folder / "norm.npy"))
+        return self._compiled(self._linear(self._normed(state) * gain, "words"), [state])
+
+    def _layers_graph(self, layers: range) -> Any:
+        first, mask = (_op.parameter([-1, last], np.float32) for last in (self._width, -1))
+        cos, sin = (_op.parameter([-1, 1, self._size], np.float32) for _ in range(2))
+        earlier = [_op.parameter([-1, 2, self._groups, self._size], np.float16) for _ in layers]
+        state, left = first, list[Any]()
+        for layer, past in zip(layers, earlier, strict=True):
+            attended, new = self._attention(layer, self._normed(state), past, mask, cos, sin)
+            state = state + self._linear(attended, f"{layer}-attended")[0]
+            gate, up = self._linear(self._normed(state), f"{layer}-gate", f"{layer}-up")
+            state = state + self._linear(_op.swish(gate) * up, f"{layer}-down")[0]
+            left.append(_op.convert(new, np.float16))
+        return self._compiled([state, *left], [first, mask, cos, sin, *earlier])
+
+    def _attention(
+        self, layer: int, rows: Any, past: Any, mask: Any, cos: Any, sin: Any
+    ) -> tuple[Any, Any]:
+        """What each token takes from those it sees, and its own keys and values."""
+        heads, groups, size = self._heads, self._groups, self._size
+        found = _shaped(self._linear(rows, f"{layer}-attention")[0], 0, -1, size)
+        placed, values = _op.variadic_split(found, 1, [heads + groups, groups]).outputs()
+        if "no_rope_layers" not in self._config or self._config["no_rope_layers"][layer]:
+            first, second = _op.split(placed, 2, 2).outputs()
+            turned = _op.concat([_op.negative(second), first], 2)
+            placed = _op.multiply(placed, cos) + turned * sin
+        queries, keys = _op.variadic_split(placed, 1, [heads, groups]).outputs()
+        new = _shaped(_op.concat([keys, values], 1), -1, 2, groups, size)
+        known = _op.transpose(_op.concat([_op.convert(past, np.float32), new], 0), [1, 2, 0, 3])
+        attended = _op.scaled_dot_product_attention(
+            _op.transpose(_shaped(queries, -1, groups, heads // groups, size), [1, 2, 0, 3]),
+            *(_shaped(half, groups, 1, -1, size) for half in _op.split(known, 0, 2).outputs()),
+            _op.unsqueeze(mask, [0, 1]),
+        )
+        return _shaped(_op.transpose(attended, [2, 0, 1, 3]), -1, self._width), new
+
+    def _normed(self, state: Any) -> Any:
+        mean = _op.reduce_mean(state * state, [1], True)
+        return state / _op.sqrt(mean + _number(self._config["rms_norm_eps"]))
+
+    def _linear(self, rows: Any, *names: str) -> list[Any]:
+        """The rows times each matrix. Scaled to fill 8 bits, they multiply as whole numbers."""
+        matrices = [self._matrix(name) for name in names]
+        rows = _op.matmul(_shaped(rows, -1, BLOCK), _op.constant(MIX), False, False)
+        rows = _shaped(rows, -1, matrices[0][0].shape[1])
+        step = _op.reduce_max(_op.absolute(rows), [1], True) * _number(1 / 127) + _number(1e-12)
+        rounded = _op.fake_quantize(rows / step, *map(_number, (-128, 127, -128, 127)), 256)
+        weights = (
+            _op.convert(_op.constant(whole, shared_memory=True), np.float32) * _op.constant(scales)
+            for whole, scales in matrices
+        )
+        return [_op.matmul(rounded, each, False, True) * step for each in weights]
+
+    def _matrix(self, name: str) -> tuple[NDArray[np.int8], Matrix]:
+        self._mapped.append(np.load(self._folder / f"{name}.npy", mmap_mode="c"))
+        return self._mapped[-1], np.load(self._folder / f"{name}-scales.npy")
+
+
+def _shaped(node: Any, *shape: int) -> Any:
+    return _op.reshape(node, list(shape), True)
+
+
+def _number(value: float) -> Any:
+    return _op.constant(np.float32(value))
