@@ -1,37 +1,47 @@
 """Reading text, writing files whole, and digests."""
 
+import codecs
 import hashlib
 import json
+import re
 import shutil
 import uuid
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, lru_cache
+from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 from filelock import FileLock, Timeout
 
 from .errors import InputError
+from .progress import note
 
 MAX_FILE_BYTES = 1 << 30
+ROWS_REMEDY = "save it as UTF-8, or give its --encoding"
 
-# The strictest come first. Offered all at once, the library takes some UTF-8, and Korean rationales
-# in an English file, for cp1252.
-_ENCODINGS = (["utf_8", "utf_16"], ["euc_kr"], ["cp1252"], ["cp949"])
-_SAMPLE_BYTES = 1 << 24
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "cp949", "cp932", "gb18030")
+_SAMPLE_WORDS = 5000
+_FOREIGN = re.compile(r".{0,12}[^\x00-\x7f].{0,24}")
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
+def read_text(path: Path, encoding: str | None = None, remedy: str = "save it as UTF-8") -> str:
     """The file's text with no byte-order mark, and with its line ends as they are."""
     refuse_huge(path)
-    return "".join(read_lines(path, encoding, MAX_FILE_BYTES))
+    return "".join(read_lines(path, encoding, MAX_FILE_BYTES, remedy))
 
 
-def read_lines(path: Path, encoding: str | None, longest: int) -> Iterator[str]:
-    """The same text, a line at a time. None is over `longest` characters."""
+def read_lines(
+    path: Path, encoding: str | None, longest: int, remedy: str = ROWS_REMEDY
+) -> Iterator[str]:
+    """The same text, a line at a time. None is over `longest` characters.
+
+    The user is told of any encoding but Unicode's. `remedy` is what to do if it is the wrong one.
+    """
     number, encoding = 0, encoding or detect_encoding(path)
     try:
+        told = codecs.lookup(encoding).name.startswith("utf")
         # Bytes that cannot be decoded come through as surrogates, so that their line is known.
         with path.open(encoding=encoding, errors="surrogateescape", newline="") as file:
             for number, line in enumerate(iter(lambda: file.readline(longest + 1), ""), start=1):
@@ -40,23 +50,38 @@ def read_lines(path: Path, encoding: str | None, longest: int) -> Iterator[str]:
                         f"{path}, line {number}: over {longest:,} characters. Shorten the row."
                     )
                 line.encode()
+                if not told and (shown := _FOREIGN.search(line)):
+                    told = True
+                    _tell_once(
+                        f"{path} is read as {encoding}, which gives `{shown[0].strip()}`. "
+                        f"If that is wrong, {remedy}."
+                    )
                 yield line.removeprefix("\ufeff") if number == 1 else line
     except LookupError:
-        raise InputError(f"`{encoding}` is no encoding. Try cp1252, cp949 or utf-16.") from None
+        raise InputError(
+            f"{path}: `{encoding}` is no encoding. Try cp1252, cp949, gbk or shift_jis."
+        ) from None
     except UnicodeError:
         raise InputError(
-            f"{path}, line {number or 1}: not {encoding.replace('_', '-')} text. "
-            "Save it as UTF-8 or, for a file of rows, give its --encoding."
+            f"{path}, line {number or 1}: not {encoding} text. {remedy[0].upper()}{remedy[1:]}."
         ) from None
 
 
 def detect_encoding(path: Path) -> str:
     with path.open("rb") as file:
-        sample = file.read(_SAMPLE_BYTES) + (rest := file.readline(_SAMPLE_BYTES))
-    # A sample ends with a line, which in UTF-16 can be half a character.
-    sample += b"\0" * (len(sample) % 2 if rest else 0)
-    fits = (charset_normalizer.from_bytes(sample, cp_isolation=some).best() for some in _ENCODINGS)
-    return next((fit.encoding for fit in fits if fit), "utf_8")
+        # ASCII says nothing of the encoding, and a page of it would outweigh a Korean sentence.
+        words = (w for line in file if not line.isascii() for w in line.split() if not w.isascii())
+        sample = b" ".join(islice(words, _SAMPLE_WORDS))
+    # A word or two of Korean is good Chinese too.
+    unsure = ["gb18030"] if sum(byte > 127 for byte in set(sample)) < 12 else None
+    found = chardet.detect(
+        sample, include_encodings=_ENCODINGS, exclude_encodings=unsure, compat_names=False
+    )
+    return found["encoding"] or "utf-8"
+
+
+# A command reads a guideline many times.
+_tell_once = lru_cache(100)(note)
 
 
 def refuse_huge(path: Path) -> None:

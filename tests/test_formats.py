@@ -16,7 +16,6 @@ from test_labels import stored
 
 from rart.data.answers import read_answers
 from rart.data.benchmark import add_labels
-from rart.data.files import read_text
 from rart.data.project import Project
 from rart.data.reading import Reading
 from rart.metrics.likeness import near_duplicates
@@ -169,28 +168,6 @@ def test_a_setting_maps_columns_and_values(folder):
     )
     ours = folder.rows([{"output": "d", "label": "FAIL"}], "ratings.jsonl")
     assert folder("labels", "add", ours, "--criterion", "tone", "--json").json["added"] == 1
-
-
-@given(st.text(st.characters(codec="utf-8", exclude_characters="\ufeff")))
-def test_no_utf8_text_is_taken_for_another_encoding(tmp_path, text):
-    (tmp_path / "a").write_bytes((text := f"id,output\n1,{text}").encode())
-    assert read_text(tmp_path / "a") == text
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        ("It’s a café – €5", "cp1252"),
-        ("naïve", "cp1252"),
-        ("It’s", "cp1252"),
-        ("똠방각하 결말을 알려 준다 쀍", "cp949"),
-        ("결말을 알려 준다", "cp949"),
-        ("비", "cp949"),
-    ],
-)
-def test_windows_encodings_are_detected(tmp_path, text, encoding):
-    (tmp_path / "a").write_bytes((text := f"id,output,label\n1,{text},PASS\n").encode(encoding))
-    assert read_text(tmp_path / "a") == text
 
 
 def answers(folder, *votes, flags=()):

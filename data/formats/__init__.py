@@ -1,12 +1,9 @@
 """Each kind of source, as records with their places."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError
-from ..files import detect_encoding
-from ..progress import note
 from ..reading import Reading, Record
 from . import documents, label_studio, stores, tables
 
@@ -33,10 +30,6 @@ def records(
     if kind in _STORES and name and not source.exists():
         found = _STORES[kind](name, reading)
     elif parse := _FILES.get(source.suffix.lower()):
-        if parse in (documents.json_records, tables.text_table) and not reading.encoding:
-            reading = replace(reading, encoding=detect_encoding(source))
-            if "utf" not in str(reading.encoding):
-                note(f"{source} is read as {reading.encoding}. If that is wrong, give --encoding.")
         found = parse(source, reading, known, longest)
     else:
         raise InputError(f"{source}: rart reads {', '.join(_FILES)} files. Save it as one of them.")

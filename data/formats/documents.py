@@ -7,22 +7,23 @@ from typing import Any, cast
 from pydantic_core import from_json
 
 from ..errors import InputError
-from ..files import MAX_FILE_BYTES, read_lines, read_text
+from ..files import MAX_FILE_BYTES, ROWS_REMEDY, detect_encoding, read_lines, read_text
 from ..reading import Reading, Record
 
 
 def json_records(
     path: Path, reading: Reading, known: set[str], longest: int
 ) -> Iterator[tuple[str, Record]]:
-    first = next(filter(str.strip, read_lines(path, reading.encoding, MAX_FILE_BYTES)), "")
+    encoding = reading.encoding or detect_encoding(path)
+    first = next(filter(str.strip, read_lines(path, encoding, MAX_FILE_BYTES)), "")
     is_list = first.lstrip().startswith("[")
     if not is_list and (path.suffix.lower() != ".json" or _is_row(first, known)):
-        for number, line in enumerate(read_lines(path, reading.encoding, longest), start=1):
+        for number, line in enumerate(read_lines(path, encoding, longest), start=1):
             if line.strip():
                 place = f"{path}, line {number}"
                 yield f"line {number}", _object(_parsed(line, place, "line 1 "), place)
         return
-    document = _parsed(read_text(path, reading.encoding), str(path))
+    document = _parsed(read_text(path, encoding, ROWS_REMEDY), str(path))
     if not is_list:
         whole = _object(document, str(path))
         lists: list[Any] = [value for value in whole.values() if isinstance(value, list)]
