@@ -8,7 +8,7 @@ from ..data.files import to_json
 from ..data.rows import SPLITS, Row
 from ..data.sampling import MIN_OF_EACH_LABEL
 from ..metrics.intervals import margin
-from ..metrics.likeness import near_duplicates
+from ..metrics.likeness import near_duplicates, without_boilerplate
 from ..metrics.panels import agreement
 
 TYPICAL_RATE = 0.8
@@ -18,7 +18,8 @@ def describe(rows: Sequence[Row]) -> dict[str, Any]:
     counts = Counter((row.split, row.label) for row in rows)
     by_source = Counter((row.source or "", row.label) for row in rows)
     sources = Counter(row.source or "" for row in rows)
-    texts = [f"{_text(row.context)} {row.output}" for row in rows]
+    contexts = without_boilerplate([_text(row.context) for row in rows])
+    texts = [f"{context} {row.output}" for context, row in zip(contexts, rows, strict=True)]
     test = [row for row in rows if row.split == "test"]
     behind = {
         "specificity": counts["test", "FAIL"],
