@@ -15,8 +15,10 @@ from .stats import stats
 if TYPE_CHECKING:
     from ..data.benchmark import Merge
     from ..data.reading import Reading
+    from ..data.rows import Row
 
 _LISTED = 20
+_SHOWN = 500
 
 
 @click.group(commands=[stats, boundary, audit])
@@ -29,6 +31,7 @@ def labels() -> None:
 @click.option("--criterion", help="The criterion of rows that name none. Others are skipped.")
 @click.option("--source", help="The source of rows that name none, such as production.")
 @click.option("--relabel", is_flag=True, help="Let these labels replace stored ones.")
+@click.option("--widen", is_flag=True, help="Add newly mapped columns to stored rows' contexts.")
 @reading_options(labels=True)
 @json_option
 def add(
@@ -36,22 +39,25 @@ def add(
     criterion: str | None,
     source: str | None,
     relabel: bool,
+    widen: bool,
     reading: "Reading",
     as_json: bool,
 ) -> None:
     """Merge labels into labels.jsonl.
 
-    FILE is CSV, Excel, JSON, JSON Lines, Parquet or a Label Studio export; or hf:OWNER/NAME; or
+    FILE is CSV, Excel, JSON, JSON Lines or Parquet, from you or from Label Studio, Argilla, Ragas,
+    promptfoo, LangSmith, Langfuse or Phoenix; or hf:OWNER/NAME; or
     mlflow:EXPERIMENT. Conflicts and ties are reported, and overwrite nothing.
     """
     from ..data.answers import read_answers
     from ..data.benchmark import add_labels
     from ..data.progress import note
+    from ..data.unseen import flag_to_show, unseen_columns
     from .output import print_json, say
 
     opened = project()
     incoming = [found for file in files for found in read_answers(file, reading, criterion, source)]
-    merge = add_labels(opened, incoming, relabel=relabel)
+    merge = add_labels(opened, incoming, relabel=relabel, widen=widen)
     known = opened.guidelines()
     for name in sorted({found.row.criterion for found in incoming} - known.keys()):
         note(f"`{name}` has no guideline yet.{suggest(name, known)} Write guidelines/{name}.md.")
@@ -59,12 +65,34 @@ def add(
         note("No row has a `context`, so the judge will see the outputs alone.")
     if bare := sum(found.row.label == "FAIL" and not found.row.explained for found in incoming):
         note(f"{bare} FAIL row(s) have no `rationale`, and will count in the label metrics only.")
+    rows = [found.row for found in incoming]
+    example = next((row for row in rows if row.context), rows[0])
+    if unseen := unseen_columns(rows, reading):
+        more = f" and {len(unseen) - _LISTED:,} more" * (len(unseen) > _LISTED)
+        flag = flag_to_show(unseen, len(rows), reading)
+        note(
+            f"The judge will not see: {', '.join(list(unseen)[:_LISTED])}{more}. "
+            f"To show it one of them, add the file again with, for example, {flag} --widen."
+        )
     if as_json:
-        return print_json(vars(merge) | {"skipped": reading.skipped})
+        shown = {"example": example.model_dump(include={"id", "context", "output"})}
+        return print_json(vars(merge) | {"skipped": reading.skipped, "unseen": [*unseen]} | shown)
     show_merge(merge)
     for cause, count in reading.skipped.items():
         say(f"Skipped {count} row(s): {cause}.")
+    _show_as_judged(example)
     return None
+
+
+def _show_as_judged(row: "Row") -> None:
+    from ..data.files import to_json
+    from .output import say
+
+    say(f"\nThe judge will see the file's row `{row.id}` so:")
+    for name, value in (("Context", row.context), ("Output", row.output)):
+        if (over := len(text := to_json(value)) - 2 * _SHOWN) > 0:
+            text = f"{text[:_SHOWN]} [{over:,} more characters] {text[-_SHOWN:]}"
+        say(f"  {name}: {text}")
 
 
 def show_merge(merge: "Merge") -> None:

@@ -27,7 +27,13 @@ class _Source(click.ParamType[Path]):
 SOURCE = _Source()
 
 _ANY_ROWS: list[Callable[[Command], Command]] = [
-    click.option("--map", "maps", metavar="FIELD=COLUMN", multiple=True, help="A field's column."),
+    click.option(
+        "--map",
+        "maps",
+        metavar="FIELD=COLUMN",
+        multiple=True,
+        help="A field's column, or a dotted path into one.",
+    ),
     click.option("--encoding", help="The text's encoding, in place of the one detected."),
     click.option("--sheet", help="The sheet of a workbook."),
 ]
@@ -36,6 +42,9 @@ _LABELS: list[Callable[[Command], Command]] = [
         "--pass", "passes", metavar="VALUE", multiple=True, help="A label that is a PASS."
     ),
     click.option("--fail", "fails", metavar="VALUE", multiple=True, help="A label that is a FAIL."),
+    click.option(
+        "--skip", "skips", metavar="VALUE", multiple=True, help="A label whose rows are left out."
+    ),
 ]
 
 
@@ -50,13 +59,15 @@ def reading_options(*, labels: bool = False) -> Callable[[Command], Command]:
             sheet: str | None,
             passes: tuple[str, ...] = (),
             fails: tuple[str, ...] = (),
+            skips: tuple[str, ...] = (),
             **others: Any,
         ) -> Any:
             from ..data.project import Project
             from ..data.reading import Reading
             from ..data.settings import LabelSettings
 
-            usual = Project.open(folder()).settings.labels if labels else LabelSettings()
+            project = Project.open(folder()) if labels else None
+            usual = project.settings.labels if project else LabelSettings()
             spellings = (passes, fails) if passes or fails else (usual.passes, usual.fails)
             reading = Reading(
                 encoding,
@@ -64,6 +75,8 @@ def reading_options(*, labels: bool = False) -> Callable[[Command], Command]:
                 sheet,
                 *spellings,
                 habits={str(name): column for name, column in usual.map.items()},
+                skips=skips,
+                criteria=list(project.guidelines()) if project else [],
             )
             return command(reading=reading, **others)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,10 @@ from .errors import InputError
 from .files import digest
 from .readers import Located, read_rows
 from .reading import Reading, Record
-from .rows import Label, OptionalName, Rating, Row, normal_name
+from .rows import Label, OptionalName, Rating, Row
 
 # What a rating has besides its label and rationale. `guideline` is the digest of the one shown.
-_OF_A_RATING = ("note", "guideline", "rated_at")
+OF_A_RATING = ("note", "guideline", "rated_at")
 
 
 class Answer(Row):
@@ -61,6 +61,8 @@ def read_answers(
         if isinstance(ratings, list) and all(hasattr(each, "get") for each in record["ratings"]):
             given = [r | {"label": reading.label(r.get("label"), place)} for r in record["ratings"]]
             ratings = [rating for rating in given if rating["label"]] or None
+            if given and not ratings:
+                record.setdefault("label", None)
             if ratings and not record.get("label"):
                 record |= {"label": ratings[0]["label"], "voted": True}
         if record.get("label", "absent") is None:
@@ -69,15 +71,12 @@ def read_answers(
         named = record.get("criterion") or criterion
         if not named and "label" in record:
             raise InputError(f"{place}: the row names no criterion. Give one with --criterion.")
-        if criterion and normal_name(str(named)) != normal_name(criterion):
-            reading.skipped[f"its criterion is `{named}`"] += 1
-            return None
         identity = content_id(record) if record.get("id") in (None, "") else record["id"]
         filled: Record = {"id": identity, "criterion": named or "?", "ratings": ratings}
         return record | filled | {"source": record.get("source") or source}
 
     before = reading.skipped.copy()
-    answers = read_rows(path, Answer, reading, prepare)
+    answers = read_rows(path, Answer, replace(reading, criterion=criterion), prepare)
     if not answers:
         causes = "".join(f" {n} skipped: {why}." for why, n in (reading.skipped - before).items())
         raise InputError(f"{path} holds no rows to use.{causes} Check that it is the right file.")
@@ -92,7 +91,7 @@ def gather(answers: Sequence[Located[Row]], conflicts: list[str]) -> list[Gather
         rater, ratings = fields.pop("rater", None), list(each.row.ratings or ())
         voted = bool(fields.pop("voted", False) or rater)
         if rater:
-            more = {name: value for name in _OF_A_RATING if (value := fields.pop(name, None))}
+            more = {name: value for name in OF_A_RATING if (value := fields.pop(name, None))}
             ratings.append(
                 Rating(rater=rater, label=fields["label"], rationale=fields["rationale"], **more)
             )

@@ -1,15 +1,18 @@
 """The benchmark in `labels.jsonl`: loading it, and adding to it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+
+from pydantic_core import from_json
 
 from .answers import Gathered, add_ratings, differing, gather
 from .errors import InputError
-from .files import digest, write_lines
+from .files import MAX_FILE_BYTES, digest, refuse_huge, to_json, write_lines
 from .project import Project
-from .readers import Located, read_rows
+from .readers import MAX_ROW_CHARACTERS, Located, iter_rows
 from .rows import Row
 from .splits import straddling, with_splits
+from .widening import earlier_ids, widens
 
 _CONTENT = {"id", "criterion", "context", "output", "label", "rationale", "split", "group"}
 
@@ -19,7 +22,9 @@ def load_benchmark(project: Project) -> list[Row]:
     if not project.labels.exists():
         return []
     seen: dict[tuple[str, str], Located[Row]] = {}
-    for found in read_rows(project.labels, Row):
+    refuse_huge(project.labels)
+    # The limit on a row's length is for those that come in. What is stored always opens.
+    for found in iter_rows(project.labels, Row, longest=MAX_FILE_BYTES):
         first = seen.setdefault(found.row.key, found)
         if first is not found:
             raise InputError(
@@ -46,33 +51,74 @@ class Merge:
 
 
 def add_labels(
-    project: Project, answers: Sequence[Located[Row]], *, relabel: bool = False
+    project: Project, answers: Sequence[Located[Row]], *, relabel: bool = False, widen: bool = False
 ) -> Merge:
-    """A stored text or split never changes, and a label or rationale only with `relabel`."""
+    """A stored output or split never changes, and a label or rationale only with `relabel`.
+
+    With `widen`, a stored context gives way to one that also holds other columns of its row.
+    """
     merge = Merge()
     incoming = gather(answers, merge.conflicts)
     with project.lock("labels"):
-        rows = {row.key: row for row in load_benchmark(project)}
-        places: dict[tuple[str, str], str] = {}
+        stored = {row.key: row for row in load_benchmark(project)}
+        rows, outputs = dict(stored), {row.output for row in stored.values()}
+        changed: dict[tuple[str, str], str] = {}
+        placed: dict[tuple[str, str], str] = {}
         for new in incoming:
-            key, reported = new.row.key, len(merge.conflicts)
-            if old := rows.get(key):
-                rows[key] = _merged(old, new, merge.conflicts, relabel=relabel)
-                merge.updated += rows[key] != old
-                merge.unchanged += rows[key] == old and len(merge.conflicts) == reported
-            elif row := new.decided():
-                rows[key], places[key] = row, new.place
-                merge.added += 1
-            else:
+            reported, old = len(merge.conflicts), rows.get(new.row.key)
+            if not old and new.row.output in outputs:
+                old = _under_an_earlier_id(new.row, rows)
+            if not (
+                row := _merged(old, new, merge.conflicts, relabel, widen) if old else new.decided()
+            ):
                 merge.ties.append(f"{new.place}: the raters of `{new.row.id}` tie")
+            elif row == old:
+                merge.unchanged += len(merge.conflicts) == reported
+            else:
+                rows[row.key], changed[row.key] = row, new.place
+                merge.added, merge.updated = merge.added + (not old), merge.updated + bool(old)
+                placed |= {} if old and old.context == row.context else {row.key: new.place}
         merged = with_splits(list(rows.values()))
-        _refuse_leaks(merged, places)
-        if merge.added or merge.updated:
-            write_lines(project.labels, (row.stored() for row in merged))
+        _refuse_leaks(merged, placed, stored)
+        if changed:
+            write_lines(project.labels, _storable(merged, changed))
     return merge
 
 
-def _merged(old: Row, new: Gathered, conflicts: list[str], *, relabel: bool) -> Row:
+def _under_an_earlier_id(new: Row, rows: Mapping[tuple[str, str], Row]) -> Row | None:
+    found = filter(None, (rows.get((earlier, new.criterion)) for earlier in earlier_ids(new)))
+    return next((old for old in found if old.context == new.context or widens(new, old)), None)
+
+
+def _storable(rows: Iterable[Row], changed: Mapping[tuple[str, str], str]) -> Iterator[object]:
+    """The rows as they are stored. It raises before any could keep the file from opening."""
+    size = 0
+    for row in rows:
+        line = to_json(stored := row.stored())
+        if place := changed.get(row.key):
+            if len(line) >= MAX_ROW_CHARACTERS:
+                raise InputError(
+                    f"{place}: the row takes {len(line):,} characters, and the limit is "
+                    f"{MAX_ROW_CHARACTERS:,}. Shorten it. Nothing was added."
+                )
+            try:
+                from_json(line, allow_inf_nan=False)
+            except ValueError:
+                raise InputError(
+                    f"{place}: the row holds a number that is not finite, or over 200 levels of "
+                    "nesting. Correct it. Nothing was added."
+                ) from None
+        if (size := size + len(line.encode()) + 1) > MAX_FILE_BYTES:
+            raise InputError("labels.jsonl would be over 1 GiB. Add fewer rows. Nothing was added.")
+        yield stored
+
+
+def _merged(old: Row, new: Gathered, conflicts: list[str], relabel: bool, widen: bool) -> Row:
+    if widens(new.row, old):
+        if not widen:
+            conflicts.append(f"{new.place}: `{old.id}` is stored with less context; give --widen")
+            return old
+        old = old.model_copy(update={"context": new.row.context})
     if name := differing(old, new.row, labels=not (new.voted or relabel)):
         conflicts.append(f"{new.place}: `{old.id}` has another {name} in labels.jsonl")
         return old
@@ -98,14 +144,21 @@ def _merged(old: Row, new: Gathered, conflicts: list[str], *, relabel: bool) -> 
     )
 
 
-def _refuse_leaks(rows: Sequence[Row], new: Mapping[tuple[str, str], str]) -> None:
+def _refuse_leaks(
+    rows: Sequence[Row], new: Mapping[tuple[str, str], str], stored: Container[tuple[str, str]]
+) -> None:
     for family in straddling(rows):
         members = [rows[at] for at in family]
         if added := [row for row in members if row.key in new]:
             row = added[-1]
             other = next(member for member in members if member.split != row.split)
+            advice = (
+                "Take this file's rows out of labels.jsonl, and add it again"
+                if row.key in stored
+                else "Remove the file's `split` values or correct its `group`"
+            )
             raise InputError(
                 f"{new[row.key]}: `{row.id}` ({row.split}) shares a context or group with "
                 f"`{other.id}` ({other.split}), and such rows must lie in one split. "
-                "Remove the file's `split` values or correct its `group`. Nothing was added."
+                f"{advice}. Nothing was added."
             )

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ..data.errors import InputError, suggest
 from ..data.readers import iter_rows
-from ..data.reading import Reading
+from ..data.reading import Reading, named
 from ..data.rows import Name
 from ..metrics.effects import effect, holm, sample_ratio_p
 
@@ -54,10 +54,10 @@ def read_table(path: Path, reading: Reading, outcomes: Sequence[str]) -> Table:
             )
         columns |= row.model_extra.keys()
         for name in outcomes or row.model_extra:
+            cell = row.model_extra.get(named(name, row.model_extra))
             try:
-                number = _number(row.model_extra.get(name))
+                number = _number(cell)
             except ValueError:
-                cell = row.model_extra[name]
                 not_numbers.setdefault(name, f"{found.place}: `{name}` is {cell!r:.60}")
                 continue
             if number is not None:

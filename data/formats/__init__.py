@@ -1,11 +1,12 @@
 """Each kind of source, as records with their places."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from ..errors import InputError
 from ..reading import Reading, Record
-from . import documents, label_studio, stores, tables
+from . import documents, exports, stores, tables, traces, workbooks
+from .assessed import labelled
 
 _FILES = {
     ".jsonl": documents.json_records,
@@ -14,23 +15,24 @@ _FILES = {
     ".csv": tables.text_table,
     ".tsv": tables.text_table,
     ".txt": tables.text_table,
-    ".xlsx": tables.workbook,
-    ".xls": tables.workbook,
-    ".ods": tables.workbook,
+    ".xlsx": workbooks.rows,
+    ".xls": workbooks.rows,
+    ".ods": workbooks.rows,
     ".parquet": stores.parquet,
 }
-_STORES = {"hf": stores.hub, "mlflow": stores.traces}
 
 
 def records(
-    source: Path, reading: Reading, known: set[str], longest: int
+    source: Path, reading: Reading, fields: Collection[str], longest: int, *, ours: bool = False
 ) -> Iterator[tuple[str, Record]]:
-    """A place is like `line 3`. `known` are column names to look for in a table."""
+    """A place is like `line 3`. A file that is not `ours` may be another tool's export."""
     kind, _, name = source.as_posix().partition(":")
-    if kind in _STORES and name and not source.exists():
-        found = _STORES[kind](name, reading)
+    if kind == "mlflow" and name and not source.exists():
+        return labelled(traces.assessed(name), source, reading, fields)
+    if kind == "hf" and name and not source.exists():
+        found = stores.hub(name)
     elif parse := _FILES.get(source.suffix.lower()):
-        found = parse(source, reading, known, longest)
+        found = parse(source, reading, reading.known(fields), longest)
     else:
         raise InputError(f"{source}: rart reads {', '.join(_FILES)} files. Save it as one of them.")
-    return label_studio.flattened(found, source, reading)
+    return found if ours else exports.flattened(found, source, reading, fields)

@@ -8,6 +8,7 @@ from pydantic_core import from_json
 
 from ..errors import InputError
 from ..files import MAX_FILE_BYTES, ROWS_REMEDY, detect_encoding, read_lines, read_text
+from ..nested import as_list, as_object
 from ..reading import Reading, Record
 
 
@@ -28,15 +29,22 @@ def json_records(
         whole = _object(document, str(path))
         lists: list[Any] = [value for value in whole.values() if isinstance(value, list)]
         document = lists[0] if len(lists) == 1 and not _has_text(whole, known) else [whole]
+        document = _promptfoo_results(whole) or document
     for number, row in enumerate(document, start=1):
         yield f"row {number}", _object(row, f"{path}, row {number}")
 
 
 def _is_row(line: str, known: set[str]) -> bool:
     try:
-        return _has_text(_object(from_json(line), ""), known)
+        record = _object(from_json(line), "")
     except ValueError:
         return False
+    return _has_text(record, known) and not _promptfoo_results(record)
+
+
+def _promptfoo_results(document: Record) -> list[Any]:
+    inner = document.get("results")
+    return as_list(as_object(inner).get("results")) if isinstance(inner, dict) else []
 
 
 def _has_text(record: Record, known: set[str]) -> bool:
@@ -45,7 +53,7 @@ def _has_text(record: Record, known: set[str]) -> bool:
     return (
         not holds_list
         or bool((known - {"id", "criterion"}) & record.keys())
-        or "annotations" in record
+        or bool(record.keys() & {"annotations", "fields", "gradingResult"})
     )
 
 

@@ -1,19 +1,16 @@
 """Label Studio: tasks and a labelling config to import there, and the exports that come back."""
 
 import json
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
-from ..errors import InputError
 from ..files import to_json
-from ..reading import Reading, Record
+from ..nested import as_list, as_object, structure
+from ..reading import Reading, Record, named, spellings
+from .assessed import Assessed, Form
 
 # Label Studio renumbers tasks and shows only text, so the whole item travels under this key.
 _ITEM = "rart_item"
-_LISTED = re.compile(r'\{"(?:choices|text)": (\[.*\])\}', re.DOTALL)
 _BOOKKEEPING = ("annotation_id", "created_at", "updated_at", "lead_time", "agreement")
 
 CONFIG = """\
@@ -44,64 +41,58 @@ def task(item: Record, guideline: str, version: str) -> Record:
     return {"data": shown | {_ITEM: to_json(item | {"guideline": version})}}
 
 
-def flattened(
-    records: Iterable[tuple[str, Record]], source: Path, reading: Reading
-) -> Iterator[tuple[str, Record]]:
-    """One record for each annotation of an export. Other records are left as they are."""
-    for place, record in records:
-        if not ("annotations" in record or "annotation_id" in record or _ITEM in record):
-            yield place, record
-            continue
-        try:
-            if isinstance(record.get("data"), dict) and "annotations" in record:
-                found = _from_json(record, reading)
-            elif "annotation_id" in record and "annotator" in record:
-                found = [_from_csv(record)]
-            else:
-                found = [record]
-            whole = [_with_item(each) for each in found]
-        except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
-            raise InputError(
-                f"{source}, {place}: not a task as Label Studio exports it. Export it again."
-            ) from None
-        yield from ((place, each) for each in whole)
+def fits(keys: set[str]) -> bool:
+    return bool(keys & {"annotations", "annotation_id", _ITEM})
 
 
-def _from_json(task: Record, reading: Reading) -> list[Record]:
-    found: list[Record] = []
-    reading.skipped.update([] if task["annotations"] else ["it has no label"])
-    for annotation in task["annotations"]:
-        if annotation.get("was_cancelled"):
-            reading.skipped["its rater skipped it"] += 1
-            continue
-        record: Record = task["data"] | {"label": None}
-        for kind, usual in (("choices", "label"), ("text", "rationale")):
-            controls = {
-                result["from_name"]: "\n".join(result["value"][kind])
-                for result in annotation["result"]
-                if isinstance(result["value"].get(kind), list)
-            }
-            # A config with one control of a kind can call it anything.
-            only = len(controls) == 1 and not controls.keys() & {"note", *reading.columns.values()}
-            record |= {usual: next(iter(controls.values()))} if only else controls
-        by: Any = annotation.get("completed_by")
-        rater = (by.get("email") or by.get("id")) if hasattr(by, "get") else by
-        found.append(record | {"rater": rater})
-    return found
+def exported(record: Record, reading: Reading) -> Assessed | Record | None:
+    """A task of a JSON export, or an annotation of a CSV or JSON-MIN one."""
+    if isinstance(record.get("data"), dict) and "annotations" in record:
+        done = [each for each in record["annotations"] if not each.get("was_cancelled")]
+        cancelled = ["its rater skipped it"] * (len(record["annotations"]) - len(done))
+        item = json.loads(record["data"][_ITEM]) if _ITEM in record["data"] else record["data"]
+        return Assessed(item, [_form(each) for each in done], cancelled)
+    if "annotation_id" in record and "annotator" in record:
+        return _with_item(_from_csv(record, reading))
+    return _with_item(record) if _ITEM in record else None
 
 
-def _from_csv(row: Record) -> Record:
-    record = {name: _unlisted(cell) for name, cell in row.items() if name not in _BOOKKEEPING}
+def _form(annotation: Record) -> Form:
+    choices: Record = {}
+    texts: Record = {}
+    for result in annotation["result"]:
+        # A relation has no value, and a highlighted span's `text` is no list.
+        value: Record = result.get("value", {})
+        for kind, answers in (("choices", choices), ("text", texts)):
+            if isinstance(value.get(kind), list):
+                earlier = [answers[name]] if (name := result["from_name"]) in answers else []
+                answers[name] = "\n".join([*earlier, *value[kind]])
+        if "rating" in value:
+            choices[result["from_name"]] = value["rating"]
+    by: Any = annotation.get("completed_by")
+    rater = (by.get("email") or by.get("id")) if hasattr(by, "get") else by
+    return Form(choices, {"rater": rater}, texts)
+
+
+def _from_csv(row: Record, reading: Reading) -> Record:
+    """The item's own columns are left alone, since an output may well look like a list."""
+    wanted = [reading.criterion, "note"]
+    for field in ("label", "rationale"):
+        wanted += [reading.mapped(field), *spellings(field)]
+    answers = {named(name, row) for name in wanted if name}
+    record = {n: _joined(v) if n in answers else v for n, v in row.items() if n not in _BOOKKEEPING}
     # `id` is Label Studio's own number for the task.
     return {n: v for n, v in record.items() if n != "id" or "item_id" not in record}
 
 
-def _unlisted(cell: Any) -> Any:
-    """Several answers to one control are JSON in the cell."""
-    if isinstance(cell, str) and (listed := _LISTED.fullmatch(cell)):
-        with suppress(ValueError, TypeError):
-            return "\n".join(json.loads(listed[1]))
-    return cell
+def _joined(cell: Any) -> Any:
+    """Several answers to one control are JSON: a list of texts, or of objects that hold them."""
+    lines: list[Any] = []
+    for part in as_list(cell) or [structure(cell)]:
+        inner = {} if isinstance(part, str) else as_object(part)
+        listed: Sequence[Any] = as_list(inner.get("text") or inner.get("choices"))
+        lines += listed or [part]
+    return "\n".join(lines) if all(isinstance(line, str) for line in lines) else cell
 
 
 def _with_item(record: Record) -> Record:

@@ -1,18 +1,34 @@
-"""CSV and workbooks. Every cell stays text, and a title above the header is passed over."""
+"""CSV, and what all tables share. Every cell stays text, and a title may stand above the header."""
 
 import csv
-import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, cast
+from typing import NamedTuple
 
 from ..errors import InputError
-from ..files import MAX_FILE_BYTES, read_lines
+from ..files import read_lines
+from ..progress import note
 from ..reading import Reading, Record, plain
 
-_HEADER_WITHIN = 30
+HEADER_WITHIN = 30
+
+_DELIMITERS = ",;\t|"
+
+
+class Header(NamedTuple):
+    """A row that may be the header. `names` counts its cells that are column names we know."""
+
+    at: int
+    delimiter: str
+    names: int
+    cells: Sequence[str]
+
+    @property
+    def likeness(self) -> tuple[int, bool]:
+        return self.names, sum(map(bool, self.cells)) > 1
 
 
 def text_table(
@@ -20,16 +36,13 @@ def text_table(
 ) -> Iterator[tuple[str, Record]]:
     csv.field_size_limit(max(csv.field_size_limit(), longest))
     lines = read_lines(path, reading.encoding, longest)
-    head = list(islice(lines, _HEADER_WITHIN)) or [""]
-
-    def likeness(choice: tuple[int, str]) -> tuple[int, bool, int, int]:
-        at, delimiter = choice
-        cells = [cell.strip().strip('"') for cell in head[at].split(delimiter)]
-        return *_likeness(cells, known), -at, len(cells)
-
-    start, delimiter = max(((at, d) for at in range(len(head)) for d in ",;\t|"), key=likeness)
+    head = list(islice(lines, HEADER_WITHIN))
+    start, delimiter, _, _ = find_header(_parsed(head), known)
+    if any(line.strip(f"{delimiter} \r\n") for line in head[:start]):
+        note(f"{path}: the header is on line {start + 1}. What is above it is passed over.")
     # A space after each separator of the header is the file's style, and not part of any cell.
-    spaced = 0 < head[start].count(delimiter) == head[start].count(f"{delimiter} ")
+    line = "".join(head[start : start + 1])
+    spaced = 0 < line.count(delimiter) == line.count(f"{delimiter} ")
     body = chain(head[start:], lines)
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=spaced, strict=True)
 
@@ -44,57 +57,57 @@ def text_table(
                 f"{path}, line {line}: not valid CSV ({error}). Check the row's quotes and length."
             ) from None
 
-    return _under_header(numbered(), path)
+    return under_header(numbered(), path)
 
 
-def workbook(
-    path: Path, reading: Reading, known: set[str], longest: int
-) -> Iterator[tuple[str, Record]]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as packed:
-                if sum(part.file_size for part in packed.infolist()) > MAX_FILE_BYTES:
-                    raise InputError(f"{path} unpacks to over 1 GiB. Split it, or save it as CSV.")
-        with cast(Any, CalamineWorkbook).from_path(str(path)) as book:
-            if reading.sheet and reading.sheet not in book.sheet_names:
-                raise InputError(f"{path}: give --sheet one of {', '.join(book.sheet_names)}.")
-            sheets = {
-                name: [
-                    [_cell(value) for value in row]
-                    for row in book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                ]
-                or [[]]
-                for name in ([reading.sheet] if reading.sheet else book.sheet_names)
-            }
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{path} cannot be read ({error}). Save it again as a workbook with no password."
-        ) from None
-    best = {
-        name: max((_likeness(row, known), -at) for at, row in enumerate(rows[:_HEADER_WITHIN]))
-        for name, rows in sheets.items()
-    }
-    tables = [name for name, ((names, _), _) in best.items() if names > 1]
-    if tables[1:]:
-        raise InputError(f"{path} has rows in {', '.join(tables)}. Choose one with --sheet.")
-    name = max(best, key=lambda name: best[name][0])
-    numbered = ((f"{name}, row {at}", row) for at, row in enumerate(sheets[name], start=1))
-    return _under_header(islice(numbered, -best[name][1], None), path)
+def _parsed(lines: Sequence[str]) -> dict[int, dict[str, Sequence[str]]]:
+    """The cells, by each delimiter, of every line that lies inside a quoted cell by none."""
+    found: dict[int, dict[str, Sequence[str]]] = {at: {} for at in range(len(lines))}
+    for delimiter in _DELIMITERS:
+        reader, at = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
+        # The strict reading that follows reports a cell that is too long.
+        with suppress(csv.Error):
+            for cells in reader:
+                found[at][delimiter], at = cells, reader.line_num
+    return {at: ways for at, ways in found.items() if len(ways) == len(_DELIMITERS)}
 
 
-def _likeness(cells: Sequence[str], known: set[str]) -> tuple[int, bool]:
-    """How much a row looks like the header."""
-    return len(known & {plain(cell[:100]) for cell in cells}), sum(map(bool, cells)) > 1
+def find_header(rows: Mapping[int, Mapping[str, Sequence[str]]], known: set[str]) -> Header:
+    """The first row with column names that we know, and the delimiter that shows them.
+
+    A later row takes its place only if it has more of them, and cannot be data under the first.
+    """
+    best: Header | None = None
+    for at, ways in rows.items():
+        here = max(
+            (
+                Header(at, delimiter, len(known & {plain(cell[:100]) for cell in cells}), cells)
+                for delimiter, cells in ways.items()
+                if not _is_markdown(delimiter, cells)
+            ),
+            key=lambda header: (*header.likeness, len(header.cells)),
+        )
+        if not best or (here.likeness > best.likeness and not _is_under(best, here, ways)):
+            best = here
+    return best or Header(0, ",", 0, ())
 
 
-def _cell(value: object) -> str:
-    """A workbook holds the id 7 as 7.0."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+def _is_markdown(delimiter: str, cells: Sequence[str]) -> bool:
+    return delimiter == "|" and len(cells) > 2 and not cells[0] and not cells[-1]
 
 
-def _under_header(
+def _is_under(header: Header, row: Header, ways: Mapping[str, Sequence[str]]) -> bool:
+    cells = ways[header.delimiter]
+    if row.delimiter != header.delimiter:
+        return 1 < len(cells) == len(header.cells) and header.likeness[1]
+    return header.names > 1 and _width(cells) <= _width(header.cells)
+
+
+def _width(cells: Sequence[str]) -> int:
+    return max((at for at, cell in enumerate(cells, start=1) if cell.strip()), default=0)
+
+
+def under_header(
     rows: Iterable[tuple[str, Sequence[str]]], path: Path
 ) -> Iterator[tuple[str, Record]]:
     filled = ((place, cells) for place, cells in rows if any(map(str.strip, cells)))

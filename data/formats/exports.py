@@ -1,0 +1,75 @@
+"""Telling another tool's export by the keys of its rows."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from ..errors import InputError
+from ..nested import leads
+from ..reading import Reading, Record, named
+from . import argilla, examples, label_studio, langfuse, langsmith, phoenix, promptfoo
+from .assessed import Assessed, labelled
+from .turns import CHAT_COLUMNS, split_chat
+
+# A reader gives None for a row that only looked like one of its tool's.
+Read = Callable[[Record, Reading], Assessed | Record | None]
+
+_TOOLS: list[tuple[str, Callable[[set[str]], bool], Read]] = [
+    ("a task as Label Studio", label_studio.fits, label_studio.exported),
+    ("a result as promptfoo", promptfoo.fits, promptfoo.exported),
+    ("a record as Argilla", argilla.fits, argilla.exported),
+    ("a run as LangSmith", langsmith.fits, langsmith.exported),
+    ("a trace as Langfuse", langfuse.fits, langfuse.exported),
+    ("a span as Phoenix", phoenix.fits, phoenix.exported),
+    ("an example as its tool", examples.fits, examples.exported),
+]
+
+
+def flattened(
+    records: Iterable[tuple[str, Record]], source: Path, reading: Reading, fields: Collection[str]
+) -> Iterator[tuple[str, Record]]:
+    """Flat records, whichever tool wrote the file. Those of no tool are left as they are."""
+
+    @lru_cache(1000)
+    def tools(keys: tuple[str, ...]) -> list[tuple[str, Read]]:
+        return [(what, read) for what, fits, read in _TOOLS if fits(set(keys))]
+
+    @lru_cache(1000)
+    def may_chat(keys: tuple[str, ...]) -> bool:
+        return "output" in fields and any(named(name, keys) for name in CHAT_COLUMNS)
+
+    def read(place: str, record: Record) -> Assessed | Record:
+        for what, exported in tools(tuple(record)):
+            try:
+                if (found := exported(record, reading)) is not None:
+                    return _with_mapped(found, record, reading)
+            except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
+                raise InputError(
+                    f"{source}, {place}: not {what} exports it. Export it again."
+                ) from None
+        return record
+
+    found = ((place, read(place, record)) for place, record in records)
+    for place, record in labelled(found, source, reading, fields):
+        yield place, split_chat(record, reading) if may_chat(tuple(record)) else record
+
+
+def _with_mapped(found: Assessed | Record, raw: Record, reading: Reading) -> Assessed | Record:
+    """The user can map any part of the row as the tool wrote it, the label included."""
+    given = [*reading.columns.values(), *reading.habits.values()]
+    paths = [part.strip() for each in given for part in each.split(",")]
+    kept = {
+        key: value
+        for key, value in raw.items()
+        if any(named(path, [key]) or leads(key, path) for path in paths)
+    }
+    if not isinstance(found, Assessed):
+        return kept | found
+    item, label = kept | found.item, reading.columns.get("label")
+    is_answer = any(named(label or "", form.choices) for form in found.forms)
+    if label and not is_answer and any(leads(key, label) for key in item):
+        return item
+    # A column of labels may have been added to the export by hand.
+    is_labelled = not found.forms and not found.left_out and reading.has("label", item)
+    return item if is_labelled else replace(found, item=item)

@@ -1,0 +1,42 @@
+"""promptfoo's results, as `promptfoo eval --output` writes them in JSON or JSON Lines."""
+
+from ..nested import as_list, as_object
+from ..reading import Reading, Record
+from .assessed import Assessed, Form
+from .turns import context_of, output_of
+
+ASSERTED = "promptfoo assertions"
+
+
+def fits(keys: set[str]) -> bool:
+    return keys >= {"success", "prompt"} and bool(keys & {"gradingResult", "testCase", "vars"})
+
+
+def exported(record: Record, reading: Reading) -> Assessed:
+    """A person's rating in the viewer holds over what the assertions found."""
+    variables = record.get("vars") or as_object(record.get("testCase")).get("vars")
+    inputs = {name: v for name, v in as_object(variables).items() if not name.startswith("__")}
+    prompt = as_object(record["prompt"]).get("raw", "")
+    item: Record = {"id": record.get("id"), "context": context_of(inputs) or prompt}
+    item |= {"prompt": prompt} if inputs else {}
+    if (output := as_object(record.get("response")).get("output")) is None:
+        return Assessed(item, [], ["the provider gave no output"])
+    item["output"] = output_of(output)
+    grading = as_object(record.get("gradingResult"))
+    parts: list[Record] = as_list(grading.get("componentResults"))
+    rated = [part for part in parts if as_object(part.get("assertion")).get("type") == "human"]
+    comment = (grading.get("comment") or "").removeprefix("!highlight").strip()
+    if rated or str(grading.get("reason")).startswith("Manual result"):
+        last = rated[-1] if rated else grading
+        more = {"rationale": comment or last.get("comment")}
+        return Assessed(item, [Form({"label": last["pass"]}, more)])
+    # A test with no assertions succeeds, and one whose grader broke has a failureReason of 2.
+    if not grading or grading.get("reason") == "No assertions" or record.get("failureReason") == 2:
+        return Assessed(item, [])
+    more = {"rationale": comment or ("" if grading["pass"] else grading.get("reason"))}
+    return Assessed(
+        item | {"source": ASSERTED},
+        [Form({"label": grading["pass"]}, more)],
+        caveat="where no person rated a result, its label is what promptfoo's assertions found. "
+        f"Those rows have the source `{ASSERTED}`.",
+    )
