@@ -33,7 +33,8 @@ class Share:
         worth = rows**2 / float(times @ wholes**2)
         variance, clusters = float(errors @ errors), int(times @ (wholes > 0))
         if variance > 1e-12 and clusters < rows:
-            measured = min(rows, value * (1 - value) / variance)
+            unbiased = variance * clusters / (clusters - 1)
+            measured = min(rows, value * (1 - value) / unbiased)
             worth = max(worth, measured * _trust(clusters, rows))
         return cls(value, limits(value, worth), errors)
 
