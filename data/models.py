@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
-from .profiles import Profile, known_profile
+from .profiles import Profile, known_profile, names_provider
+from .profiles import is_embedded as is_embedded
 from .section import Section
 
 RoleName = Literal["judge", "meta_judge", "reflector", "generator", "scorer"]
@@ -42,8 +43,13 @@ class ModelSettings(Section):
 
     @property
     def abilities(self) -> Profile:
-        """The profile of a model of this name, under the keys that the user set."""
+        """The profile of a model of this name, under the keys that the user set.
+
+        `Model.profile` adds what the provider's catalogue knows.
+        """
         own = self.profile.model_dump(exclude_unset=True)
+        if self.embedded:
+            own["context_tokens"] = self.context_tokens
         return known_profile(self.name).model_copy(update=own)
 
     @field_validator("base_url")
@@ -75,11 +81,6 @@ class ModelSettings(Section):
         return parameters
 
 
-def is_embedded(name: str) -> bool:
-    """Whether a model name means one that rart runs itself."""
-    return name.partition("/")[0] == "local"
-
-
 class Models(ModelSettings):
     """The `[model]` table: defaults for every role, and each role's own keys."""
 
@@ -98,8 +99,14 @@ class Models(ModelSettings):
         shared = self.model_dump(include=set(ModelSettings.model_fields))
         renamed = "name" in own.model_fields_set and own.name != self.name
         shared["profile"] = Profile() if renamed else self.profile
-        provider = own.name.partition("/")[0]
-        if "name" in own.model_fields_set and provider != self.name.partition("/")[0]:
+        if self._is_elsewhere(own):
             # Another provider must not be sent to the shared address, nor be given its key.
             shared |= {"base_url": None, "api_key_env": None, "price": None, "parameters": {}}
         return ModelSettings(**shared | own.model_dump(exclude_unset=True, include=set(shared)))
+
+    def _is_elsewhere(self, own: ModelSettings) -> bool:
+        alike = own.name.partition("/")[0] == self.name.partition("/")[0]
+        if alike or "name" not in own.model_fields_set:
+            return False
+        # Rows may be private, so a name that could be the shared server's stays there.
+        return not self.base_url or bool(own.base_url) or names_provider(own.name)

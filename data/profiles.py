@@ -1,7 +1,10 @@
-"""What a model can do. Prompts and requests go by this, and never by a model's name."""
+"""What a model can do, and all that rart reads from a model's name.
+
+Prompts and requests go by the profile, and never by the name.
+"""
 
 import re
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -11,13 +14,15 @@ from .section import Section
 class Profile(Section):
     """The `[model.profile]` table. None leaves a key to what the provider's catalogue says.
 
-    `help` is how much a model's prompts must do for it: with `some` or `much` they are short,
+    `thinking` says that the model may reason before it replies, and `temperature` that it takes
+    one. `help` is how much a model's prompts must do for it: with `some` or `much` they are short,
     ask one thing at a time, and narrow the reply.
     """
 
     logprobs: bool = False
     json_schema: bool = True
     thinking: bool | None = None
+    temperature: bool | None = None
     context_tokens: int | None = Field(default=None, ge=256)
     help: Literal["none", "some", "much"] = "none"
 
@@ -26,11 +31,60 @@ class Profile(Section):
         return self.help != "none"
 
 
+# These say how a server is spoken to, and are no part of its own name for a model.
+SERVER_PREFIX = re.compile("^(openai|ollama|ollama_chat|vllm|hosted_vllm|lm_studio)/")
+
 _HELP = (("smollm-?3", "some"), ("smollm|^local$", "much"))
+_OPENAI_REASONING = re.compile(r"(^|/)(gpt-[5-9](?!\d)|o[1-9](-mini|-pro)?(-[\d-]+)?$)")
+_OWN_TEMPERATURE = re.compile(r"(^|/)gemini-[3-9]")
+_SOLD_BY_OPENAI = re.compile(r"openai/(gpt-(?!oss)|o\d|chat|codex|ft:)[^/]*")
+_PROVIDERS = re.compile(
+    "ai21|anthropic|azure|azure_ai|baseten|bedrock|bedrock_converse|bedrock_mantle|cerebras"
+    "|cloudflare|codestral|cohere|cohere_chat|dashscope|databricks|deepinfra|deepseek"
+    "|featherless_ai|fireworks_ai|friendliai|gemini|github|github_copilot|groq|hosted_vllm"
+    "|huggingface|hyperbolic|lambda_ai|litellm_proxy|lm_studio|meta_llama|minimax|mistral|moonshot"
+    "|nebius|novita|nscale|nvidia_nim|oci|ollama|ollama_chat|openrouter|ovhcloud|parasail"
+    "|perplexity|replicate|sagemaker|sambanova|scaleway|snowflake|together_ai|vercel_ai_gateway"
+    "|vertex_ai|vertex_ai_beta|vllm|volcengine|wandb|watsonx|xai|zai"
+)
 
 
 def known_profile(name: str) -> Profile:
-    """The defaults for a model's name."""
+    """The defaults for a model's name. A key that the name does not tell is left unset."""
     found = (level for pattern, level in _HELP if re.search(pattern, name, re.IGNORECASE))
-    embedded = name.partition("/")[0] == "local"
-    return Profile.model_validate({"help": next(found, "none"), "logprobs": embedded})
+    known: dict[str, Any] = {"help": next(found, "none")}
+    if is_embedded(name):
+        known["logprobs"] = True
+    elif _OPENAI_REASONING.search(name):
+        known |= {"thinking": True, "temperature": False}
+    return Profile.model_validate(known)
+
+
+def is_embedded(name: str) -> bool:
+    """Whether a model name means one that rart runs itself."""
+    return name.partition("/")[0] == "local"
+
+
+def prefix(name: str) -> str:
+    """What comes before the first slash: a provider, or the owner of a model's weights."""
+    return name.partition("/")[0] if "/" in name or is_embedded(name) else ""
+
+
+def names_provider(name: str) -> bool:
+    """Whether a name says who runs the model, as `qwen3:32b` and `google/gemma-3` do not.
+
+    `openai/` also stands for any OpenAI-style server, so it counts only before OpenAI's own models.
+    """
+    return is_embedded(name) or bool(
+        _PROVIDERS.fullmatch(prefix(name)) or _SOLD_BY_OPENAI.fullmatch(name)
+    )
+
+
+def needs_completion_tokens(name: str) -> bool:
+    """Whether a model knows the limit on its reply only as `max_completion_tokens`."""
+    return bool(_OPENAI_REASONING.search(name))
+
+
+def keeps_own_temperature(name: str) -> bool:
+    """Whether the maker advises against a temperature, as Google does lest Gemini 3 loop."""
+    return bool(_OWN_TEMPERATURE.search(name))

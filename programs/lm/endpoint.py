@@ -2,9 +2,9 @@
 
 import asyncio
 import os
-import re
-import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import dspy
 import tenacity
@@ -12,14 +12,23 @@ from dspy import lm15
 from dspy.clients.errors import wrap_error
 
 from ...data.errors import InputError, RartError, Stopped
+from ...data.profiles import SERVER_PREFIX, Profile
+from ...data.progress import note
 from ...data.settings import ModelSettings, Price
+from . import faults
+from .catalogue import profile
+from .concessions import Concessions
+from .destinations import Destination
+from .faults import without_keys as without_keys
 from .ledger import Usage, record
 from .routes import DEFAULT_TIMEOUT, Route
+from .throttle import Throttle
 
 MAX_RETRY_AFTER = 300.0
 MAX_FAILURES_IN_A_ROW = 8
 
-_TOO_LONG = re.compile(r"context (size|length|window)|too long|too many tokens", re.IGNORECASE)
+_MAX_RATE_LIMITS = 30
+_HARMLESS = (lm15.Message.user("This is a test of the connection. Reply as briefly as you can."),)
 _backoff = tenacity.wait_random_exponential(multiplier=0.5, min=0.1, max=30)
 
 
@@ -33,27 +42,34 @@ class Failure:
 class Endpoint:
     """Sends requests within the settings' limits. Faults that doom every call raise `Stopped`."""
 
-    def __init__(self, route: Route, settings: ModelSettings, price: Price | None) -> None:
+    def __init__(
+        self, route: Route, settings: ModelSettings, price: Price | None, host: str | None = None
+    ) -> None:
+        """With `host`, the user is told where each role's calls go, before the first."""
         self.route, self.settings, self.price = route, settings, price
-        self._slots = asyncio.Semaphore(settings.concurrency)
-        self._takes_schema: bool | None = None
+        self._host, self._announced = host, set[str]()
+        self._slots, self._throttle = asyncio.Semaphore(settings.concurrency), Throttle(settings)
         self._failures, self._answered = 0, False
         self._stopped: RartError | None = None
-        self._pacing, self._next_start = asyncio.Lock(), 0.0
+        self._checking = asyncio.Lock()
+
+    @cached_property
+    def profile(self) -> Profile:
+        return profile(self.settings)
+
+    @cached_property
+    def _concessions(self) -> Concessions:
+        return Concessions(self.settings, self.profile)
 
     async def send(self, request: lm15.Request, role: str) -> lm15.Response | Failure:
-        # A slot is held through backoff, so that a rate limit slows the whole job down.
+        if self._host and role not in self._announced:
+            self._announced.add(role)
+            note(str(Destination(role, self.settings.name, self._host)))
         async with self._slots:
             try:
-                response = await self._with_or_without_schema(request, role)
+                return await self._concessions.send(request, lambda r: self._with_retries(r, role))
             except dspy.LMError as error:
-                return self._failure(error)
-        self._failures, self._answered = 0, True
-        tokens = tokens_of(response)
-        record(
-            role, Usage(input_tokens=tokens[0], output_tokens=tokens[1], cost=self.cost(*tokens))
-        )
-        return response
+                return await self._failure(error, request, role)
 
     def raise_if_stopped(self) -> None:
         """For callers whose own libraries swallow the error of a single call."""
@@ -69,35 +85,36 @@ class Endpoint:
             return None
         return (input_tokens * self.price.input + output_tokens * self.price.output) / 1e6
 
-    async def _with_or_without_schema(self, request: lm15.Request, role: str) -> lm15.Response:
-        """Servers word their refusal of a JSON schema in many ways, so try without one once."""
-        if request.config.response_format is None:
-            return await self._with_retries(request, role)
-        if self._takes_schema is not False:
-            try:
-                response = await self._with_retries(request, role)
-            except (dspy.LMInvalidRequestError, dspy.LMUnsupportedFeatureError) as error:
-                if self._takes_schema or _too_long(error) or _unknown_model(error):
-                    raise
-            else:
-                self._takes_schema = True
-                return response
-        plain = replace(request, config=replace(request.config, response_format=None))
-        response = await self._with_retries(plain, role)
-        self._takes_schema = bool(self._takes_schema)
+    async def _with_retries(self, request: lm15.Request, role: str) -> lm15.Response:
+        tries = 0
+
+        def spent(state: tenacity.RetryCallState) -> bool:
+            nonlocal tries
+            if isinstance(error := _error(state), dspy.LMRateLimitError):
+                return state.attempt_number > _MAX_RATE_LIMITS or not self._throttle.hold(error)
+            tries += 1
+            return tries > self.settings.retries
+
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(_worth_retrying), stop=spent, wait=_wait, reraise=True
+        )
+        return await retrying(self._in_turn, request, role)
+
+    async def _in_turn(self, request: lm15.Request, role: str) -> lm15.Response:
+        await self._throttle.enter(self.raise_if_stopped)
+        try:
+            response = await self._once(request, role)
+        finally:
+            self._throttle.leave()
+        self._throttle.answered()
+        self._failures, self._answered = 0, True
+        tokens = tokens_of(response)
+        record(
+            role, Usage(input_tokens=tokens[0], output_tokens=tokens[1], cost=self.cost(*tokens))
+        )
         return response
 
-    async def _with_retries(self, request: lm15.Request, role: str) -> lm15.Response:
-        retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(_worth_retrying),
-            stop=tenacity.stop_after_attempt(self.settings.retries + 1),
-            wait=_wait,
-            reraise=True,
-        )
-        return await retrying(self._once, request, role)
-
     async def _once(self, request: lm15.Request, role: str) -> lm15.Response:
-        await self._pace()
         self.raise_if_stopped()
         variable = self.settings.api_key_env
         if variable and not os.environ.get(variable):
@@ -116,31 +133,25 @@ class Endpoint:
             raise dspy.LMTimeoutError(f"no reply within {limit:g} s") from None
         except ImportError:
             raise InputError(
-                f"DSPy has no client of its own for the model `{self.settings.name}`. Write it as "
-                "provider/model, set `base_url`, or install more providers: "
-                "pip install 'dspy[litellm]'."
+                f"The model `{self.settings.name}` needs LiteLLM, as Bedrock, Vertex AI and "
+                "Mistral do. Install it: pip install 'rart[litellm]'. If it is on a server of "
+                "yours, set `base_url`. If it is another provider's, write it as provider/model."
             ) from None
         except RartError:
             raise
         except Exception as error:
             raise wrap_error(error, model=self.settings.name) from error
 
-    async def _pace(self) -> None:
-        """Requests start evenly, so that no minute holds more than its share, retries included."""
-        if rate := self.settings.requests_per_minute:
-            async with self._pacing:
-                if not self._stopped:
-                    await asyncio.sleep(self._next_start - time.monotonic())
-                # A timer fires a little late, and at a high rate that must not add up.
-                self._next_start = max(self._next_start, time.monotonic() - 0.005) + 60 / rate
-
-    def _failure(self, error: dspy.LMError) -> Failure:
+    async def _failure(self, error: dspy.LMError, request: lm15.Request, role: str) -> Failure:
         said = " ".join(error.message.partition("\n\n")[0].split())
         cause = without_keys(said, self.settings.api_key_env)[:300]
-        if _too_long(error):
+        if faults.too_long(error):
             return Failure(f"too long for the model: {cause}")
+        if faults.refused(error):
+            return Failure(f"the provider refused this item: {cause}")
         self._failures += 1
-        if advice := self._advice(error):
+        advice = self._advice(error)
+        if advice and not (faults.may_be_the_items(error) and await self._is_up(request, role)):
             where = f" at {self.settings.base_url}" if self.settings.base_url else ""
             self._stopped = self._stopped or Stopped(
                 f"Model `{self.settings.name}`{where}: {cause.rstrip('.')}. {advice}, "
@@ -149,55 +160,64 @@ class Endpoint:
             raise self._stopped
         return Failure(cause)
 
+    async def _is_up(self, request: lm15.Request, role: str) -> bool:
+        """Whether the same request is answered when it holds no item.
+
+        A rerun sends first the items that failed before, so a row of failures proves no outage.
+        """
+        async with self._checking:
+            if self._failures:
+                harmless = replace(request, messages=_HARMLESS)
+                with suppress(dspy.LMError):
+                    await self._concessions.send(harmless, lambda r: self._in_turn(r, role))
+                    return True
+            return not self._failures
+
     def _advice(self, error: dspy.LMError) -> str | None:
         """What the user must do, if more calls are of no use until then."""
         if isinstance(error, dspy.LMAuthError | dspy.LMNotConfiguredError):
             return "Check the key, and that `api_key_env` in rart.toml names its variable"
         if isinstance(error, dspy.LMBillingError):
             return "Check the account's credit"
-        if _unknown_model(error):
-            return "Check the model's `name` and `base_url` in rart.toml"
+        if faults.unknown_model(error):
+            return f"Check the model's `name` and `base_url` in rart.toml{self._whole_name()}"
         if isinstance(error, dspy.LMConfigurationError | dspy.LMUnsupportedFeatureError):
             return "Check the model's settings in rart.toml"
-        if (error.retry_after or 0) > MAX_RETRY_AFTER:
-            return f"Wait the {error.retry_after:g} s that it asks for"
+        if (asked := faults.wait_asked(error)) > MAX_RETRY_AFTER:
+            return f"Wait the {asked:g} s that it asks for"
         unreachable = isinstance(error, dspy.LMTransportError) and not self._answered
-        if unreachable or self._failures >= MAX_FAILURES_IN_A_ROW:
-            return "Check that the server is up, and `base_url` and `timeout` in rart.toml"
-        return None
+        if not unreachable and self._failures < MAX_FAILURES_IN_A_ROW:
+            return None
+        if isinstance(error, dspy.LMRateLimitError):
+            return "Check the account's quota, or set `requests_per_minute` in rart.toml"
+        if isinstance(error, dspy.LMInvalidRequestError):
+            return f"Check the model's settings in rart.toml{self._whole_name()}"
+        return "Check that the server is up, and `base_url` and `timeout` in rart.toml"
+
+    def _whole_name(self) -> str:
+        name = self.settings.name
+        if not self.settings.base_url or (sent := SERVER_PREFIX.sub("", name)) == name:
+            return ""
+        return f' (it was sent as `{sent}`; to send all of it, write name = "openai/{name}")'
 
 
 def tokens_of(response: lm15.Response) -> tuple[int, int]:
     return response.usage.input_tokens or 0, response.usage.output_tokens or 0
 
 
-def without_keys(text: str, variable: str | None = None) -> str:
-    """Servers echo a wrong key, and the cause goes to the terminal and to MLflow."""
-    for name, value in os.environ.items():
-        secret = name == variable or (len(value) > 7 and re.search("KEY|TOKEN|SECRET", name))
-        if value.strip() and secret:
-            text = text.replace(value.strip(), "[key]")
-    return text
-
-
-def _too_long(error: dspy.LMError) -> bool:
-    return isinstance(error, dspy.ContextWindowExceededError) or (
-        error.status == 413 or (error.status == 400 and bool(_TOO_LONG.search(error.message)))
-    )
-
-
-def _unknown_model(error: dspy.LMError) -> bool:
-    return isinstance(error, dspy.LMUnsupportedModelError) or error.status == 404
-
-
-def _retry_after(error: BaseException | None) -> float:
-    return (error.retry_after or 0) if isinstance(error, dspy.LMError) else 0
+def _error(state: tenacity.RetryCallState) -> BaseException | None:
+    return state.outcome.exception() if state.outcome else None
 
 
 def _worth_retrying(error: BaseException) -> bool:
-    retryable = isinstance(error, dspy.LMError) and dspy.is_retryable_lm_error(error)
-    return retryable and _retry_after(error) <= MAX_RETRY_AFTER
+    if not isinstance(error, dspy.LMError) or faults.too_long(error) or faults.refused(error):
+        return False
+    return dspy.is_retryable_lm_error(error) and faults.wait_asked(error) <= MAX_RETRY_AFTER
 
 
 def _wait(state: tenacity.RetryCallState) -> float:
-    return _retry_after(state.outcome and state.outcome.exception()) or _backoff(state)
+    """After a rate limit it is the throttle that waits, for every request at once."""
+    error = _error(state)
+    if isinstance(error, dspy.LMRateLimitError) or not isinstance(error, dspy.LMError):
+        return 0
+    return faults.wait_asked(error) or _backoff(state)

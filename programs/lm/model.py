@@ -19,10 +19,12 @@ from ...data.files import digest
 from ...data.profiles import Profile
 from ...data.settings import ModelSettings
 from .cache import Cache
+from .cuts import CUT_PROMPT, dropped_text, was_cut
 from .endpoint import Endpoint, Failure, tokens_of
 from .ledger import Usage, admit, record
 from .loop import run
 from .routes import LMRoute
+from .wire import build_config, build_request
 
 Messages = list[dict[str, str]]
 Schema = dict[str, Any]
@@ -77,11 +79,16 @@ class Model(dspy.BaseLM):
             )
         threads: int = getattr(dspy.settings, "num_threads", None) or 8
         settings = ModelSettings(name=lm.model, retries=0, concurrency=threads, timeout=3600)
-        return cls(role, Endpoint(LMRoute(lm), settings, None), lm)
+        endpoint = Endpoint(LMRoute(lm), settings, None)
+        if {"api_base", "base_url"} & vars(lm)["kwargs"].keys():
+            # The catalogue describes a provider's model, and not its namesake on another server.
+            endpoint.profile = settings.abilities
+        return cls(role, endpoint, lm)
 
     @property
     def profile(self) -> Profile:
-        return self.endpoint.settings.abilities
+        """The user's keys, over what the model's name and its provider's catalogue tell."""
+        return self.endpoint.profile
 
     def parameters(self, options: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The generation options under the given ones, with no key or address among them."""
@@ -105,16 +112,20 @@ class Model(dspy.BaseLM):
         async with _in_flight.setdefault(key, asyncio.Lock()):
             if self._cache and (kept := self._cache.get(key)):
                 reply = Reply(**json.loads(kept))
-                record(self.role, Usage(cached=1, cached_cost=self.endpoint.cost(*reply.tokens)))
-                return parse(reply)
+                # A cache may hold replies to cut prompts, from before rart looked for them.
+                on_server = self.endpoint.settings.base_url
+                if not (on_server and dropped_text(messages, reply.tokens[0])):
+                    cost = self.endpoint.cost(*reply.tokens)
+                    record(self.role, Usage(cached=1, cached_cost=cost))
+                    return parse(reply)
             if shape not in self._configs:
                 self._configs[shape] = self._config(parameters, schema)
-            request = _request(self.model, messages, self._configs[shape])
+            request = build_request(self.model, messages, self._configs[shape])
             response = await self.endpoint.send(request, self.role)
             if isinstance(response, Failure):
                 return response
-            if response.finish_reason == "length":
-                return Failure(f"the reply was cut off; raise `max_tokens` for the {self.role}")
+            if fault := self._fault(messages, response):
+                return Failure(fault)
             reply = _reply(response)
             try:
                 parsed = parse(reply)
@@ -124,18 +135,20 @@ class Model(dspy.BaseLM):
                 self._cache.put(key, json.dumps(vars(reply)))
             return parsed
 
+    def _fault(self, messages: Messages, response: lm15.Response) -> str | None:
+        """Why a reply that came with no error cannot be used, however well it parses."""
+        if not self.endpoint.settings.embedded and was_cut(messages, response, self.profile):
+            return CUT_PROMPT.format(tokens=response.usage.input_tokens)
+        if response.finish_reason == "length":
+            return f"the reply was cut off; raise `max_tokens` for the {self.role}"
+        parts = response.message.parts
+        if response.finish_reason == "content_filter" or any(p.type == "refusal" for p in parts):
+            return "the provider refused this item"
+        return None
+
     def _config(self, parameters: dict[str, Any], schema: Schema | None) -> lm15.Config:
-        if schema:
-            described = {"name": self.role, "schema": schema, "strict": True}
-            parameters = parameters | {
-                "response_format": {"type": "json_schema", "json_schema": described}
-            }
-        try:
-            return _requests.build_request(self._lm, ".", parameters).config
-        except (TypeError, ValueError, dspy.LMError) as error:
-            raise InputError(
-                f"The {self.role}'s parameters cannot be used: {error}. Correct them in rart.toml."
-            ) from None
+        settings = None if isinstance(self.endpoint.route, LMRoute) else self.endpoint.settings
+        return build_config(self._lm, self.role, parameters, schema, settings)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         # Optimizers copy programs freely, and the copies must share limits and cache.
@@ -166,13 +179,6 @@ def _some_text(reply: Reply) -> str:
     if not reply.text.strip():
         raise ValueError("the reply is empty")
     return reply.text
-
-
-def _request(model: str, messages: Messages, config: lm15.Config) -> lm15.Request:
-    system = next((m["content"] for m in messages if m["role"] == "system"), None)
-    turn = {"user": lm15.Message.user, "assistant": lm15.Message.assistant}
-    turns = tuple(turn[m["role"]](m["content"]) for m in messages if m["role"] != "system")
-    return lm15.Request(model=model, messages=turns, system=system, config=config)
 
 
 def _reply(response: lm15.Response) -> Reply:

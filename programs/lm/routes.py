@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 from dataclasses import replace
 from typing import Any, Protocol
 from urllib.parse import urlsplit
@@ -10,17 +9,17 @@ from urllib.parse import urlsplit
 import dspy
 from dspy import lm15
 from dspy._vendor.lm15.transports import StdlibAsyncTransport
-from dspy.clients import backend_selection, model_metadata
-from dspy.clients.engines.lm15_engine import AsyncLM15Engine
+from dspy.clients import backend_selection
+from dspy.clients.engines.lm15_engine import AsyncLM15Engine, LM15Engine
 
 from ...data.errors import InputError
-from ...data.settings import ModelSettings, Price
+from ...data.profiles import SERVER_PREFIX as SERVER_PREFIX
+from ...data.settings import ModelSettings
+from .faults import read_whole_errors
 
 DEFAULT_TIMEOUT = 120.0
-SERVER_PREFIX = re.compile("^(openai|ollama|ollama_chat|vllm|hosted_vllm|lm_studio)/")
 
 _selection: Any = backend_selection
-_metadata: Any = model_metadata
 
 
 class Route(Protocol):
@@ -36,7 +35,7 @@ class EngineRoute:
         selection = _selection.select_backend(lm)
         provider: str = selection.resolution.provider
         key: str | None = selection.clients.get("api_key")
-        url: str | None = selection.clients.get("api_base") or selection.clients.get("base_url")
+        url = _address(selection)
         timeout = settings.timeout or DEFAULT_TIMEOUT
         self._transport = StdlibAsyncTransport(
             read_timeout=timeout,
@@ -57,7 +56,9 @@ class EngineRoute:
 
     async def send(self, request: lm15.Request) -> lm15.Response:
         # Made on first use, so that cached work and --dry-run need no key.
-        self._client = self._client or self._engine.router.lm(f"{self._provider}:{self._model}")
+        if self._client is None:
+            self._client = self._engine.router.lm(f"{self._provider}:{self._model}")
+            read_whole_errors(self._client)
         return await self._client.complete(replace(request, model=self._model))
 
     async def close(self) -> None:
@@ -81,42 +82,50 @@ class LMRoute:
 
 def remote_route(settings: ModelSettings, key: str | None = None) -> Route:
     """The route to a provider or an OpenAI-style server."""
-    key = key or os.environ.get(settings.api_key_env or "", "").strip()
-    if settings.base_url:
-        # The stand-in keeps DSPy from sending a provider's key from the environment there.
-        lm = _lm(settings, model_type="chat", api_base=settings.base_url, api_key=key or "none")
-    else:
-        lm = _lm(settings, **({"api_key": key} if key else {}))
+    lm = _lm(settings, key or os.environ.get(settings.api_key_env or "", "").strip())
     if _selection.select_backend(lm).native:
         return EngineRoute(lm, settings)
     return LMRoute(lm)
 
 
-def catalogued(settings: ModelSettings) -> dict[str, Any]:
-    """What DSPy's bundled catalogue knows of a hosted model; nothing for a user's own server."""
-    if settings.embedded or settings.base_url:
-        return {}
-    route = _selection.select_backend(_lm(settings)).resolution
-    return _metadata.model_info(route.provider, route.model) if route else {}
+def resolved(settings: ModelSettings) -> tuple[str, str] | None:
+    """DSPy's name for the provider, and the provider's for the model; None if it has no client."""
+    found = _selection.select_backend(_lm(settings)).resolution
+    return (found.provider, found.model) if found else None
 
 
-def price(settings: ModelSettings) -> Price | None:
-    if settings.price or settings.embedded:
-        return settings.price or Price(input=0, output=0)
-    known = catalogued(settings)
-    if "input_cost_per_token" not in known or "output_cost_per_token" not in known:
+def idle_client(settings: ModelSettings) -> Any:
+    """A client like the route's, with no key, to ask where and what it would send.
+
+    None where DSPy has none of its own for the provider, or lacks a setting to make one.
+    """
+    selection = _selection.select_backend(lm := _lm(settings))
+    if not selection.native:
         return None
-    return Price(
-        input=known["input_cost_per_token"] * 1e6, output=known["output_cost_per_token"] * 1e6
+    provider, url = selection.resolution.provider, _address(selection)
+    config = lm15.RouterConfig(
+        api_keys={provider: "none"}, base_urls={provider: url} if url else None
     )
+    engine: Any = LM15Engine(config, model_type=lm.model_type)
+    try:
+        return engine.router.lm(f"{provider}:{selection.resolution.model}")
+    except lm15.LM15Error:
+        return None
 
 
-def _lm(settings: ModelSettings, **options: Any) -> dspy.LM:
+def _address(selection: Any) -> str | None:
+    return selection.clients.get("api_base") or selection.clients.get("base_url")
+
+
+def _lm(settings: ModelSettings, key: str | None = None) -> dspy.LM:
     name = settings.name
     timeout = settings.timeout or DEFAULT_TIMEOUT
+    options: dict[str, Any] = {"api_key": key} if key else {}
     if settings.base_url:
         # Servers name their models `llama3:8b` or `google/gemma-3`, where no part is a provider.
         name = f"openai/{SERVER_PREFIX.sub('', name)}"
+        # The stand-in keeps DSPy from sending a provider's key from the environment there.
+        options = {"model_type": "chat", "api_base": settings.base_url, "api_key": key or "none"}
     try:
         return dspy.LM(name, cache=False, num_retries=0, timeout=timeout, **options)
     except (ValueError, lm15.LM15Error) as error:

@@ -1,0 +1,93 @@
+"""What a provider's error says: whose fault it is, and how long to wait."""
+
+import json
+import os
+import re
+from typing import Any
+
+import dspy
+
+_TOO_LONG = re.compile(r"context (size|length|window)|too long|too many tokens", re.IGNORECASE)
+_REFUSED = re.compile(
+    r"content.?(filter|policy|management policy)|(input|prompt) was flagged|invalid_prompt"
+    r"|(prompt|candidate) blocked",
+    re.IGNORECASE,
+)
+_RETRY_DELAY = re.compile(r'"retryDelay"\s*:\s*"(\d+(?:\.\d+)?)s"')
+_TRY_AGAIN = re.compile(r"(?:try again|retry) (?:in|after) ((?:[\d.]+ ?[hms]+)+)", re.IGNORECASE)
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+
+
+def too_long(error: dspy.LMError) -> bool:
+    if error.status == 429:
+        # One request that is over the tokens allowed in a minute never gets through.
+        return "request too large" in error.message.lower()
+    return isinstance(error, dspy.ContextWindowExceededError) or (
+        error.status == 413 or (error.status == 400 and bool(_TOO_LONG.search(error.message)))
+    )
+
+
+def refused(error: dspy.LMError) -> bool:
+    """Whether the provider says that it will not read this item."""
+    passing = error.status == 429 or (error.status or 0) >= 500
+    return not passing and bool(_REFUSED.search(f"{error.provider_code} {error.message}"))
+
+
+def unknown_model(error: dspy.LMError) -> bool:
+    return isinstance(error, dspy.LMUnsupportedModelError) or error.status == 404
+
+
+def may_be_the_items(error: dspy.LMError) -> bool:
+    """Whether an item's text can draw this error from a server that is well."""
+    if unknown_model(error) or wait_asked(error):
+        return False
+    return isinstance(error, dspy.LMInvalidRequestError | dspy.LMServerError) or (
+        error.status in (403, 451)
+    )
+
+
+def wait_asked(error: dspy.LMError) -> float:
+    """The seconds that a header, the body or the message asks for; 0 if none does."""
+    said = _TRY_AGAIN.search(error.message)
+    parts = re.findall(r"(\d+(?:\.\d+)?) ?(ms|s|m|h)", said[1].lower()) if said else []
+    return max(error.retry_after or 0, sum(float(n) * _SECONDS[unit] for n, unit in parts))
+
+
+def read_whole_errors(client: Any) -> None:
+    """Make one of DSPy's clients keep what it drops of an error's body."""
+    reader = client._inner
+    normalize = reader.normalize_error
+
+    def normalize_error(status: int, body: str) -> Any:
+        error = normalize(status, _enveloped(body))
+        if delay := _RETRY_DELAY.search(body):
+            error.retry_after = float(delay[1]) or None
+        return error
+
+    reader.normalize_error = normalize_error
+
+
+def without_keys(text: str, variable: str | None = None) -> str:
+    """Servers echo a wrong key, and the cause goes to the terminal and to MLflow."""
+    for name, value in os.environ.items():
+        secret = name == variable or (len(value) > 7 and re.search("KEY|TOKEN|SECRET", name))
+        if value.strip() and secret:
+            text = text.replace(value.strip(), "[key]")
+    return text
+
+
+def _enveloped(body: str) -> str:
+    """The body as OpenAI shapes it. vLLM's and FastAPI's are flat, and Gemini's may be a list."""
+    try:
+        found: Any = json.loads(body)
+    except (ValueError, RecursionError):
+        return body
+    match found:
+        case [{"error": error}]:
+            return json.dumps({"error": error})
+        case {"error": dict()}:
+            return body
+        case {"message": str(message)} | {"detail": str(message)} | {"error": str(message)}:
+            return json.dumps({"error": found | {"message": message}})
+        case _:
+            return json.dumps({"error": {"message": body}})

@@ -1,0 +1,445 @@
+"""Providers and servers as their docs describe them, each played by the scripted server."""
+
+import importlib.util
+import json
+import threading
+import time
+
+import pytest
+import scripted
+from dspy._vendor.lm15.router import LITELLM_PROVIDER_PREFIXES
+from hypothesis import given
+from hypothesis import strategies as st
+from scripted import Raw
+from test_bulk import read
+from test_models import no_backoff, verdicts  # noqa: F401
+from test_serve import serve  # noqa: F401
+
+from rart.data import InputError, Stopped
+from rart.data.settings import Models, ModelSettings
+from rart.programs import Judge
+from rart.programs.lm import throttle
+from rart.programs.lm.cuts import dropped_text
+from rart.programs.lm.destinations import destinations
+from rart.programs.lm.pool import LOGPROBS, parameters
+from rart.programs.lm.wire import chat_body
+
+URL = "http://127.0.0.1:11434/v1"
+PASSED = json.dumps({"label": "PASS", "reason": "fine"})
+FILTERED = Raw("The response was filtered under the content management policy", 400)
+FLAGGED = Raw("m requires moderation on OpenAI. Your input was flagged for violence.", 403)
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(throttle, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(throttle, "LONGEST_PAUSE", 0.02)
+    monkeypatch.setattr(throttle, "PATIENCE", 0.3)
+
+
+@pytest.fixture
+def hosted(pool, server, monkeypatch):
+    """Makes a pool for a provider's model, with the provider's address moved to the server."""
+
+    def make(name, **keys):
+        provider = name.partition("/")[0].upper()
+        monkeypatch.setenv(f"{provider}_API_BASE", server.url)
+        monkeypatch.setenv("MY_KEY", "sk-mine")
+        return pool(name=name, base_url=None, api_key_env="MY_KEY", **keys)
+
+    return make
+
+
+@pytest.fixture
+def bodies(server):
+    """Lets `server.first` return a status and a whole error body."""
+
+    class Handler(scripted._Handler):
+        def do_POST(self):
+            sent = self.rfile.read(int(self.headers["Content-Length"]))
+            server.calls.append(call := scripted.Call(json.loads(sent), {}))
+            status, body = server.first(call)
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(data := json.dumps(body).encode())))
+            self.end_headers()
+            self.wfile.write(data)
+
+    server._http.RequestHandlerClass = Handler
+
+
+def completion(prompt_tokens=100, **more):
+    choice = {"message": {"role": "assistant", "content": PASSED}, "finish_reason": "stop"}
+    usage = {"prompt_tokens": prompt_tokens, "completion_tokens": 10}
+    return {"model": "m", "choices": [choice], "usage": usage, **more}
+
+
+def labels(pool, outputs):
+    return [verdict.label for verdict in verdicts(pool, outputs)]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["qwen3:32b", "mistral:7b", "gpt-oss:20b", "gpt-5", "google/gemma-3", "openai/gpt-oss-20b"],
+)
+def test_a_role_that_names_no_provider_stays_on_the_shared_server(name):
+    models = Models(name="llama3:8b", base_url=URL, api_key_env="K", reflector={"name": name})
+    own = models.for_role("reflector")
+    assert (own.name, own.base_url, own.api_key_env) == (name, URL, "K")
+
+
+@pytest.mark.parametrize(
+    "name", ["local", "bedrock/claude", *(f"{p}/gpt-5" for p in LITELLM_PROVIDER_PREFIXES)]
+)
+def test_a_role_that_names_a_provider_leaves_the_server_and_its_key(name):
+    models = Models(name="llama3:8b", base_url=URL, api_key_env="K", judge={"name": name})
+    assert (models.for_role("judge").base_url, models.for_role("judge").api_key_env) == (None, None)
+
+
+def test_a_key_does_not_follow_another_model_to_another_host():
+    moved = {"name": "qwen3:32b", "base_url": "http://127.0.0.1:8000/v1"}
+    for shared, own in [({"base_url": URL}, moved), ({}, {"name": "gpt-5"})]:
+        models = Models(name="anthropic/claude", api_key_env="K", judge=own, **shared)
+        assert models.for_role("judge").api_key_env is None
+
+
+def test_each_roles_host_is_known_with_no_key_and_no_call(monkeypatch):
+    for name in ("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("OPENAI_API_BASE", "http://me:secret@127.0.0.1:4000/v1")
+    models = Models(
+        name="llama3:8b",
+        base_url=URL,
+        meta_judge={"name": "local"},
+        reflector={"name": "anthropic/claude-haiku-4-5"},
+        generator={"name": "mistral/mistral-small"},
+        test_meta_judge={"name": "openai/gpt-5"},
+    )
+    found = destinations(models, ["judge", "meta_judge", "reflector", "generator"])
+    assert {each.role: each.host for each in found} == {
+        "judge": "127.0.0.1:11434",
+        "meta_judge": "this machine",
+        "reflector": "api.anthropic.com",
+        "generator": "the host that is set up for `mistral`",
+        "test_meta_judge": "127.0.0.1:4000",
+    }
+
+
+def test_a_roles_model_and_host_are_shown_once_before_its_first_call(pool, server, capsys):
+    seen = []
+    server.first = lambda call: seen.append(capsys.readouterr().err)
+    verdicts(pool(concurrency=1, judge={"name": "qwen3:32b"}), "ab")
+    assert f"The judge is `qwen3:32b`, on {server.url.split('/')[2]}.\n" in seen[0]
+    assert "judge" not in seen[1]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        FILTERED,
+        FLAGGED,
+        Raw(PASSED, finish="content_filter"),
+        Raw(document={"error": {"code": 403, "message": FLAGGED.text}}),
+    ],
+)
+def test_a_refusal_is_that_items_error_and_is_asked_once(pool, server, reply):
+    server.first = lambda call: "grim" in call.text and reply
+    *refused, good = verdicts(pool(concurrency=1), [*(f"grim {n}" for n in range(12)), "good"])
+    assert all(v.label == "ERROR" and "refused this item" in v.reason for v in refused)
+    assert (good.label, len(server.calls)) == ("PASS", 13)
+
+
+@pytest.mark.parametrize("concurrency", [1, 8])
+@pytest.mark.parametrize("status", [400, 403, 422, 451, 500])
+def test_items_that_fail_in_any_words_are_no_outage(pool, server, status, concurrency):
+    server.first = lambda call: "grim" in call.text and Raw("요청이 거부되었습니다", status)
+    found = labels(
+        pool(concurrency=concurrency, retries=0), [*(f"grim {n}" for n in range(18)), ""]
+    )
+    assert found == ["ERROR"] * 18 + ["PASS"]
+
+
+@pytest.mark.parametrize(
+    ("status", "advice", "most_calls"),
+    [(400, "model's settings", 18), (403, "Check the key", 2), (503, "server is up", 9)],
+)
+def test_a_server_that_fails_every_request_still_stops_the_job(
+    pool, server, status, advice, most_calls
+):
+    server.first = lambda call: Raw("no", status)
+    with pytest.raises(Stopped, match=advice):
+        verdicts(pool(concurrency=1, retries=0), map(str, range(50)))
+    assert len(server.calls) <= most_calls
+
+
+def test_a_gate_with_refused_items_finishes_after_an_interruption(gated, server):
+    server.first = lambda call: "grim" in call.text and FILTERED
+    items = [{"id": n, "output": f"{n} {'grim' * (n % 3 == 0)}"} for n in range(60)]
+    words = "gate", gated.rows(items, "items.jsonl"), "--out", gated.root / "out.jsonl", "--json"
+    assert "cap of" in gated(*words, "--max-calls", 80, code=3).json["stopped"]
+    for _ in range(2):
+        done = gated(*words, code=3).json
+        assert (done["stopped"], done["outcomes"]["served"]) == (None, 40)
+    assert [row["outcome"] for row in read(gated.root / "out.jsonl")][::3] == ["error"] * 20
+
+
+def test_evaluate_and_tune_go_on_past_refused_rows_each_time(project, server):
+    grim = [
+        row | {"id": f"grim {row['id']}", "output": f"grim {row['output']}"}
+        for row in scripted.rows()
+        if row["label"] == "PASS"
+    ]
+    project.rows([*grim, *scripted.rows()])
+    server.first = lambda call: call.role == "judge" and "grim" in call.text and FLAGGED
+    for _ in range(2):
+        assert project("evaluate", "--split", "all", "--json", code=3).tone["errors"] == 18
+        tuned = project("tune", "--json", code=3)
+        assert "#price" in tuned.tone["diff"] and "Check " not in tuned.err
+
+
+def test_the_service_answers_good_items_between_refused_ones(serve, server):  # noqa: F811
+    server.first = lambda call: "grim" in call.text and (FLAGGED if "0" in call.text else FILTERED)
+    ask = serve()
+    assert {ask("/v1/judge", {"output": f"grim {n}"})[0] for n in range(12)} == {502}
+    assert ask("/v1/judge", {"output": "good"})[0] == ask("/health")[0] == 200
+
+
+def test_a_rate_limit_that_names_no_wait_is_sat_out(pool, server, capsys):
+    server.first = lambda call: len(server.calls) <= 12 and Raw("quota", 429)
+    assert labels(pool(concurrency=1, retries=1), "ab") == ["PASS", "PASS"]
+    assert capsys.readouterr().err.count("at its rate limit. Waiting") >= 1
+
+
+def test_a_rate_limit_that_never_ends_stops_the_job(pool, server):
+    server.first = lambda call: Raw("quota", 429)
+    with pytest.raises(Stopped, match="quota, or set `requests_per_minute`"):
+        verdicts(pool(), map(str, range(50)))
+
+
+def test_a_server_that_takes_few_at_once_is_soon_sent_few(pool, server):
+    room, limited = threading.Semaphore(2), []
+
+    def admit(call):
+        if not room.acquire(blocking=False):
+            limited.append(call)
+            return Raw("busy", 429, {"Retry-After": "0"})
+        time.sleep(0.005)
+        return room.release()
+
+    server.first = admit
+    assert set(labels(pool(concurrency=16), map(str, range(100)))) == {"PASS"}
+    assert len(limited) < 100
+
+
+@pytest.mark.parametrize(
+    ("name", "message", "details"),
+    [
+        ("gemini/gemini-2.5-flash", "Quota exceeded", [{"retryDelay": "3600s"}]),
+        ("openai/scripted", "Quota exceeded", [{"retryDelay": "3600s"}]),
+        ("openai/scripted", "Limit reached. Please try again in 59m60s.", []),
+    ],
+)
+def test_a_wait_in_the_body_is_read(pool, hosted, server, bodies, name, message, details):
+    body = {"error": {"status": "RESOURCE_EXHAUSTED", "message": message, "details": details}}
+    native = name.startswith("gemini")
+    server.first = lambda call: (429, body if native else [body])
+    with pytest.raises(Stopped, match=f"{message[:5]}.*Wait the 3600 s"):
+        verdicts(hosted(name) if native else pool(), "a")
+
+
+def test_a_wait_in_the_body_is_kept_to(pool, server, bodies):
+    times, body = [], {"error": {"message": "quota", "details": [{"retryDelay": "0.3s"}]}}
+    server.first = lambda call: (
+        times.append(time.monotonic()) or ((429, body) if len(times) == 1 else (200, completion()))
+    )
+    assert labels(pool(), "a") == ["PASS"]
+    assert times[1] - times[0] >= 0.3
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"object": "error", "message": "maximum context length is 9", "code": 400},
+        {"detail": "maximum context length is 9"},
+        {"detail": [{"msg": "maximum context length is 9"}]},
+    ],
+)
+def test_a_flat_error_keeps_its_message(pool, server, bodies, body):
+    server.first = lambda call: (400, body)
+    (verdict,) = verdicts(pool(), "a")
+    assert verdict.reason.startswith("too long") and "length is 9" in verdict.reason
+
+
+@pytest.mark.parametrize("word", ["word ", "가나다 ", "漢字", "x" * 9])
+def test_a_prompt_that_the_server_cut_is_an_error(pool, server, word):
+    server.first = lambda call: Raw(document=completion(min(len(call.text) // 3, 2050)))
+    short, long = verdicts(pool(), [word * 20, word * 5000])
+    assert (short.label, long.label) == ("PASS", "ERROR")
+    assert "only 2,050 tokens" in long.reason and "OLLAMA_CONTEXT_LENGTH" in long.reason
+
+
+@pytest.mark.parametrize(
+    ("fingerprint", "profile", "label"),
+    [
+        ("fp_ollama", {}, "ERROR"),
+        ("fp_ollama", {"context_tokens": 8192}, "PASS"),
+        ("other", {}, "PASS"),
+        ("other", {"context_tokens": 2048}, "ERROR"),
+    ],
+)
+def test_a_prompt_that_just_fills_the_context_was_cut(pool, server, fingerprint, profile, label):
+    server.first = lambda call: Raw(document=completion(2048, system_fingerprint=fingerprint))
+    assert labels(pool(profile=profile), ["word " * 2000]) == [label]
+
+
+@given(st.lists(st.sampled_from(["the ", "information ", "-" * 60, " " * 80, "\n"]), max_size=20))
+def test_a_prompt_of_long_tokens_is_not_taken_for_cut(tokens):
+    assert not dropped_text([{"content": "".join(tokens * 300)}], len(tokens) * 300)
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "sent"),
+    [
+        ("llama3:8b", {}, {"temperature": 0, "max_tokens": 2048}),
+        ("gpt-5", {}, {"max_completion_tokens": 16000}),
+        ("openai/o4-mini", {"max_tokens": 900}, {"max_completion_tokens": 900}),
+        ("qwen3:8b", {"profile": {"thinking": True}}, {"temperature": 0, "max_tokens": 16000}),
+        ("mine", {"profile": {"temperature": False, "context_tokens": 4000}}, {"max_tokens": 1000}),
+        (
+            "openai/openai/gpt-oss-20b",
+            {"parameters": {"top_k": 5, "seed": 1, "extra_body": {"min_p": 0.1}}},
+            {"temperature": 0, "max_tokens": 2048, "seed": 1, "min_p": 0.1},
+        ),
+        (
+            "mine",
+            {"profile": {"logprobs": True}, "parameters": {"max_completion_tokens": 50}},
+            {"temperature": 0, "max_completion_tokens": 50, **LOGPROBS},
+        ),
+    ],
+)
+def test_what_a_server_is_sent_is_what_an_export_is_given(pool, server, name, keys, sent):
+    model, judge = pool(name=name, **keys).model("judge"), Judge(scripted.SEED)
+    judge.set_lm(model)
+    judge(context="", output="a")
+    frozen, body = judge.freeze(), dict(server.calls[0].body)
+    del body["messages"]
+    settings = model.endpoint.settings
+    assert chat_body(frozen.model, frozen.parameters, settings, frozen.response_schema) == body
+    assert body.pop("response_format")["type"] == "json_schema"
+    assert body == {"model": name.removeprefix("openai/"), **sent}
+    assert chat_body(frozen.model, frozen.parameters) == body
+
+
+@pytest.mark.parametrize(
+    "name", ["groq/openai/gpt-oss-20b", "ollama_chat/llama3", "openrouter/a/b"]
+)
+def test_what_a_provider_is_sent_is_what_an_export_is_given(hosted, server, name):
+    models = hosted(name, parameters={"reasoning_effort": "low"})
+    verdicts(models, "a")
+    body = {
+        k: v for k, v in server.calls[0].body.items() if k not in ("messages", "response_format")
+    }
+    assert chat_body(name, models.model("judge").parameters()) == body
+    assert body["model"] == name.partition("/")[2]
+
+
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        ("anthropic/claude-haiku-4-5", {"model": "claude-haiku-4-5", "max_tokens": 9}),
+        ("openai/gpt-4.1", {"model": "gpt-4.1", "max_tokens": 9}),
+        ("azure/gpt-5", {"model": "gpt-5", "max_completion_tokens": 9}),
+        ("mistral/mistral-small", {"model": "mistral-small", "max_tokens": 9}),
+        ("local", {"model": "local", "max_completion_tokens": 9}),
+    ],
+)
+def test_an_export_of_any_other_model_has_the_providers_name_for_it(name, body):
+    assert chat_body(name, {"max_tokens": 9}) == body
+
+
+def test_a_name_that_lost_its_prefix_is_explained(pool, server):
+    server.first = lambda call: Raw("The model `gpt-oss-20b` does not exist.", 404)
+    with pytest.raises(Stopped, match='write name = "openai/openai/gpt-oss-20b"'):
+        verdicts(pool(name="openai/gpt-oss-20b"), "a")
+
+
+@pytest.mark.parametrize(
+    ("refusals", "calls"),
+    [
+        ({"logprobs": Raw("You are not allowed to request logprobs from this model", 403)}, 4),
+        ({"logprobs": Raw("unknown field", 400)}, 4),
+        ({"response_format": Raw("unknown field", 422)}, 5),
+        ({"logprobs": Raw("no", 400), "response_format": Raw("no", 400)}, 6),
+        (
+            {
+                "max_tokens": Raw("Use 'max_completion_tokens' instead.", 400),
+                "temperature": Raw("'temperature' does not support 0 with this model.", 400),
+            },
+            5,
+        ),
+    ],
+)
+def test_only_the_parts_that_a_server_refuses_are_left_out(pool, server, capsys, refusals, calls):
+    server.first = lambda call: next((r for key, r in refusals.items() if key in call.body), None)
+    assert labels(pool(concurrency=1, profile={"logprobs": True}), "abc") == ["PASS"] * 3
+    parts = {"logprobs", "response_format", "temperature", "max_tokens"}
+    assert parts - server.calls[-1].body.keys() == refusals.keys()
+    assert len(server.calls) == calls
+    assert capsys.readouterr().err.count("from now on") == len(refusals)
+
+
+def test_a_temperature_that_the_user_chose_is_not_given_up(pool, server):
+    server.first = lambda call: "temperature" in call.body and Raw("bad temperature", 400)
+    assert labels(pool(temperature=0.5), "a") == ["ERROR"]
+
+
+def test_a_profile_takes_parts_out_of_every_request_and_has_its_own_cache(pool, server):
+    for profile in ({"json_schema": False, "logprobs": False}, {}):
+        verdicts(pool(parameters=LOGPROBS, profile=profile), "a")
+    kept = [{"response_format", "logprobs"} & call.body.keys() for call in server.calls]
+    assert kept == [set(), {"response_format", "logprobs"}]
+
+
+@pytest.mark.parametrize(
+    ("keys", "context_tokens", "thinking"),
+    [
+        ({"name": "anthropic/claude-haiku-4-5"}, 200_000, True),
+        ({"name": "openai/gpt-4.1-mini", "profile": {"context_tokens": 4000}}, 4000, None),
+        ({"name": "mistral/mistral-small"}, 32_000, None),
+        ({"name": "ollama/llama3"}, None, None),
+        ({"name": "openai/gpt-4.1-mini", "base_url": URL}, None, None),
+        ({"name": "local", "context_tokens": 2048}, 2048, None),
+    ],
+)
+def test_the_profile_holds_the_best_that_is_known(pool, keys, context_tokens, thinking):
+    profile = pool(**{"base_url": None} | keys).model("reflector").profile
+    assert (profile.context_tokens, profile.thinking) == (context_tokens, thinking)
+
+
+@pytest.mark.parametrize(
+    ("name", "own", "temperature"),
+    [
+        ("anthropic/claude-sonnet-4-5", {}, 0),
+        ("anthropic/claude-sonnet-4-5", {"reasoning_effort": "low"}, None),
+        ("anthropic/claude-opus-4-7", {}, None),
+        ("gemini/gemini-2.5-flash", {}, 0),
+        ("gemini/gemini-3-pro-preview", {}, None),
+        ("openrouter/openai/gpt-5", {}, None),
+    ],
+)
+def test_a_thinking_model_gets_a_temperature_if_it_takes_one(name, own, temperature):
+    found = parameters(ModelSettings(name=name, parameters=own), "judge")
+    assert (found.get("temperature"), found["max_tokens"]) == (temperature, 16000)
+
+
+def test_a_reasoning_model_is_asked_for_no_summary(hosted, server, bodies):
+    text = {"type": "message", "content": [{"type": "output_text", "text": PASSED}]}
+    server.first = lambda call: (200, {"model": "gpt-5", "status": "completed", "output": [text]})
+    assert labels(hosted("openai/gpt-5", parameters={"reasoning_effort": "low"}), "a") == ["PASS"]
+    assert server.calls[0].body["reasoning"] == {"effort": "low"}
+
+
+@pytest.mark.skipif(bool(importlib.util.find_spec("litellm")), reason="LiteLLM is installed")
+@pytest.mark.parametrize("name", ["bedrock/claude", "vertex_ai/gemini", "mistral/mistral-small"])
+def test_a_provider_that_needs_litellm_names_the_extra(hosted, name):
+    with pytest.raises(InputError, match=r"pip install 'rart\[litellm\]'"):
+        verdicts(hosted(name), "a")
