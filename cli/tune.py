@@ -35,6 +35,7 @@ def tune(
     """Tune rubrics, and register each result as a candidate version."""
     from ..data.progress import note
     from ..experiments import plan, tuning
+    from ..programs.lm.destinations import destinations
     from .output import print_json, say, show_usage
 
     space = workspace()
@@ -44,6 +45,9 @@ def tune(
     plans = [
         plan.plan_tune(space, n, method, seed, space.settings.tune, from_version) for n in names
     ]
+    hosts = destinations(space.settings.model, ("judge", "meta_judge", "reflector"))
+    for line in hosts if dry_run else ():
+        note(str(line))
     results: dict[str, dict[str, Any]] = {}
     for each in plans:
         spent = sum(sum(result["calls"].values()) for result in results.values())
@@ -57,10 +61,12 @@ def tune(
         if dry_run and not as_json:
             say(f"{each.criterion}: about this much, if all rounds run in full, with no cache")
             show_usage(result["usage"])
+            show_serving(result["serving"], "To serve a tuned rubric of the usual length")
         elif not as_json:
             show_tuned(each.criterion, result, space.project.root)
+    planned = {"dry_run": True, "models": [vars(each) for each in hosts]}
     if as_json:
-        print_json({"criteria": results} | ({"dry_run": True} if dry_run else {}))
+        print_json({"criteria": results} | (planned if dry_run else {}))
     return report_unfinished(results)
 
 
@@ -74,6 +80,13 @@ def report_unfinished(results: Mapping[str, Mapping[str, Any]]) -> int:
     return 3 if causes else 0
 
 
+def show_serving(costs: Mapping[str, Any], title: str) -> None:
+    from ..experiments.wording import serving
+    from .output import say
+
+    say("\n  ".join([f"{title}:", *(serving(form, cost) for form, cost in costs.items())]) + "\n")
+
+
 def show_tuned(criterion: str, result: Mapping[str, Any], root: Path) -> None:
     from ..experiments.wording import METRICS, PARTS, STOPPED, change
     from .output import say, show_before_after, show_diff, show_usage, table, warn
@@ -83,6 +96,9 @@ def show_tuned(criterion: str, result: Mapping[str, Any], root: Path) -> None:
     show_usage(result["usage"])
     if result["gain"]:
         show_before_after(result)
+    if result["baseline_gain"] and result["diff"]:
+        gain = change(result["baseline_gain"]["balanced_accuracy"])
+        say(f"Against the starting rubric with a cutoff of its own: balanced accuracy {gain}\n")
     for part, figures in dict[str, Any](result["parts"] or {}).items():
         say(f"{PARTS[part]}, {figures['n']} rows: score {change(figures['gain']['score'])}")
     if result["cutoff_gain"]:
@@ -94,9 +110,15 @@ def show_tuned(criterion: str, result: Mapping[str, Any], root: Path) -> None:
     if result["diff"]:
         show_diff(result["diff"])
     else:
-        say("No edit beat the starting rubric on validation, so it stays as it is.")
+        say("No edit was clearly better than the starting rubric, so it stays as it is.")
         for edit in result["left_out"]:
             say(f"  Tried: {edit}")
+    if result["clauses"]:
+        table(
+            ["clause, asked alone", "FAILs caught", "for people's reason", "good rows failed"],
+            (list(figures.values()) for figures in result["clauses"]),
+        )
+        show_serving(result["serving"], "To serve this rubric")
     for warning in result["warnings"]:
         warn(warning)
     approve = command("rubric", "approve", criterion, "--version", result["version"], root=root)

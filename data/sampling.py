@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from .errors import InputError
 from .files import digest
@@ -36,6 +37,18 @@ def sample(rows: Sequence[Row], size: int | None, seed: int) -> list[Row]:
             room[row.label] -= 1
             taken.append(row)
     return taken
+
+
+def balanced(rows: Sequence[Row], size: int) -> list[Row]:
+    """`size` of the rows, spread over their groups, half of each label where there are enough."""
+    seen: Counter[tuple[str, str]] = Counter()
+    turns: list[int] = []
+    for row in rows:
+        turns.append(seen[row.label, row.cluster])
+        seen[row.label, row.cluster] += 1
+    spread = [row for _, row in sorted(zip(turns, rows, strict=True), key=lambda pair: pair[0])]
+    sides = ([row for row in spread if row.label == label] for label in ("FAIL", "PASS"))
+    return [row for pair in zip_longest(*sides) for row in pair if row][:size]
 
 
 def redrawn(train: Sequence[Row], validation: Sequence[Row], seed: int) -> list[list[Row]]:

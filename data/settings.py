@@ -36,7 +36,7 @@ MetricName = Literal["specificity", "recall", "reason_agreement", "reasoned_spec
 
 MAX_RUBRIC_CHARACTERS = 20_000
 MAX_RETRIES = 50
-AFTER_SEARCH = ("calibrate", "test_rows")
+AFTER_SEARCH = ("test_rows",)
 
 
 class Weights(Section):
@@ -57,7 +57,9 @@ class TuneSettings(Section):
     """The `[tune]` table."""
 
     search: Literal["screened", "plain"] = "screened"
+    form: Literal["whole", "clauses", "auto"] = "whole"
     calibrate: bool = False
+    patience: int | None = Field(default=None, ge=1)
     max_rounds: int = Field(default=8, ge=0, le=1000)
     min_recall: Share = 0.7
     targets: dict[MetricName, Share] = {"specificity": 0.95, "recall": 0.9, "reason_agreement": 0.9}

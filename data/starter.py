@@ -5,7 +5,7 @@ format = 1
 name = {name}    # names this project's runs and versions in MLflow; keep it
 
 [model]
-name = "local"    # the embedded model: small, slow, and for trying rart out
+name = "local/HuggingFaceTB/SmolLM3-3B"    # the embedded model: no key, but slow
 
 # [model.judge]    # or meta_judge, reflector or generator; keys left out come from [model]
 # name = "openai/my-model"
@@ -15,7 +15,10 @@ name = "local"    # the embedded model: small, slow, and for trying rart out
 [tune]
 {tune}"""
 TUNE = """\
+form = "auto"    # ask each clause alone, if that is clearly better than the whole rubric
+calibrate = true    # fit cutoffs, if the model gives probabilities
 max_rounds = 8
+patience = 2    # stop after this many rounds in a row with no gain
 min_recall = 0.7
 targets = { specificity = 0.95, recall = 0.9, reason_agreement = 0.9 }
 """

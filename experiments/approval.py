@@ -41,7 +41,10 @@ def baseline(versions: Versions, version: Version) -> Version:
     if (live := versions.approved()) and live.number != version.number:
         return live
     earlier = [v for v in versions.all() if v.number < version.number]
-    return next((v for v in reversed(earlier) if not v.changes and not v.judge.cutoff), version)
+    return next(
+        (v for v in reversed(earlier) if not (v.changes or v.judge.cutoff or v.judge.checks)),
+        version,
+    )
 
 
 def compare_versions(space: Workspace, criterion: str, old: Version, new: Version) -> Comparison:
@@ -52,6 +55,14 @@ def compare_versions(space: Workspace, criterion: str, old: Version, new: Versio
     if settings[0] != settings[1]:
         old_model, new_model = (f"{name} {parameters}" for name, parameters in settings)
         warnings.append(f"The model changes from {old_model} to {new_model}.")
+    if old.judge.form != new.judge.form:
+        calls = (len(v.judge.checks) or 1 for v in (old, new))
+        warnings.append(
+            f"The form changes from {old.judge.form} to {new.judge.form}: "
+            "an item took {} call(s), and now takes {}.".format(*calls)
+        )
+    elif old.judge.checks and old.judge.cutoffs != new.judge.cutoffs:
+        warnings.append("The clauses' cutoffs change.")
     if old.judge.cutoff != new.judge.cutoff:
         was, now = (v.judge.cutoff.value if v.judge.cutoff else "none" for v in (old, new))
         warnings.append(f"The cutoff changes from {was} to {now}.")

@@ -14,6 +14,7 @@ from ..programs.assess import Judged, compare_reasons, judge_rows
 from ..programs.export import as_text
 from ..programs.frozen import FrozenJudge, Verdict
 from ..programs.lm.ledger import Ledger
+from ..programs.meta_judge import MetaJudge
 from .results import Result, as_json, usage, usage_metrics
 from .workspace import Workspace
 
@@ -24,8 +25,12 @@ def measure(
     model = space.pool.frozen(judge.model, judge.parameters)
     judged = judge_rows(judge, model, rows, title)
     if reasons:
-        judged = compare_reasons(space.meta_judge(_all_test(rows)), judged, title)
+        judged = compare_reasons(_meta_judge(space, rows), judged, title)
     return Result.of(judged, space.settings.tune.weights)
+
+
+def _meta_judge(space: Workspace, rows: Sequence[Row]) -> MetaJudge:
+    return space.fitted_meta_judge(rows[0].criterion, _all_test(rows))
 
 
 def _all_test(rows: Sequence[Row]) -> bool:
@@ -101,7 +106,7 @@ def evaluate_verdicts(
             )
         with Ledger().open() as ledger:
             if reasons:
-                judged = compare_reasons(space.meta_judge(_all_test(rows)), judged, criterion)
+                judged = compare_reasons(_meta_judge(space, rows), judged, criterion)
         labelled = {row.id for row in space.rows(criterion)}
         found[criterion] = {
             "split": split,

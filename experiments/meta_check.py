@@ -111,8 +111,8 @@ def last_check(space: Workspace, meta_judge: MetaJudge) -> Record | None:
     wanted = identity(meta_judge)
     for run in reversed(space.store.runs("meta_check")):
         if run.info.status == "FINISHED" and run.data.params["identity"] == wanted:
-            summary = space.store.read_json(run.info.run_id, "summary.json")
-            return {key: summary[key] for key in ("run_id", "n", "metrics")}
+            if summary := space.store.summary(run.info.run_id):
+                return {key: summary[key] for key in ("run_id", "n", "metrics")}
     return None
 
 

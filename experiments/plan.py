@@ -1,6 +1,6 @@
 """What a tune will work on, checked before any call is made, and what it may cost."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ..data.errors import InputError
@@ -11,12 +11,16 @@ from ..data.sampling import require_both_labels, sample
 from ..data.settings import TuneSettings
 from ..data.splits import straddling
 from ..optimizers.edits import Draft, replay
-from ..optimizers.search import focus_tokens
+from ..optimizers.faults import MAX_TYPES
+from ..optimizers.proposals import focus_tokens
+from ..optimizers.subsets import FITTING_ROWS
 from ..optimizers.teleprompter import Method
+from ..programs.clauses import standalone
 from ..programs.lm.model import Messages, estimate_tokens
+from .serving import REPLY_TOKENS, prompt_tokens, serving
 from .workspace import Workspace
 
-_REPLY_TOKENS = {"judge": 40, "meta_judge": 35, "reflector": 250}
+_USUAL_CLAUSE = "Fail an output that has a fault which takes about this many words to name."
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,14 @@ class Plan:
 
     @property
     def test_calls(self) -> int:
-        """The most that measuring before and after can take."""
-        return 2 * (len(self.test) + sum(row.explained for row in self.test))
+        """About the most that measuring before and after can take."""
+        each = 2 + (self.clauses if self.settings.form != "whole" else 0)
+        return each * len(self.test) + 2 * sum(row.explained for row in self.test)
+
+    @property
+    def clauses(self) -> int:
+        """How many clauses the tuned rubric may come to have."""
+        return len(standalone(self.start.rubric)) + min(MAX_TYPES, 3 * self.settings.max_rounds)
 
 
 def plan_tune(
@@ -69,10 +79,12 @@ def plan_tune(
         note(f"{criterion}: {bare} FAIL row(s) have no rationale, and count in label metrics only.")
     versions = space.versions(criterion, update=False)
     base = versions.get(from_version) if from_version else versions.approved()
+    start, _ = replay(guideline, base.changes if base else ())
     if base and base.guideline == guideline:
-        start = base.draft
-    else:
-        start, _ = replay(guideline, base.changes if base else ())
+        start = Draft(base.judge.rubric, base.changes)
+    if base and base.judge.checks:
+        same = settings.calibrate and base.judge.model == space.pool.model("judge").model
+        start = replace(start, form="clauses", cutoffs=base.judge.cutoffs if same else {})
     return Plan(criterion, method, seed, settings, guideline, start, train, validation, test)
 
 
@@ -80,10 +92,19 @@ def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> dict[str, A
     """Calls, tokens and cost by role, if every round runs in full and nothing is cached."""
     judge, meta_judge = space.judge(plan.start.rubric), space.meta_judge()
     rounds, frozen = plan.settings.max_rounds, judge.freeze()
+    form = plan.start.form if plan.settings.form == "auto" else plan.settings.form
     searched = [(plan.validation, rounds + 1), (plan.train, rounds)]
+    fitting, alone = plan.train[:FITTING_ROWS], plan.settings.form != "whole"
+    # Asked alone, a clause is paid for once on each row, and a round brings about two more.
+    tried = plan.clauses + 2 * rounds
+    checked = [(fitting, tried), (plan.validation, tried), (plan.test, plan.clauses)] * alone
     compared = [(plan.test, 2), *(searched if plan.method == "rart" else [])]
     # About one clause is added in each round, so the mean prompt has half of them.
     growth = min(15 * rounds, plan.settings.max_rubric_characters // 4)
+
+    one_clause = space.frozen(Draft(_USUAL_CLAUSE, form="clauses"))
+    reflections = rounds * (1 + (alone and form == "whole"))
+    reflections += MAX_TYPES * (rounds > 0 and plan.method == "rart")
 
     def asked_of_meta_judge(row: Row) -> Messages:
         reasons = {"human_reason": row.rationale, "judge_reason": row.rationale}
@@ -92,17 +113,22 @@ def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> dict[str, A
     reflection = focus_tokens(plan.settings, space.reflector().model().profile) * 3 // 2 + 350
     requests = {
         "judge": [
-            (_tokens(frozen.messages(row.context, row.output)) + growth, times)
-            for rows, times in [(plan.test, 2), *searched]
+            (prompt_tokens(frozen.messages(row.context, row.output)) + growth, times)
+            for rows, times in [(plan.test, 2), *searched * (form == "whole")]
+            for row in rows
+        ]
+        + [
+            (prompt_tokens(one_clause.requests(row.context, row.output)[0]), times)
+            for rows, times in checked
             for row in rows
         ],
         "meta_judge": [
-            (_tokens(asked_of_meta_judge(row)), times)
+            (prompt_tokens(asked_of_meta_judge(row)), times)
             for rows, times in compared
             for row in rows
             if row.explained
         ],
-        "reflector": [(reflection + estimate_tokens(plan.start.rubric) + growth, rounds)],
+        "reflector": [(reflection + estimate_tokens(plan.start.rubric) + growth, reflections)],
     }
     total = sum(times for each in requests.values() for _, times in each)
     share = min(1, max_calls / total) if max_calls is not None else 1
@@ -110,7 +136,7 @@ def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> dict[str, A
     for module in (judge, meta_judge, space.reflector()):
         calls = int(share * sum(times for _, times in requests[module.role]))
         read = int(share * sum(tokens * times for tokens, times in requests[module.role]))
-        written = calls * _REPLY_TOKENS[module.role]
+        written = calls * REPLY_TOKENS[module.role]
         cost = module.model().endpoint.cost(read, written)
         used[module.role] = {
             "calls": calls,
@@ -118,8 +144,10 @@ def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> dict[str, A
             "output_tokens": written,
             "cost": cost,
         }
-    return {"calls": {role: each["calls"] for role, each in used.items()}, "usage": used}
-
-
-def _tokens(messages: Messages) -> int:
-    return sum(estimate_tokens(message["content"]) + 5 for message in messages)
+    added = range(plan.clauses - len(standalone(plan.start.rubric)))
+    grown = Draft("\n\n".join([plan.start.rubric, *(f"{_USUAL_CLAUSE} ({n})" for n in added)]))
+    return {
+        "calls": {role: each["calls"] for role, each in used.items()},
+        "usage": used,
+        "serving": {form: asdict(cost) for form, cost in serving(space, grown, plan.train).items()},
+    }

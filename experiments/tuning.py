@@ -10,7 +10,6 @@ from ..data.benchmark import data_digest
 from ..data.progress import note
 from ..data.rows import Row
 from ..metrics.intervals import paired
-from ..optimizers.cutoff import calibrate
 from ..optimizers.record import Round, Tuning
 from ..optimizers.teleprompter import RART
 from ..programs.export import as_text
@@ -23,6 +22,7 @@ from .meta_check import last_check
 from .plan import Plan
 from .reports.tuning import tuning_report
 from .results import HEADLINE, Result, as_json, described, usage, usage_metrics
+from .serving import clause_figures, serving
 from .store import Run
 from .versions import Version, Versions
 from .workspace import Workspace
@@ -38,25 +38,31 @@ def tune(space: Workspace, plan: Plan, max_calls: int | None = None) -> dict[str
         # Calls are held back for the test split, but the search gets at least half.
         for_search = None if max_calls is None else max(max_calls // 2, max_calls - plan.test_calls)
         tuning = search(space, plan, run, for_search)
-        start, uncut = (space.judge(draft.rubric).freeze() for draft in (plan.start, tuning.best))
-        tuned = uncut
-        if plan.settings.calibrate and tuning.rounds:
-            with suppress(BudgetSpent):
-                tuned = calibrate(uncut, space.pool.model("judge"), plan.validation, plan.settings)
+        start, tuned = space.frozen(plan.start), space.frozen(tuning.best)
         version = _register(space, versions, plan, tuning, tuned, run)
-        sides = {"before": start} | ({"uncut": uncut} if tuned.cutoff else {}) | {"after": tuned}
+        sides = {"before": start}
+        if tuning.rounds and (untuned := tuning.rounds[0].best.draft).cutoffs:
+            sides["baseline"] = space.frozen(untuned)
+        if tuned.cutoff:
+            sides["uncut"] = space.frozen(replace(tuning.best, cutoffs={}))
+        sides["after"] = tuned
         tested: dict[str, Result] = {}
         with suppress(BudgetSpent):
             for side, judge in sides.items():
-                same = tested.get("before") if judge == start else None
+                same = next((result for s, result in tested.items() if sides[s] == judge), None)
                 tested[side] = same or measure(space, judge, plan.test, f"Test split, {side}")
                 _log_test(run, versions, side, tested[side], judge)
+        after = tested.get("after")
+        costs = serving(space, tuning.best, plan.train)
         summary: dict[str, Any] = {
             "run_id": run.id,
             "version": version.number,
             "rubric": tuned.rubric,
             "diff": rubric_diff(start.rubric, tuned.rubric, "before", "after"),
             "cutoff": tuned.cutoff and tuned.cutoff.value,
+            "form": tuned.form,
+            "clauses": [asdict(c) for c in clause_figures(tuned, after.judged)] if after else [],
+            "serving": {form: asdict(cost) for form, cost in costs.items()},
             "changes": [asdict(change) for change in tuning.best.changes],
             "left_out": _left_out(tuning),
             "rounds": max(0, len(tuning.rounds) - 1),
@@ -70,6 +76,7 @@ def tune(space: Workspace, plan: Plan, max_calls: int | None = None) -> dict[str
         }
         compared = tuned != start and summary["gain"]
         summary["warnings"] = cautions(summary, plan.settings.min_recall) if compared else []
+        summary["warnings"] += tuning.warnings
         gain: dict[str, Any] = summary["gain"]["score"] if summary["gain"] else {}
         totals = {"test_gain_score": gain.get("value"), "test_gain_p": gain.get("p")}
         totals |= {"used_seconds": summary["seconds"], "used_characters": len(tuned.rubric)}
@@ -77,7 +84,7 @@ def tune(space: Workspace, plan: Plan, max_calls: int | None = None) -> dict[str
         run.tag("version", version.number)
         run.tag("stopped", tuning.stopped)
         run.text("rubric.md", tuned.rubric)
-        page = tuning_report(plan, tuning, summary, parameters, tested.get("after"))
+        page = tuning_report(plan, tuning, summary, parameters, after)
         return summary | {"report": space.store.publish(run, summary, page)}
 
 
@@ -93,7 +100,7 @@ def search(space: Workspace, plan: Plan, run: Run, max_calls: int | None) -> Tun
         **plan.settings.for_search(),
     )
     tuned = optimizer.compile(
-        space.judge(plan.start.rubric),
+        plan.start.of(space.judge(plan.start.rubric)),
         trainset=plan.train,
         valset=plan.validation,
         changes=plan.start.changes,
@@ -194,6 +201,8 @@ def _test_summary(plan: Plan, tested: dict[str, Result]) -> dict[str, Any]:
         "before": before and as_json(before.metrics),
         "after": after and as_json(after.metrics),
         "gain": gain("before", "after"),
+        "baseline": as_json(tested["baseline"].metrics) if "baseline" in tested else None,
+        "baseline_gain": gain("baseline", "after"),
         "rubric_gain": gain("before", "uncut"),
         "cutoff_gain": gain("uncut", "after"),
     }

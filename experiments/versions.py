@@ -51,7 +51,7 @@ class Version:
 
     @property
     def draft(self) -> Draft:
-        return Draft(self.judge.rubric, self.changes)
+        return Draft(self.judge.rubric, self.changes, self.judge.form, self.judge.cutoffs)
 
     @property
     def tuned(self) -> bool:
@@ -67,6 +67,8 @@ class Version:
             "run_id": self.run_id,
             "digest": self.judge.digest,
             **self.judge.model_dump(include={"rubric", "model", "parameters"}),
+            "form": self.judge.form,
+            "clause_cutoffs": {check.clause: check.cutoff for check in self.judge.checks},
             "cutoff": self.judge.cutoff and self.judge.cutoff.value,
             "changes": [asdict(change) for change in self.changes],
             "conflicts": self.conflicts,

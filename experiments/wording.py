@@ -18,6 +18,8 @@ STOPPED = {
     "rounds": "it reached max_rounds",
     "budget": "it reached its budget of calls",
     "no_mistakes": "no training row was left to learn from",
+    "stalled": "its last rounds gained nothing",
+    "meta_judge": "no label was left wrong, and the meta-judge could not check the reasons",
 }
 PARTS = {"new_week": "The new week alone", "older": "The older rows alone"}
 MISTAKES = {
@@ -43,6 +45,14 @@ def change(figure: Figure) -> str:
     if (sign := figure.get("sign_p")) is not None:
         p += f", sign test p={sign:.3f}"
     return f"{figure['value']:+.3f} [{figure['low']:+.2f}, {figure['high']:+.2f}] {p}"
+
+
+def serving(form: str, cost: Mapping[str, float | None]) -> str:
+    how = "the whole rubric at once" if form == "whole" else "each clause alone"
+    price = f", {dollars(cost['cost'])} for 1,000 items" if cost["cost"] else ""
+    return (
+        f"{how}: {cost['calls']} call(s) and about {cost['input_tokens']:,} tokens an item{price}"
+    )
 
 
 def dollars(amount: float | None) -> str:

@@ -9,9 +9,13 @@ from ..data.errors import InputError, suggest
 from ..data.progress import note
 from ..data.project import Project
 from ..data.rows import Row
+from ..data.sampling import sample
 from ..data.settings import RoleName
-from ..optimizers.edits import replay
+from ..optimizers.edits import Draft, replay
+from ..optimizers.faults import fault_types
+from ..optimizers.meta_fit import fit_meta_judge, takes_cutoff
 from ..programs.adapter import PinnedModule
+from ..programs.frozen import FrozenJudge
 from ..programs.judge import Judge
 from ..programs.lm.pool import LOGPROBS, ModelPool
 from ..programs.lm.routes import Route
@@ -33,6 +37,7 @@ class Workspace:
         self._route = route
         self.project, self.settings = project, project.settings
         self._opened = ExitStack()
+        self._fitted: dict[tuple[str, bool], MetaJudge] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -59,6 +64,7 @@ class Workspace:
     def reload(self) -> None:
         """Read the labels again when they are next needed."""
         vars(self).pop("benchmark", None)
+        self._fitted.clear()
 
     def rows(self, criterion: str, split: str = "all") -> list[Row]:
         """A criterion's rows in a split. There is at least one."""
@@ -80,6 +86,22 @@ class Workspace:
         if self.settings.tune.calibrate:
             judge.predict.config |= LOGPROBS
         return judge
+
+    def frozen(self, draft: Draft) -> FrozenJudge:
+        return draft.of(self.judge(draft.rubric)).freeze()
+
+    def fitted_meta_judge(self, criterion: str, for_test: bool = False) -> MetaJudge:
+        """With its cutoff for a criterion's training rationales, if its model takes one."""
+        if (criterion, for_test) not in self._fitted:
+            module = self.meta_judge(for_test)
+            if takes_cutoff(module):
+                train = [
+                    r for r in self.benchmark if (r.criterion, r.split) == (criterion, "train")
+                ]
+                types = fault_types(sample(train, self.settings.tune.train_rows, 0))
+                module = fit_meta_judge(module, types).meta_judge
+            self._fitted[criterion, for_test] = module
+        return self._fitted[criterion, for_test]
 
     def meta_judge(self, for_test: bool = False) -> MetaJudge:
         """`for_test` takes the model of `[model.test_meta_judge]`, if there is one."""
@@ -119,10 +141,12 @@ class Workspace:
         chosen_since = events and events[-1].at > newest.created
         head = (versions.approved() if chosen_since else None) or newest
         draft, conflicts = replay(guideline, head.changes)
-        if head.judge.cutoff:
+        # A clause's cutoff holds for as long as the clause and the model do.
+        kept = head.judge.cutoffs if head.judge.checks and head.judge.model == plain.model else {}
+        judge = self.frozen(Draft(draft.rubric, draft.changes, head.judge.form, kept))
+        if head.judge.cutoffs and not judge.cutoffs:
             conflicts.append("The cutoff is left out, because it was fitted to another prompt.")
         origin = "model changed" if newest.guideline == guideline else "guideline edited"
-        judge = self.judge(draft.rubric).freeze()
         made = versions.add(judge, guideline, draft.changes, origin, conflicts=conflicts)
         note(
             f"{versions.criterion}: {origin}, so version {made.number} is a new candidate, "

@@ -1,44 +1,10 @@
-"""A rubric as clauses: the paragraphs and list items of its Markdown."""
+"""Changing one clause of a rubric, and leaving the rest of its Markdown as it is."""
 
 import re
-from dataclasses import dataclass
-from itertools import pairwise
 
-from markdown_it import MarkdownIt
-
-# With HTML off, the lock's comment stays part of the paragraph that it ends.
-_markdown = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
-LOCK = re.compile(r"<!--\s*locked\s*-->\s*$", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Clause:
-    """`text` is on one line. `prefix` is the list marker or indent; `start:end` are its lines."""
-
-    text: str
-    prefix: str
-    start: int
-    end: int
-
-    @property
-    def locked(self) -> bool:
-        return bool(LOCK.search(self.text))
-
-    @property
-    def is_item(self) -> bool:
-        return bool(self.prefix.strip("> \t"))
-
-
-def clauses(rubric: str) -> list[Clause]:
-    lines, tokens = rubric.split("\n"), _markdown.parse(rubric)
-    found: list[Clause] = []
-    for token, inline in pairwise(tokens):
-        if token.type == "paragraph_open" and token.map:
-            start, end = token.map
-            opening = inline.content.partition("\n")[0].strip()
-            prefix = lines[start][: max(0, lines[start].rfind(opening))]
-            found.append(Clause(" ".join(inline.content.split()), prefix, start, end))
-    return found
+from ..programs.clauses import LOCK as LOCK
+from ..programs.clauses import Clause as Clause
+from ..programs.clauses import clauses as clauses
 
 
 def numbered(rubric: str) -> str:

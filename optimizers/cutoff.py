@@ -1,62 +1,73 @@
 """Fitting the probability of FAIL over which an item fails."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
-
-from ..data.progress import note
 from ..data.rows import Row
-from ..data.settings import TuneSettings
-from ..metrics.alignment import Floats
-from ..programs.assess import Judged, judge_rows
-from ..programs.frozen import FrozenJudge
-from ..programs.judge import with_cutoff
-from ..programs.lm.model import Model
-from .selection import beats_chance, label_rank
+from ..metrics.separation import best_cut
+from ..programs.assess import Judged
+from ..programs.frozen import WHOLE
+from ..programs.runtime import log_odds
+from .bench import Bench
+from .edits import Draft
+from .evidence import failed, has_probabilities, scores, separates_better
 
-_CANDIDATES = 200
-
-
-def calibrate(
-    judge: FrozenJudge, model: Model, validation: Sequence[Row], settings: TuneSettings
-) -> FrozenJudge:
-    """The judge with a cutoff, if one ranks higher on validation than the model's own labels."""
-    judged = judge_rows(judge, model, validation, "Fitting the cutoff")
-    judged = [item for item in judged if item.verdict.label != "ERROR"]
-    if any(item.verdict.probability is None for item in judged):
-        note("No cutoff: the judge's endpoint does not give the probability of each label.")
-        return judge
-    value = fit_cutoff(judged, settings)
-    return judge if value is None else with_cutoff(judge, value)
+FOLDS = 5
+# In standard errors. Noise gives a judge that needs no cutoff this much once in twenty.
+_CLEAR = 1.645
 
 
-def fit_cutoff(judged: Sequence[Judged], settings: TuneSettings) -> float | None:
-    """The cutoff with the best rank on labels, or None if it would not beat the labels given.
+def with_cutoffs(
+    bench: Bench,
+    draft: Draft,
+    rows: Sequence[Row],
+    min_recall: float,
+    title: str,
+    *,
+    more: Sequence[Row] = (),
+    always: bool = False,
+) -> tuple[Draft, list[Judged]]:
+    """The draft at its best cutoffs, and each row as judged by cutoffs fitted on the others.
 
-    Each row counts in part on either side of a nearby cutoff. Otherwise the best one sits at the
-    very edge of one lucky row.
+    A draft's cutoffs by clause move together. One that has none keeps the model's own labels,
+    unless those are clearly worse or `always` is set. `more` are rows to fit on, and not to score.
     """
-    failed = np.array([item.row.label == "FAIL" for item in judged])
-    chances = np.array([item.verdict.probability for item in judged], dtype=float)
-    if failed.all() or not failed.any():
-        return None
-    odds = _log_odds(chances)
-    width = max(float(odds.std()) * len(odds) ** -0.2 / 2, 1e-6)
+    if draft.form == "whole":
+        draft = replace(draft, cutoffs={})
+    own, extra = bench.labels(draft, rows, title), bench.labels(draft, more, title)
+    if not has_probabilities([*own, *extra]) or (draft.form == "clauses" and not draft.cutoffs):
+        return draft, own
+    # Dealt by label, so that every fold leaves both labels to fit on.
+    order = sorted(range(len(own)), key=lambda at: own[at].row.label)
+    crossed = list(own)
+    for fold in range(FOLDS):
+        held = set(order[fold::FOLDS])
+        others = [item for at, item in enumerate(own) if at not in held]
+        fitted = _fitted(draft, [*others, *extra], min_recall)
+        for at, item in zip(held, bench.labels(fitted, [rows[at] for at in held]), strict=True):
+            crossed[at] = item
+    lead = separates_better(own, crossed, labels=True)
+    mends_recall = _recall(own) < min_recall <= _recall(crossed)
+    if always or draft.cutoffs or mends_recall or lead.z >= _CLEAR:
+        return _fitted(draft, [*own, *extra], min_recall), crossed
+    return draft, own
 
-    def ranked(fails: Floats) -> float:
-        metrics = {
-            "specificity": float(fails[failed].mean()),
-            "recall": 1 - float(fails[~failed].mean()),
-        }
-        return label_rank(**metrics, settings=settings) if beats_chance(metrics) else -np.inf
 
-    cuts: list[float] = np.linspace(float(odds.min()), float(odds.max()), _CANDIDATES).tolist()
-    best = max(cuts, key=lambda cut: ranked((1 + np.tanh((odds - cut) / width)) / 2))
-    value = round(float(1 / (1 + np.exp(-best))), 8)
-    given = np.array([item.verdict.label == "FAIL" for item in judged], dtype=float)
-    return value if ranked((chances > value).astype(float)) > ranked(given) else None
+def chance(odds: float) -> float:
+    """The probability for log odds, kept inside what a reply's own can reach."""
+    return float(f"{1 / (1 + math.exp(-min(max(odds, -16), 16))):.10g}")
 
 
-def _log_odds(chances: Floats) -> Floats:
-    inside = chances.clip(1e-7, 1 - 1e-7)
-    return np.log(inside / (1 - inside))
+def _fitted(draft: Draft, judged: Sequence[Judged], min_recall: float) -> Draft:
+    usable = [item for item in judged if item.verdict.label != "ERROR"]
+    if len({item.row.label for item in usable}) < 2:
+        return draft
+    shift = best_cut(failed(usable), scores(usable, by_probability=True), min_recall)
+    cutoffs = draft.cutoffs or {WHOLE: 0.5}
+    return replace(draft, cutoffs={key: chance(log_odds(c) + shift) for key, c in cutoffs.items()})
+
+
+def _recall(judged: Sequence[Judged]) -> float:
+    passed = [item.verdict.label == "PASS" for item in judged if item.row.label == "PASS"]
+    return sum(passed) / len(passed)

@@ -1,11 +1,12 @@
 """Edits to a rubric: applying them, remembering where they came from, and applying them again."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from ..programs.judge import settled
+from ..programs.frozen import Form
+from ..programs.judge import Judge, settled
 from ..programs.reflector import Edit
 from .clauses import LOCK, Clause, clauses, inserted, removed, replaced
 
@@ -36,13 +37,23 @@ class Change:
 
 @dataclass(frozen=True)
 class Draft:
-    """A rubric, and the net changes that made it from its guideline."""
+    """A rubric, the net changes that made it from its guideline, and how it is asked."""
 
     rubric: str
     changes: tuple[Change, ...] = ()
+    form: Form = "whole"
+    cutoffs: Mapping[str, float] = field(default_factory=dict[str, float], hash=False)
+
+    def of(self, judge: Judge) -> Judge:
+        """A copy of the judge that asks this draft."""
+        return judge.with_rubric(self.rubric, self.form, self.cutoffs)
+
+    def since(self, earlier: "Draft") -> list[Change]:
+        """The changes that an earlier draft lacks."""
+        return [change for change in self.changes if change not in earlier.changes]
 
     def apply(self, change: Change) -> "Draft":
-        """The draft after one more change. Raises `Refused`."""
+        """The draft after one more change, with no cutoffs. Raises `Refused`."""
         found = clauses(self.rubric)
         texts = [clause.text for clause in found]
         target = found[texts.index(change.old)] if change.old in texts else None
@@ -59,7 +70,7 @@ class Draft:
         rubric = settled(rubric)
         if sorted(clause.text for clause in clauses(rubric)) != sorted(expected):
             raise Refused("it would not stand as one clause of Markdown")
-        return Draft(rubric, _netted(self.changes, change))
+        return Draft(rubric, _netted(self.changes, change), self.form)
 
 
 def as_change(edit: Edit, rubric: str, shown: Sequence[str], round_number: int) -> Change:

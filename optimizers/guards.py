@@ -7,6 +7,7 @@ from ..data.files import to_json
 from ..data.rows import Row
 from ..data.settings import TuneSettings
 from .edits import Change, Draft, Refused
+from .private import PrivateDetails
 
 # Scripts with no spaces are taken a character at a time, two to a word.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
@@ -16,10 +17,10 @@ _SHORTEST_QUOTED_OUTPUT = 5
 
 
 class Guards:
-    """Refuses edits that outgrow the length budget, or that quote a training row."""
+    """Refuses edits that outgrow the length budget, or that quote or expose a training row."""
 
     def __init__(self, train: Sequence[Row], settings: TuneSettings) -> None:
-        self._settings = settings
+        self._settings, self._private = settings, PrivateDetails(train)
         outputs = [_spaced(row.output) for row in train]
         contexts = (row.context for row in train)
         texts = (_spaced(c if isinstance(c, str) else to_json(c)) for c in contexts)
@@ -37,6 +38,8 @@ class Guards:
         known = _spaced(draft.rubric)
         if any(quote not in known for quote in self._quotes(change.new)):
             raise Refused("it quotes a training row")
+        if detail := self._private.found_in(change.new, draft.rubric):
+            raise Refused(f"it carries {detail} from a training row")
         return revised
 
     def _quotes(self, clause: str) -> Iterator[str]:

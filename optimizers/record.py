@@ -1,24 +1,29 @@
 """What a search leaves behind: each round, and the rubric that won."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ..programs.assess import Judged
+from ..programs.frozen import Form
 from .edits import Change, Draft
 from .selection import Metrics
 
-StopCause = Literal["targets", "rounds", "budget", "no_mistakes"]
+StopCause = Literal["targets", "rounds", "budget", "no_mistakes", "stalled", "meta_judge"]
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A rubric that was measured on all of validation, with each ERROR counted as a miss."""
+    """A rubric that was measured on all of validation, with each ERROR counted as a miss.
+
+    Each row of `judged` was decided by a cutoff that was fitted without it.
+    """
 
     draft: Draft
     metrics: Metrics
     rank: float
     errors: int
     round: int
+    judged: tuple[Judged, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)
@@ -48,16 +53,18 @@ class Round:
     focus: tuple[Judged, ...] = ()
     rejections: tuple[Rejection, ...] = ()
     failure: str | None = None
+    form: Form = "whole"
 
     @property
     def outcome(self) -> str:
         """What happened, in a line."""
         if self.candidate:
-            metrics = self.candidate.metrics
-            figures = ", ".join(f"{n} {metrics[n]:.2f}" for n in ("score", "specificity", "recall"))
+            metrics, names = self.candidate.metrics, ("balanced_accuracy", "specificity", "recall")
+            figures = ", ".join(f"{n.replace('_', ' ')} {metrics[n] or 0:.2f}" for n in names)
             errors = f", {self.candidate.errors} in ERROR" if self.candidate.errors else ""
             best = " (best so far)" if self.number and self.candidate is self.best else ""
-            return f"validation rank {self.candidate.rank:.2f}{best}: {figures}{errors}"
+            asked = ", each clause asked alone" * (self.form == "clauses")
+            return f"on validation{asked}: {figures}{errors}{best}"
         if self.failure:
             return f"no usable reply from the reflector: {self.failure}"
         causes = "; ".join(dict.fromkeys(each.cause for each in self.rejections))
@@ -71,3 +78,4 @@ class Tuning:
     best: Draft
     rounds: tuple[Round, ...]
     stopped: StopCause
+    warnings: tuple[str, ...] = ()

@@ -1,79 +1,82 @@
 """The loop of Reasoning-Aligned Rubric Tuning."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from random import Random
+from dataclasses import dataclass, field, replace
 
-from ..data.errors import Stopped
-from ..data.profiles import Profile
 from ..data.rows import Row
+from ..data.sampling import balanced
 from ..data.settings import TuneSettings
-from ..metrics.alignment import alignment
-from ..programs.assess import Judged
+from ..programs.frozen import Form
 from ..programs.lm.endpoint import Failure
 from ..programs.lm.ledger import BudgetSpent, Ledger
-from ..programs.lm.loop import run
-from ..programs.reflector import Reflector, shown_to_small
 from .bench import Bench
-from .clauses import numbered
-from .edits import Change, Draft, Refused, as_change
-from .focus import Focus, build_focus
+from .edits import Change, Draft, Refused
+from .faults import fault_types
+from .focus import Focus
 from .guards import Guards
+from .meta_fit import fit_meta_judge
+from .proposals import Proposals, Proposer
 from .record import Candidate, Rejection, Round, StopCause, Tuning
-from .selection import Metrics, beats_chance, meets_targets, rank
-
-_REMEMBERED = 10
-
-
-def focus_tokens(settings: TuneSettings, reflector: Profile) -> int:
-    """The focus set's budget, for a reflector with this profile."""
-    return settings.focus_tokens or (1500 if reflector.needs_help else 4000)
+from .selection import meets_targets
+from .standings import Standings
+from .subsets import Subsets
+from .whole import Reviser, Screened
 
 
 @dataclass
 class Search:
-    """The plain loop: each round takes all usable edits, and the next round starts from there."""
+    """One tune. With no meta-judge on the bench and no rationales, it is vanilla."""
 
     bench: Bench
-    reflector: Reflector
+    proposer: Proposer
     train: Sequence[Row]
     validation: Sequence[Row]
     settings: TuneSettings
-    with_rationales: bool
-    seed: int
     ledger: Ledger
     on_round: Callable[[Round], None]
     rounds: list[Round] = field(default_factory=list[Round])
 
     def __post_init__(self) -> None:
         self.guards = Guards(self.train, self.settings)
-        self.candidates: list[Candidate] = []
-        self.rejections: list[Rejection] = []
-        # The reflector hears of the guards' refusals alone. Told also of edits that lost on
-        # validation, a simulated one did worse: noise had sunk some good ones for ever.
-        self._refused: list[str] = []
+        # From the far end, which the rounds and the choice of clauses reach last.
+        spare = balanced(self.train[::-1], len(self.validation))
+        self.standings = Standings(self.bench, self.validation, spare, self.settings)
+        self._rejections: list[Rejection] = []
+        self._warnings: list[str] = []
+        self._wordings: Proposals | None = None
 
-    def run(self, seed: Draft) -> Tuning:
+    def run(self, start: Draft) -> Tuning:
         try:
             with self.ledger.open():
-                stopped = self._loop(seed)
+                stopped = self._each_form(start)
         except BudgetSpent:
             stopped = "budget"
-        return Tuning(self.best.draft if self.rounds else seed, tuple(self.rounds), stopped)
+        best = self.rounds[-1].best.draft if self.rounds else start
+        return Tuning(best, tuple(self.rounds), stopped, tuple(self._warnings))
 
-    def _loop(self, seed: Draft) -> StopCause:
-        self._end_round(self.validate(seed))
-        while not meets_targets(self.best.metrics, self.settings):
-            if self.number > self.settings.max_rounds:
+    def _loop(self, parent: Draft, reviser: Reviser) -> StopCause:
+        """Fault types first, and then rounds on the focus set."""
+        standings, settings, first, stalled = self.standings, self.settings, self.number, 0
+        while not meets_targets(standings.best.metrics, settings):
+            if self.number - first >= settings.max_rounds:
                 return "rounds"
-            parent = self.parent()
-            focus = self.focus(self.judge_training(parent.draft))
-            if not focus.mistakes:
-                return "no_mistakes"
-            changes = self.reflect(parent, focus)
-            failed = isinstance(changes, Failure)
-            candidate = None if failed else self.try_changes(parent, changes)
-            self._end_round(candidate, parent.draft, focus, changes.cause if failed else None)
+            if stalled == settings.patience:
+                return "stalled"
+            title, focus = f"Round {self.number}", Focus()
+            proposals = self._for_fault_types(parent) if self.number == first else []
+            if not proposals:
+                judged = reviser.judge_training(parent, f"{title}, training")
+                focus = self.proposer.focus(parent, judged, self.number, self._too_strict)
+                if not focus.mistakes:
+                    return "meta_judge" if self._warnings else "no_mistakes"
+                proposals = self.proposer.for_focus(parent, focus, self.number)
+            candidate = self._try(parent, proposals, reviser)
+            failure = proposals.cause if isinstance(proposals, Failure) else None
+            self._end_round(candidate, parent, focus, failure)
+            leads = candidate is not None and candidate is standings.leader
+            stalled = 0 if leads else stalled + 1
+            if candidate and (leads or settings.search == "plain"):
+                parent = candidate.draft
         return "targets"
 
     @property
@@ -81,76 +84,73 @@ class Search:
         """The round under way."""
         return len(self.rounds)
 
-    @property
-    def best(self) -> Candidate:
-        """The highest rank, the least changed of equals, and never one at chance but the seed."""
-        seed, *others = self.candidates
-        usable = [seed, *(candidate for candidate in others if beats_chance(candidate.metrics))]
-        return max(usable, key=lambda c: (c.rank, c is seed, -len(c.draft.changes)))
+    def _each_form(self, start: Draft) -> StopCause:
+        """`auto` asks clauses alone only if the whole rubric falls short of the targets."""
+        wanted = self.settings.form
+        form: Form = start.form if wanted == "auto" else wanted
+        reviser = self._reviser(form)
+        self._read_rationales()
+        opened = self.standings.open(reviser.prepared(start), reviser.fitting)
+        self._end_round(opened)
+        stopped = self._loop(opened.draft, reviser)
+        if (
+            wanted == "auto"
+            and form == "whole"
+            and stopped != "targets"
+            and self.settings.max_rounds
+        ):
+            self.standings.hold()
+            reviser = self._reviser("clauses")
+            return self._loop(reviser.prepared(start), reviser)
+        return stopped
 
-    def parent(self) -> Candidate:
-        return self.candidates[-1]
+    def _reviser(self, form: Form) -> Reviser:
+        parts = self.bench, self.guards, self.train, self.validation, self._reject
+        if form == "clauses":
+            return Subsets(*parts, self.settings.min_recall)
+        return Reviser(*parts) if self.settings.search == "plain" else Screened(*parts)
 
-    def judge_training(self, draft: Draft) -> list[Judged]:
-        return self.bench.measure(draft, self.train, f"Round {self.number}, training")
-
-    def focus(self, judged: Sequence[Judged]) -> Focus:
-        return build_focus(
-            judged,
-            tokens=focus_tokens(self.settings, self.reflector.model().profile),
-            anchors=self.settings.anchors,
-            with_rationales=self.with_rationales,
-            rng=Random(f"{self.seed} {self.number}"),
-        )
-
-    def reflect(self, parent: Candidate, focus: Focus) -> list[Change] | Failure:
-        model, cases = self.reflector.model(), focus.cases(focus.mistakes)
-        false_fails = sum(item.mistake == "false_fail" for item in focus.mistakes)
-        below_floor = (parent.metrics["recall"] or 0) < self.settings.min_recall
-        too_strict = false_fails == len(cases) or (false_fails > 0 and below_floor)
-        asked = self.reflector.ask(
-            model,
-            rubric=numbered(parent.draft.rubric),
-            focus=cases,
-            anchors=focus.cases(focus.anchors),
-            too_strict=too_strict,
-            refused=self._refused[-_REMEMBERED:],
-        )
-        if isinstance(reply := run(asked), Failure):
-            return reply
-        shown = shown_to_small(cases, too_strict) if model.profile.needs_help else cases
-        rows = [case["row"] for case in shown]
-        return [as_change(edit, parent.draft.rubric, rows, self.number) for edit in reply["edits"]]
-
-    def try_changes(self, parent: Candidate, changes: Sequence[Change]) -> Candidate | None:
-        draft, allowed = self.revise(parent.draft, changes)
-        return self.validate(draft) if allowed else None
-
-    def revise(self, draft: Draft, changes: Sequence[Change]) -> tuple[Draft, list[Change]]:
-        """The draft after each change that the guards allow, and those changes."""
-        allowed: list[Change] = []
-        for change in changes:
-            try:
-                draft = self.guards.apply(draft, change)
-                allowed.append(change)
-            except Refused as cause:
-                self.rejections.append(Rejection(change, str(cause)))
-                self._refused.append(str(self.rejections[-1]))
-        return draft, allowed
-
-    def validate(self, draft: Draft) -> Candidate:
-        judged = self.bench.measure(draft, self.validation, f"Round {self.number}, validation")
-        if not self.rounds and all(item.verdict.label == "ERROR" for item in judged):
-            raise Stopped(
-                f"The judge gave no usable verdict on any validation row "
-                f"({judged[0].verdict.reason}). Check its model's settings, and run this again."
+    def _read_rationales(self) -> None:
+        if not self.bench.meta_judge:
+            return
+        self.proposer.types = fault_types(self.train)
+        fit = fit_meta_judge(self.bench.meta_judge, self.proposer.types)
+        self.bench.meta_judge = None if fit.fault else fit.meta_judge
+        if fit.fault:
+            self._warnings.append(
+                f"The meta-judge {fit.fault}. So the search went by labels alone, and the reason "
+                "metrics mean nothing. Choose another model for [model.meta_judge]."
             )
-        metrics, errors = self.metrics(judged), sum(item.mistake == "error" for item in judged)
-        return Candidate(draft, metrics, rank(metrics, self.settings), errors, self.number)
 
-    def metrics(self, judged: Sequence[Judged]) -> Metrics:
-        outcomes = (item.outcome for item in judged)
-        return alignment(outcomes, self.settings.weights, errors_as_misses=True)
+    def _for_fault_types(self, parent: Draft) -> Proposals:
+        """They are worded once, for both forms."""
+        if self._wordings is None:
+            self._wordings = self.proposer.for_fault_types(parent, self.number)
+        return [[replace(change, round=self.number) for change in each] for each in self._wordings]
+
+    def _try(
+        self, parent: Draft, proposals: Proposals | Failure, reviser: Reviser
+    ) -> Candidate | None:
+        if isinstance(proposals, Failure):
+            return None
+        draft = reviser.revise(parent, proposals, f"Round {self.number}, trying edits")
+        # The first round of a new form is measured even unedited: the form itself may be the gain.
+        if not (draft := draft or (None if self.standings.leader else parent)):
+            return None
+        candidate, cause = self.standings.enter(draft, reviser.fitting, self.number)
+        for change in draft.since(parent) if cause else ():
+            self._reject(change, cause)
+        return candidate
+
+    @property
+    def _too_strict(self) -> bool:
+        leader = self.standings.leader or self.standings.best
+        return (leader.metrics["recall"] or 0) < self.settings.min_recall
+
+    def _reject(self, change: Change, cause: str | Refused) -> None:
+        self._rejections.append(Rejection(change, str(cause)))
+        if isinstance(cause, Refused):
+            self.proposer.refused.append(str(self._rejections[-1]))
 
     def _end_round(
         self,
@@ -159,11 +159,20 @@ class Search:
         focus: Focus | None = None,
         failure: str | None = None,
     ) -> None:
-        self.candidates += [candidate] if candidate else []
-        shown = focus.mistakes if focus else ()
-        rejections = tuple(r for r in self.rejections if r.change.round == self.number)
-        calls = self.ledger.asked
+        best, shown = self.standings.best, focus.mistakes if focus else ()
+        rejections, self._rejections = tuple(self._rejections), []
+        form = (parent or best.draft).form
         self.rounds.append(
-            Round(self.number, calls, self.best, candidate, parent, shown, rejections, failure)
+            Round(
+                self.number,
+                self.ledger.asked,
+                best,
+                candidate,
+                parent,
+                shown,
+                rejections,
+                failure,
+                form,
+            )
         )
         self.on_round(self.rounds[-1])

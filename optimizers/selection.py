@@ -1,4 +1,4 @@
-"""Which rubric is best, and when it is good enough."""
+"""What a rubric's metrics come to, and when they are good enough."""
 
 from collections.abc import Mapping
 
@@ -13,15 +13,6 @@ def rank(metrics: Metrics, settings: TuneSettings) -> float:
     shortfall = 0 if recall is None else max(0, settings.min_recall - recall)
     # Rounded, so that two equal ranks are not told apart by the order of a sum.
     return round((metrics["score"] or 0) - shortfall, 10)
-
-
-def label_rank(specificity: float, recall: float, settings: TuneSettings) -> float:
-    """The rank of a judge whose reasons are not measured."""
-    weights = settings.weights
-    total = weights.specificity * specificity + weights.recall * recall
-    return rank(
-        {"recall": recall, "score": total / (weights.specificity + weights.recall)}, settings
-    )
 
 
 def beats_chance(metrics: Metrics) -> bool:

@@ -8,17 +8,20 @@ from dspy.teleprompt.teleprompt import Teleprompter
 from pydantic import ValidationError
 
 from ..data.errors import InputError, explain
+from ..data.progress import note
 from ..data.sampling import sample
 from ..data.settings import AFTER_SEARCH, TuneSettings
 from ..programs.judge import Judge
 from ..programs.lm.ledger import Ledger
+from ..programs.lm.pool import LOGPROBS
 from ..programs.meta_judge import MetaJudge
 from ..programs.reflector import Reflector
 from .bench import Bench
 from .edits import Change, Draft
+from .evidence import has_probabilities
 from .examples import Labelled, as_rows
+from .proposals import Proposer
 from .record import Round
-from .screened import ScreenedSearch
 from .search import Search
 
 Method = Literal["rart", "vanilla"]
@@ -74,22 +77,29 @@ class RART(Teleprompter):
         if not isinstance(student, Judge) or valset is None or teacher or kwargs:
             raise InputError("RART is called as compile(Judge(rubric), trainset=..., valset=...).")
         settings, ids, reasons = self.settings, set[str](), self.method == "rart"
+        if student.form == "clauses" and "form" not in settings.model_fields_set:
+            settings = settings.model_copy(update={"form": "clauses"})
         train = sample(as_rows(trainset, "trainset", ids), settings.train_rows, self.seed)
         validation = sample(as_rows(valset, "valset", ids), settings.validation_rows, self.seed)
-        search = (Search if settings.search == "plain" else ScreenedSearch)(
-            Bench(student, self.meta_judge if reasons else None),
-            self.reflector,
-            train,
-            validation,
-            settings,
-            reasons,
-            self.seed,
-            Ledger(self.max_calls),
-            self.on_round or (lambda _: None),
-        )
         configured: Any = dspy.settings
         with configured.context(lm=configured.lm or student.predict.lm):
-            tuning = search.run(Draft(student.rubric, tuple(changes)))
-        tuned = student.with_rubric(tuning.best.rubric)
+            asked = student.copied()
+            if settings.calibrate:
+                asked.predict.config |= LOGPROBS
+            tuning = Search(
+                Bench(
+                    asked, self.meta_judge if reasons else None, probabilities=settings.calibrate
+                ),
+                Proposer(self.reflector, train, settings, reasons, self.seed),
+                train,
+                validation,
+                settings,
+                Ledger(self.max_calls),
+                self.on_round or (lambda _: None),
+            ).run(Draft(student.rubric, tuple(changes), student.form, student.cutoffs))
+        first = tuning.rounds[0].best.judged if tuning.rounds else ()
+        if settings.calibrate and first and not has_probabilities(first):
+            note("No cutoff: the judge's endpoint does not give the probability of each label.")
+        tuned = tuning.best.of(student)
         vars(tuned).update(tuning=tuning, _compiled=True)
         return tuned

@@ -7,7 +7,7 @@ inputs. This one sends one prompt, and a reply that cannot be read is an error.
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import dspy
 from dspy.utils.exceptions import AdapterParseError
@@ -80,8 +80,27 @@ class PinnedModule(dspy.Module):
         raise NotImplementedError
 
     async def ask(self, model: Model, **inputs: Any) -> dict[str, Any] | Failure:
-        request = self.request(model.profile, self.instruction, self.predict.demos, inputs)
-        return await request.send(model, self.predict.config)
+        return await self.reply(
+            model, self.instruction, self.predict.demos, inputs, self.predict.config
+        )
+
+    async def reply(
+        self,
+        model: Model,
+        instruction: str,
+        demos: Sequence[Fields],
+        inputs: Fields,
+        options: Fields,
+    ) -> dict[str, Any] | Failure:
+        """The output fields, for `ask` and for `Predict` alike."""
+        return await self.request(model.profile, instruction, demos, inputs).send(model, options)
+
+    def copied(self) -> Self:
+        """A copy on the same model."""
+        module: Any = self
+        copy = module.deepcopy()
+        copy.predict.lm = self.predict.lm
+        return copy
 
     def _predict(self, **inputs: Any) -> dspy.Prediction:
         settings: Any = dspy.settings
@@ -109,8 +128,7 @@ class PinnedAdapter(dspy.Adapter):
         inputs: dict[str, Any],
     ) -> list[dict[str, Any]]:
         module, model = self._module, Model.of(lm, self._module.role)
-        request = module.request(model.profile, signature.instructions, demos, inputs)
-        fields = run(request.send(model, lm_kwargs))
+        fields = run(module.reply(model, signature.instructions, demos, inputs, lm_kwargs))
         if isinstance(fields, Failure):
             described: Any = signature
             raise AdapterParseError(type(self).__name__, described, "", fields.cause)

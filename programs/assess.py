@@ -1,16 +1,20 @@
 """Labelled rows through the judge and the meta-judge: what every measurement starts from."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
+from typing import TypeVar
 
 from ..data.rows import Row
 from ..metrics.alignment import Outcome, ReasonMatch
 from .frozen import FrozenJudge, Verdict
 from .lm.endpoint import Failure
+from .lm.local import MAX_SLOTS
 from .lm.loop import run_each
 from .lm.model import Model
 from .meta_judge import MetaJudge
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,15 +44,24 @@ class Judged:
 
 
 def judge_rows(judge: FrozenJudge, model: Model, rows: Sequence[Row], title: str) -> list[Judged]:
-    """Each row with the judge's verdict."""
+    """Each row with the judge's verdict. A reason takes a call only where a metric reads it."""
 
     async def judged(row: Row) -> Judged:
-        return Judged(row, await judge.verdict(model, row.context, row.output))
+        found = await judge.verdict(model, row.context, row.output, explained=row.explained)
+        return Judged(row, found)
 
+    return for_rows(judged, model, rows, title)
+
+
+def for_rows(
+    work: Callable[[Row], Awaitable[Result]], model: Model, rows: Sequence[Row], title: str
+) -> list[Result]:
     settings = model.endpoint.settings
     # llama.cpp skips what a slot has just read, so rows with one context take one slot in turn.
-    alike = attrgetter("context") if settings.embedded else None
-    return run_each(judged, rows, settings.concurrency, title, alike)
+    slotted = settings.embedded and settings.concurrency <= MAX_SLOTS
+    return run_each(
+        work, rows, settings.concurrency, title, attrgetter("context") if slotted else None
+    )
 
 
 def compare_reasons(meta_judge: MetaJudge, judged: Sequence[Judged], title: str) -> list[Judged]:

@@ -1,53 +1,82 @@
 """A judge with everything that decides its verdicts fixed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ..data.errors import InputError, explain
 from ..data.files import digest, read_text
 from ..data.rows import Context, OptionalName, VerdictLabel
 from .lm.endpoint import Failure
+from .lm.loop import together
 from .lm.model import Messages, Model, Reply
-from .runtime import apply_cutoff, probability, read_verdict, render
+from .runtime import (
+    apply_cutoff,
+    combine,
+    probability,
+    read_check,
+    read_verdict,
+    render,
+    render_check,
+)
 
 Part = TypeVar("Part", bound=BaseModel)
+Form = Literal["whole", "clauses"]
+# Among a judge's cutoffs, which go by clause, the key of the one for a whole rubric.
+WHOLE = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
     """A judge's label and reason, and the model's probability of FAIL where that is known.
 
-    For an ERROR, the reason says what went wrong.
+    For an ERROR, the reason says what went wrong. `clause` is the one that a FAIL cites, from a
+    judge that asks each clause alone.
     """
 
     label: VerdictLabel
     reason: str
     probability: float | None = None
+    clause: str | None = None
 
 
-class Cutoff(BaseModel):
-    """The probability of FAIL over which an item fails, whatever label the model wrote.
-
-    Where that overturns a PASS, the model is asked again, with this `question`, for the fault.
-    """
+class FollowUp(BaseModel):
+    """The second question, which asks for the fault of a FAIL that came with no reason."""
 
     model_config = ConfigDict(frozen=True)
 
-    value: float = Field(ge=0, le=1)
     question: str
     response_schema: dict[str, Any]
 
 
+class Cutoff(FollowUp):
+    """The probability of FAIL over which an item fails, whatever label the model wrote."""
+
+    value: float = Field(ge=0, le=1)
+
+
+class Check(BaseModel):
+    """One clause as it is asked, and the probability over which it fires."""
+
+    model_config = ConfigDict(frozen=True)
+
+    clause: str
+    question: str
+    cutoff: float | None = Field(default=None, gt=0, le=1)
+
+
 class FrozenJudge(BaseModel):
-    """What a version stores, an export carries, and every measurement runs."""
+    """What a version stores, an export carries, and every measurement runs.
+
+    With `checks` it asks each clause alone. Those and `follow_up` are what format 2 adds.
+    """
 
     model_config = ConfigDict(frozen=True, extra="ignore")
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     rubric: str
     template: dict[str, str]
     demos: list[dict[str, Any]] = []
@@ -55,33 +84,102 @@ class FrozenJudge(BaseModel):
     model: str
     parameters: dict[str, Any]
     cutoff: Cutoff | None = None
+    follow_up: FollowUp | None = Field(default=None, exclude_if=lambda value: not value)
+    checks: list[Check] = Field(default=[], exclude_if=lambda value: not value)
+
+    @model_validator(mode="after")
+    def _format_fits(self) -> Self:
+        if (self.format == 2) != bool(self.checks or self.follow_up):
+            raise ValueError(f"a `format` of {self.format} does not fit the other keys")
+        return self
 
     @classmethod
     def load(cls, path: str | Path) -> "FrozenJudge":
-        """Read a json export."""
-        return _read_export(cls, path)
+        """Read a json export. One that was changed after it was made is refused."""
+        judge, stated = _read_export(cls, path), Origin.load(path).digest
+        if stated not in (None, judge.digest):
+            raise InputError(
+                f"{path} was changed after it was exported, so it is not the judge that was "
+                "measured and approved. Export it again; to change a rubric, edit its guideline."
+            )
+        return judge
 
     @property
     def digest(self) -> str:
         # Defaults are left out, so that a field added later does not change an old digest.
         return digest(self.model_dump(exclude_defaults=True))
 
+    @property
+    def form(self) -> Form:
+        return "clauses" if self.checks else "whole"
+
+    @property
+    def cutoffs(self) -> dict[str, float]:
+        by_clause = {check.clause: check.cutoff for check in self.checks if check.cutoff}
+        return {WHOLE: self.cutoff.value} if self.cutoff else by_clause
+
     def messages(self, context: Context, output: str) -> Messages:
-        """The exact messages that judge one item."""
+        """The exact messages that judge one item, for a judge that sends one request."""
+        if self.checks:
+            raise InputError("This judge asks each clause alone. Use `requests(context, output)`.")
         return self._render(self.template, context, output)
 
-    async def verdict(self, model: Model, context: Context, output: str) -> Verdict:
-        messages, cutoff = self.messages(context, output), self.cutoff
+    def requests(self, context: Context, output: str) -> list[Messages]:
+        """The messages of each request that an item's label takes."""
+        item = {"context": context, "output": output}
+        asked = [render_check(self.template, check.question, item) for check in self.checks]
+        return asked or [self.messages(context, output)]
+
+    async def verdict(
+        self, model: Model, context: Context, output: str, *, explained: bool = True
+    ) -> Verdict:
+        """With `explained` off, a FAIL's reason is not asked for where that takes a call."""
+        if self.checks:
+            asked = (self.answer(model, check, context, output) for check in self.checks)
+            return self.decide(await together(asked))
+        messages = self.messages(context, output)
         found = await model.ask(messages, self.response_schema, self._read, self.parameters)
         if isinstance(found, Failure):
             return Verdict("ERROR", found.cause)
-        if not cutoff or found.label == "PASS" or found.reason:
+        return await self.explain(model, context, output, found) if explained else found
+
+    async def explain(self, model: Model, context: Context, output: str, found: Verdict) -> Verdict:
+        """The verdict with a reason, if it is a FAIL that came without one."""
+        follow_up = self.follow_up or self.cutoff
+        if not follow_up or found.label != "FAIL" or found.reason:
             return found
-        messages = self._render(self.template | {"question": cutoff.question}, context, output)
-        again = await model.ask(messages, cutoff.response_schema, _reason, self.parameters)
+        messages = self._render(self.template | {"question": follow_up.question}, context, output)
+        again = await model.ask(messages, follow_up.response_schema, _reason, self.parameters)
         if isinstance(again, Failure):
             return Verdict("ERROR", again.cause)
-        return Verdict("FAIL", again, found.probability)
+        return replace(found, reason=again)
+
+    async def answer(self, model: Model, check: Check, context: Context, output: str) -> Verdict:
+        """What the model says of one clause, before any cutoff."""
+
+        def read(reply: Reply) -> Verdict:
+            found = read_check(self.template, reply.text, reply.logprobs)
+            # A reply that lacks the probability for its cutoff is unusable, and must not be kept.
+            combine([dict(check)], [found])
+            return Verdict(**found)
+
+        messages = render_check(
+            self.template, check.question, {"context": context, "output": output}
+        )
+        found = await model.ask(messages, self.response_schema, read, self.parameters)
+        return Verdict("ERROR", found.cause) if isinstance(found, Failure) else found
+
+    def decide(self, answers: Sequence[Verdict]) -> Verdict:
+        """The verdict that the answers to all of `checks` make."""
+        if failed := next((answer for answer in answers if answer.label == "ERROR"), None):
+            return failed
+        plain = [
+            {"label": a.label, "reason": a.reason, "probability": a.probability} for a in answers
+        ]
+        try:
+            return Verdict(**combine(list(map(vars, self.checks)), plain))
+        except ValueError as error:
+            return Verdict("ERROR", str(error))
 
     def _render(self, template: dict[str, str], context: Context, output: str) -> Messages:
         return render(template, self.rubric, self.demos, {"context": context, "output": output})
@@ -93,14 +191,16 @@ class FrozenJudge(BaseModel):
 
 
 class Origin(BaseModel):
-    """Which version an export was made from."""
+    """Which version an export was made from. With no digest to show that, it is of none."""
 
     criterion: OptionalName = None
     version: int | None = None
+    digest: str | None = None
 
     @classmethod
     def load(cls, path: str | Path) -> "Origin":
-        return _read_export(cls, path)
+        found = _read_export(cls, path)
+        return found if found.digest else found.model_copy(update={"version": None})
 
 
 def exports_by_criterion(paths: Sequence[str | Path]) -> dict[str, Path]:

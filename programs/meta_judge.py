@@ -24,15 +24,22 @@ _TEMPLATE = {
     "question": "Do they agree: true or false?",
 }
 _SCHEMA = object_schema(agree={"type": "boolean"}, reason={"type": "string"})
-# Shown the item, or asked about faults, SmolLM2 is at chance. It ranks pairs by likeness better,
-# but leans to "no", so its probability is cut low. docs/results.md has the measurement.
-_SMALL_TEMPLATE = {
-    "system": 'Reply with one JSON object: {"agree": "yes" or "no"}',
-    "item": "Sentence 1: {human_reason}\nSentence 2: {judge_reason}",
-    "question": "Are they similar in meaning?",
+# Shown the item, a small model is at chance. It ranks two reasons alone well, but its own yes or
+# no leans far to one side, so it needs a fitted cutoff.
+_SHORT_SYSTEM = 'Reply with one JSON object: {"agree": "yes" or "no"}'
+_SHORT = {
+    "some": (
+        "Read two complaints about a text.",
+        "Complaint 1: {human_reason}\nComplaint 2: {judge_reason}",
+        "Do they make the same kind of complaint?",
+    ),
+    "much": (
+        "Read two sentences.",
+        "Sentence 1: {human_reason}\nSentence 2: {judge_reason}",
+        "Are they similar in meaning?",
+    ),
 }
-_SMALL_SCHEMA = object_schema(agree={"enum": ["yes", "no"]})
-_SMALL_CUTOFF = 0.28
+_SHORT_SCHEMA = object_schema(agree={"enum": ["yes", "no"]})
 _INPUTS = ("context", "output", "human_reason", "judge_reason")
 
 
@@ -52,12 +59,16 @@ class MetaJudgeSignature(dspy.Signature):
 
 
 class MetaJudge(PinnedModule):
-    """Compares two reasons. `instruction` takes the place of the built-in one."""
+    """Compares two reasons. `instruction` takes the place of the built-in one.
+
+    With a `cutoff`, they agree if the model's probability of that is over it.
+    """
 
     role = "meta_judge"
 
     def __init__(self, instruction: str | None = None) -> None:
         super().__init__(MetaJudgeSignature, None if instruction is None else settled(instruction))
+        self.cutoff: float | None = None
 
     def forward(
         self, context: Context = "", output: str = "", *, human_reason: str, judge_reason: str
@@ -70,9 +81,13 @@ class MetaJudge(PinnedModule):
     def compose(
         self, profile: Profile, instruction: str, demos: Sequence[Fields], inputs: Fields
     ) -> Request:
+        options = LOGPROBS if profile.logprobs or profile.needs_help else {}
         if profile.needs_help and instruction == MetaJudgeSignature.instructions and not demos:
-            messages = render(_SMALL_TEMPLATE, "Read two sentences.", (), inputs)
-            return Request(messages, _SMALL_SCHEMA, _read_small, LOGPROBS)
+            opening, item, question = _SHORT[profile.help]
+            template = {"system": _SHORT_SYSTEM, "item": item, "question": question}
+            return Request(
+                render(template, opening, (), inputs), _SHORT_SCHEMA, self._read, options
+            )
         shown = [
             {
                 "item": {name: demo.get(name, "") for name in _INPUTS},
@@ -80,7 +95,7 @@ class MetaJudge(PinnedModule):
             }
             for demo in demos
         ]
-        return Request(render(_TEMPLATE, instruction, shown, inputs), _SCHEMA, _read)
+        return Request(render(_TEMPLATE, instruction, shown, inputs), _SCHEMA, self._read, options)
 
     def messages(self, **inputs: Any) -> Messages:
         """What the module's model is sent. An input that is left out shows as `{its name}`."""
@@ -89,15 +104,13 @@ class MetaJudge(PinnedModule):
             self.model().profile, self.instruction, self.predict.demos, inputs
         ).messages
 
-
-def _read(reply: Reply) -> dict[str, Any]:
-    found, _ = read_object(reply.text)
-    agree = str(found.get("agree")).lower()
-    if agree not in ("true", "false", "yes", "no"):
-        raise ValueError('the reply needs an "agree" of true or false')
-    return {"agree": agree in ("true", "yes"), "reason": str(found.get("reason") or "")}
-
-
-def _read_small(reply: Reply) -> dict[str, Any]:
-    found, yes = _read(reply), probability(reply.logprobs, "agree", "yes", "no")
-    return found if yes is None else found | {"agree": yes > _SMALL_CUTOFF}
+    def _read(self, reply: Reply) -> dict[str, Any]:
+        found, _ = read_object(reply.text)
+        said = str(found.get("agree")).lower()
+        if said not in ("true", "false", "yes", "no"):
+            raise ValueError('the reply needs an "agree" of true or false')
+        words = ("yes", "no") if said in ("yes", "no") else ("true", "false")
+        agree, chance = said == words[0], probability(reply.logprobs, "agree", *words)
+        if chance is not None and self.cutoff is not None:
+            agree = chance > self.cutoff
+        return {"agree": agree, "reason": str(found.get("reason") or ""), "probability": chance}

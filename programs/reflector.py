@@ -1,7 +1,6 @@
 """The reflector: reads a judge's mistakes and proposes edits to its rubric. It never judges."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import dspy
@@ -17,6 +16,7 @@ from .runtime import quote, read_object
 _dspy: Any = dspy
 
 MAX_EDITS = 20
+FEW_CASES = 4
 
 
 class Edit(BaseModel):
@@ -52,6 +52,8 @@ class ReflectorSignature(dspy.Signature):
     anchors: list[dict[str, Any]] = _dspy.InputField(desc="rows that it got right")
     too_strict: bool = _dspy.InputField(desc="whether false FAILs are the more pressing mistake")
     refused: list[str] = _dspy.InputField(desc="earlier edits that were refused, and why")
+    task: str = _dspy.InputField(desc="what is asked for this time, if it is not the usual")
+    wording: int = _dspy.InputField(desc="for a model that needs help, which opening to finish")
     edits: list[Edit] = _dspy.OutputField()
 
 
@@ -72,6 +74,13 @@ _SCHEMA = object_schema(
         ),
     }
 )
+_SHORT_SYSTEM = 'Reply with one JSON object: {"edits": [{"op": "add", "text": "the sentence"}]}'
+# Given an order to fail, the smallest model obeys it on every row.
+_OPENINGS = {
+    "some": ["Fail an output that", "Fail an output that says"],
+    "much": ["Check whether the output"],
+}
+_NOTE = 220
 
 
 class Reflector(PinnedModule):
@@ -89,6 +98,8 @@ class Reflector(PinnedModule):
         anchors: Sequence[Fields] = (),
         too_strict: bool = False,
         refused: Sequence[str] = (),
+        task: str = "",
+        wording: int = 0,
     ) -> dspy.Prediction:
         """A prediction with `edits`."""
         return self._predict(
@@ -97,13 +108,16 @@ class Reflector(PinnedModule):
             anchors=list(anchors),
             too_strict=too_strict,
             refused=list(refused),
+            task=task,
+            wording=wording,
         )
 
     def compose(
         self, profile: Profile, instruction: str, demos: Sequence[Fields], inputs: Fields
     ) -> Request:
         if profile.needs_help:
-            return _small_request(inputs["focus"], inputs["too_strict"])
+            own = instruction != ReflectorSignature.instructions
+            return _one_sentence(profile, instruction if own else "", inputs)
         parts = [instruction, f"Rubric:\n{inputs['rubric']}"]
         for title, name in (
             ("Focus rows", "focus"),
@@ -114,39 +128,42 @@ class Reflector(PinnedModule):
                 parts.append("\n".join([f"{title}:", *map(quote, inputs[name])]))
         if inputs["too_strict"]:
             parts.append("Most pressing: the judge fails too many outputs that people pass.")
+        if task := inputs.get("task"):
+            parts.append(task)
         return _request(_SYSTEM, "\n\n".join(parts), _SCHEMA)
 
 
-def shown_to_small(focus: Sequence[Fields], too_strict: bool) -> list[Fields]:
-    """The focus rows that a small model sees: a few, that lean one way, wrong labels first."""
-    leaning = [case for case in focus if (case["human_label"] == "PASS") == too_strict]
-    return sorted(leaning, key=lambda case: case.get("mistake") == "wrong_reason")[:5]
+def wordings(profile: Profile) -> range:
+    """The values of `wording` to ask with. A strong model gives its wordings in one reply."""
+    return range(len(_OPENINGS.get(profile.help, [""])))
 
 
-def _small_request(focus: Sequence[Fields], too_strict: bool) -> Request:
-    """A small model cannot edit a rubric, but it can finish one sentence from a few cases."""
-    verb = "Pass" if too_strict else "Fail"
-    cases = shown_to_small(focus, too_strict)
-    if reasons := [case["rationale"] for case in cases if case.get("rationale")]:
-        lines = [f"People {verb.lower()}ed some outputs, for these reasons:"]
-        lines += [f"- {quote(reason)}" for reason in reasons]
-        covered = "reasons"
+def _one_sentence(profile: Profile, instruction: str, inputs: Fields) -> Request:
+    """A small model cannot edit a rubric, but it can finish one sentence from a few notes.
+
+    Asked for their common fault it invents one, so it is asked only to shorten them.
+    """
+    cases: Sequence[Fields] = inputs["focus"]
+    opening = _OPENINGS[profile.help][inputs.get("wording", 0)]
+    if inputs["too_strict"]:
+        opening = "Pass an output that"
+    notes = list(dict.fromkeys(case["rationale"] for case in cases if case.get("rationale")))
+    if notes and not inputs["too_strict"]:
+        title, kind = "Notes on several outputs:", "notes"
     else:
-        lines = [f"People {verb.lower()}ed these outputs:"]
-        lines += [f"- Context: {quote(c['context'])} Output: {quote(c['output'])}" for c in cases]
-        covered = "outputs"
-    lines.append(
-        f"\nWrite one general rule that covers these {covered}. "
-        "Do not name any detail of one output."
+        title, kind, notes = "Several outputs:", "outputs", [case["output"] for case in cases]
+    listed = "\n".join([title, *(f"- {quote(note[:_NOTE])}" for note in notes[:FEW_CASES])])
+    task = (
+        f"Shorten these {kind} to the one point that they share, in at most 12 words. "
+        "Keep their own words, and leave out the details."
     )
-    rule = {"type": "string", "pattern": rf"^{verb} an output if it [a-z][a-z ,]{{15,140}}\.$"}
-    edit = object_schema(op={"const": "add"}, text=rule)
-    system = (
-        "You write rules for a judge. Reply with one JSON object: "
-        '{"edits": [{"op": "add", "text": "the rule"}]}'
-    )
+    text = {
+        "type": "string",
+        "pattern": rf"""^{opening} [^"'\\.?\n{{}}][^"\\.?\n{{}}]{{7,160}}\.$""",
+    }
+    edit = object_schema(op={"const": "add"}, text=text)
     schema = object_schema(edits={"type": "array", "minItems": 1, "maxItems": 1, "items": edit})
-    return replace(_request(system, "\n".join(lines), schema), read=_read_small)
+    return _request(_SHORT_SYSTEM, "\n\n".join(filter(None, [listed, task, instruction])), schema)
 
 
 def _request(system: str, user: str, schema: Schema) -> Request:
@@ -159,8 +176,3 @@ def _read(reply: Reply) -> dict[str, Any]:
         return {"edits": _Reply.model_validate(read_object(reply.text)[0]).edits[:MAX_EDITS]}
     except ValidationError as error:
         raise ValueError(explain(error)) from None
-
-
-def _read_small(reply: Reply) -> dict[str, Any]:
-    """A small model writes its best rule as an order to fail, and then obeys it on every row."""
-    return _read(Reply(reply.text.replace("Fail an output if it", "Check whether the output")))

@@ -12,6 +12,7 @@ from typing import Any
 # What chat templates take for the start or end of a turn.
 _TURN_MARK = re.compile(r"<(?=[|\uff5c]|/?s>|(?:start|end)_of_turn>)|\[(?=/?INST\])")
 _LINE_BREAK = re.compile("[\x85\u2028\u2029]")
+_NO_PROBABILITY = "this judge has a cutoff, and the reply has no log-probabilities"
 
 
 def quote(value: object) -> str:
@@ -29,18 +30,22 @@ def render(
     item: Mapping[str, object],
 ) -> list[dict[str, str]]:
     """The chat messages: the instruction, any demos, and last the item."""
+    shown = [f"{_fields(template, demo['item'])}\n{quote(demo['reply'])}" for demo in demos]
+    return _chat(template, [instruction, *shown, _fields(template, item), template["question"]])
 
-    def fields(values: Mapping[str, object]) -> str:
-        return template["item"].format_map({name: quote(value) for name, value in values.items()})
 
-    shown = [f"{fields(demo['item'])}\n{quote(demo['reply'])}" for demo in demos]
-    user = "\n\n".join([instruction, *shown, fields(item), template["question"]])
-    return [{"role": "system", "content": template["system"]}, {"role": "user", "content": user}]
+def render_check(
+    template: Mapping[str, str], question: str, item: Mapping[str, object]
+) -> list[dict[str, str]]:
+    """The chat messages that ask one clause. The item is first, so a server reads it once."""
+    return _chat(template, [_fields(template, item), question])
 
 
 def read_object(reply: str) -> tuple[dict[str, Any], str]:
     """The one JSON object in a reply, and the text around it. Raises ValueError if unsure."""
-    if reply.lstrip().startswith("<think>"):
+    # Some chat templates open the thinking themselves, so the reply holds only its end.
+    opened = reply.lstrip().startswith("<think>")
+    if opened or ("</think>" in reply and not _is_object(reply)):
         reply = reply.partition("</think>")[2]
     start, end = reply.find("{"), reply.rfind("}") + 1
     try:
@@ -60,9 +65,57 @@ def read_verdict(reply: str) -> dict[str, Any]:
     label, reason = str(found.get("label")).strip().upper(), found.get("reason") or ""
     if label not in ("PASS", "FAIL") or not isinstance(reason, str):
         raise ValueError('the reply needs a "label" of PASS or FAIL, and a "reason" in text')
-    if ("FAIL" if label == "PASS" else "PASS") in around:
+    # Prose may well say "pass" on its way to a FAIL. But no doubt may stand beside a PASS.
+    if re.search("(?i:fail)" if label == "PASS" else r"PASS|(?i:\bpass\W*$)", around):
         raise ValueError("the reply gives both labels")
     return {"label": label, "reason": reason.strip()}
+
+
+def read_check(
+    template: Mapping[str, str], reply: str, logprobs: Sequence[Mapping[str, Any]] | None
+) -> dict[str, Any]:
+    """One clause's `label`, `reason` and `probability` of FAIL. Raises ValueError if unsure."""
+    if template.get("reply") != "answer":
+        chance = probability(logprobs, "label", "FAIL", "PASS")
+        return {**read_verdict(reply), "probability": chance}
+    found, around = read_object(reply)
+    answer = str(found.get("answer")).strip().lower()
+    if answer not in ("yes", "no") or re.search(r"(?i)\b(yes|no)\b", around):
+        raise ValueError('the reply needs one "answer" of yes or no')
+    chance = probability(logprobs, "answer", "yes", "no")
+    return {"label": "FAIL" if answer == "yes" else "PASS", "reason": "", "probability": chance}
+
+
+def combine(
+    checks: Sequence[Mapping[str, Any]], answers: Sequence[Mapping[str, Any]]
+) -> dict[str, Any]:
+    """FAIL if any clause fires, citing the one that is furthest over its cutoff.
+
+    `probability` is a half where that clause is at its cutoff. Raises ValueError if a clause has
+    a cutoff and its answer has no probability.
+    """
+    ranked: list[tuple[bool, float, int]] = []
+    for at, (check, answer) in enumerate(zip(checks, answers, strict=True)):
+        cutoff, chance = check["cutoff"], answer["probability"]
+        if cutoff is not None and chance is None:
+            raise ValueError(_NO_PROBABILITY)
+        margin = 0 if chance is None else log_odds(chance) - log_odds(cutoff or 0.5)
+        ranked.append((answer["label"] == "FAIL" if cutoff is None else margin > 0, margin, at))
+    fires, margin, at = max(ranked)
+    known = all(answer["probability"] is not None for answer in answers)
+    chance = 1 / (1 + math.exp(-margin)) if known else None
+    if not fires:
+        return {"label": "PASS", "reason": "", "probability": chance, "clause": None}
+    clause, said = checks[at]["clause"], answers[at]
+    reason = (
+        f"{said['reason']} [{clause}]" if said["label"] == "FAIL" and said["reason"] else clause
+    )
+    return {"label": "FAIL", "reason": reason, "probability": chance, "clause": clause}
+
+
+def log_odds(chance: float) -> float:
+    inside = min(max(chance, 1e-7), 1 - 1e-7)
+    return math.log(inside / (1 - inside))
 
 
 def probability(
@@ -100,13 +153,31 @@ def apply_cutoff(
         return dict(verdict)
     chance = probability(logprobs, "label", "FAIL", "PASS")
     if chance is None:
-        raise ValueError("this judge has a cutoff, and the reply has no log-probabilities")
+        raise ValueError(_NO_PROBABILITY)
     label = "FAIL" if chance > cutoff else "PASS"
     overturned = label != verdict["label"]
     return {"label": label, "reason": "" if overturned else verdict["reason"]}
 
 
+def _fields(template: Mapping[str, str], values: Mapping[str, object]) -> str:
+    return template["item"].format_map({name: quote(value) for name, value in values.items()})
+
+
+def _chat(template: Mapping[str, str], parts: Sequence[str]) -> list[dict[str, str]]:
+    user = "\n\n".join(parts)
+    return [{"role": "system", "content": template["system"]}, {"role": "user", "content": user}]
+
+
+def _is_object(reply: str) -> bool:
+    """Whether a `</think>` is only quoted, inside the reply's own JSON."""
+    try:
+        json.loads(reply.strip().removeprefix("```json").strip("`"), strict=False)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
 def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(dict(pairs)) < len(pairs):
+    if len({key.strip().lower() for key, _ in pairs}) < len(pairs):
         raise ValueError("a key is given twice")
     return dict(pairs)

@@ -58,7 +58,7 @@ def commands(group=rart, prefix="rart"):
 def test_the_docs_have_each_command_with_each_flag(name, command):
     lines = (ROOT / "docs/commands.md").read_text().split("\n")
     (line,) = [line for line in lines if line.startswith(f"| `{name}")]
-    line = line.replace("LABELS`", "--pass --fail ROWS`").replace(
+    line = line.replace("LABELS`", "--pass --fail --skip ROWS`").replace(
         "ROWS`", "--map --encoding --sheet"
     )
     flags = {flag for option in command.params for flag in option.opts if flag.startswith("--")}

@@ -20,12 +20,13 @@ def _ours(trial: Trial, method: Method = "rart", **settings: Any) -> None:
     space, plan = trial.space, trial.plan
     # Only the budget ends a search here, as it does for the peers.
     unbounded: dict[str, Any] = {"max_rounds": min(1000, trial.allowance.limit), "targets": {}}
+    unbounded["patience"] = None
     RART(
         space.meta_judge(),
         space.reflector(),
         method=method,
         seed=plan.seed,
-        on_round=lambda ended: trial.choose(ended.best.draft.rubric),
+        on_round=lambda ended: trial.choose(ended.best.draft),
         **plan.settings.for_search() | unbounded | settings,
     ).compile(space.judge(plan.start.rubric), trainset=plan.train, valset=plan.validation)
 

@@ -129,7 +129,7 @@ class _Watcher:
         metrics = alignment((j.outcome for j in judged), settings.weights, errors_as_misses=True)
         if rank(metrics, settings) > self._best and (beats_chance(metrics) or not trial.path):
             self._best = rank(metrics, settings)
-            trial.choose(rubric)
+            trial.choose(Draft(rubric))
 
 
 def _trace(row: Row) -> Any:

@@ -6,7 +6,8 @@ from typing import Any
 
 from ...data.progress import note
 from ...data.sampling import redrawn, require_both_labels, sample
-from ...optimizers.cutoff import calibrate
+from ...optimizers.bench import Bench
+from ...optimizers.cutoff import with_cutoffs
 from ...optimizers.edits import Draft
 from ...programs.judge import settled
 from ...programs.lm.ledger import Allowance, Ledger
@@ -124,14 +125,18 @@ def _run_cell(space: Workspace, plan: Plan, arm: str, budget: int, parent: Run) 
         # Not charged to the arm: the curve scores every arm's choices alike, reasons included.
         curve: list[tuple[int, float]] = []
         validated: list[Result] = []
-        for calls, rubric in [(0, plan.start.rubric), *trial.path[1:]]:
-            validated.append(measure(space, space.judge(rubric).freeze(), plan.validation, name))
+        for calls, draft in [(0, plan.start), *trial.path[1:]]:
+            validated.append(measure(space, space.frozen(draft), plan.validation, name))
             curve.append((calls, validated[-1].metrics["score"].value or 0))
             run.metrics({"val_score": curve[-1][1]}, calls)
-        judges = {arm: space.judge(trial.rubric).freeze()}
+        draft = trial.draft
+        judges = {arm: space.frozen(replace(draft, cutoffs={}))}
         if plan.settings.calibrate:
-            model = space.pool.model("judge")
-            judges[arm + CUT] = calibrate(judges[arm], model, plan.validation, plan.settings)
+            if not draft.cutoffs:
+                bench = Bench(space.judge(draft.rubric), None, probabilities=True)
+                floor = plan.settings.min_recall
+                draft, _ = with_cutoffs(bench, draft, plan.validation, floor, name, always=True)
+            judges[arm + CUT] = space.frozen(draft)
         cells: list[Cell] = []
         for label, judge in judges.items():
             result = measure(space, judge, plan.test, f"{name}, test")
@@ -141,10 +146,10 @@ def _run_cell(space: Workspace, plan: Plan, arm: str, budget: int, parent: Run) 
             spent = trial.allowance.spent
             cells.append(
                 Cell(
-                    plan.criterion, label, plan.seed, result, spent, trial.rubric, curve, validated
+                    plan.criterion, label, plan.seed, result, spent, draft.rubric, curve, validated
                 )
             )
-        run.metrics({"used_calls": trial.allowance.spent, "used_characters": len(trial.rubric)})
-        run.text("rubric.md", trial.rubric)
+        run.metrics({"used_calls": trial.allowance.spent, "used_characters": len(draft.rubric)})
+        run.text("rubric.md", draft.rubric)
     note(f"{name}: {trial.allowance.spent} calls, validation score {curve[-1][1]:.2f}")
     return cells

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ...optimizers.edits import Draft
 from ...programs.lm.ledger import Allowance
 from ..plan import Plan
 from ..workspace import Workspace
@@ -14,12 +15,12 @@ class Trial:
     space: Workspace
     plan: Plan
     allowance: Allowance
-    path: list[tuple[int, str]] = field(default_factory=list[tuple[int, str]])
+    path: list[tuple[int, Draft]] = field(default_factory=list[tuple[int, Draft]])
 
     @property
-    def rubric(self) -> str:
-        return self.path[-1][1] if self.path else self.plan.start.rubric
+    def draft(self) -> Draft:
+        return self.path[-1][1] if self.path else self.plan.start
 
-    def choose(self, rubric: str) -> None:
-        if not self.path or rubric != self.rubric:
-            self.path.append((self.allowance.spent, rubric))
+    def choose(self, draft: Draft) -> None:
+        if not self.path or draft != self.draft:
+            self.path.append((self.allowance.spent, draft))

@@ -6,7 +6,7 @@ from typing import Any
 from ...optimizers.record import Tuning
 from ..plan import Plan
 from ..results import Result
-from ..wording import METRICS, MISTAKES, PARTS, STOPPED
+from ..wording import METRICS, MISTAKES, PARTS, STOPPED, serving
 from .page import COLOURS, as_image, new_plot, render_page
 
 MAX_LISTED_ERRORS = 500
@@ -33,6 +33,7 @@ def tuning_report(
         mistakes=MISTAKES,
         parts=PARTS,
         stopped=STOPPED,
+        serving=serving,
     )
 
 

@@ -40,6 +40,16 @@ def run(work: Coroutine[Any, Any, Result]) -> Result:
         future.cancel()
 
 
+async def together(works: Iterable[Awaitable[Result]]) -> list[Result]:
+    """All at once. If one raises, the others still finish, because they are paid for."""
+    results: list[Result] = []
+    for found in await asyncio.gather(*works, return_exceptions=True):
+        if isinstance(found, BaseException):
+            raise found
+        results.append(found)
+    return results
+
+
 def drain(work: Callable[[Item], Awaitable[None]], lanes: Sequence[Iterable[Item]]) -> None:
     """Do `work` on the items of each lane in turn, and on all lanes at once.
 

@@ -1,0 +1,64 @@
+"""What a judge costs to serve, and what each of its clauses does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from ..data.rows import Row
+from ..optimizers.edits import Draft
+from ..programs.assess import Judged
+from ..programs.clauses import standalone
+from ..programs.frozen import Form, FrozenJudge
+from ..programs.lm.model import Messages, estimate_tokens
+from .workspace import Workspace
+
+REPLY_TOKENS = {"judge": 40, "meta_judge": 35, "reflector": 250}
+_SAMPLE = 200
+
+
+@dataclass(frozen=True)
+class Serving:
+    """For one item, but `cost`, which is dollars for a thousand. No prefix is taken as cached."""
+
+    calls: int
+    input_tokens: int
+    cost: float | None
+
+
+@dataclass(frozen=True)
+class ClauseFigures:
+    """The rows whose FAIL cites one clause."""
+
+    clause: str
+    caught: int
+    same_reason: int
+    false_fails: int
+
+
+def serving(space: Workspace, draft: Draft, rows: Sequence[Row]) -> dict[Form, Serving]:
+    """The cost of one rubric in each form that it can take."""
+    found: dict[Form, Serving] = {}
+    rows = rows[:_SAMPLE]
+    for form in get_args(Form) if standalone(draft.rubric) else ("whole",):
+        judge = space.frozen(replace(draft, form=form, cutoffs={}))
+        calls = len(judge.checks) or 1
+        asked = (each for row in rows for each in judge.requests(row.context, row.output))
+        read = sum(map(prompt_tokens, asked)) // len(rows)
+        endpoint = space.pool.model("judge").endpoint
+        cost = endpoint.cost(1000 * read, 1000 * calls * REPLY_TOKENS["judge"])
+        found[form] = Serving(calls, read, cost)
+    return found
+
+
+def clause_figures(judge: FrozenJudge, judged: Sequence[Judged]) -> list[ClauseFigures]:
+    found: list[ClauseFigures] = []
+    for check in judge.checks:
+        cited = [item for item in judged if item.verdict.clause == check.clause]
+        caught = sum(item.row.label == "FAIL" for item in cited)
+        same = sum(item.match == "same" for item in cited)
+        found.append(ClauseFigures(check.clause, caught, same, len(cited) - caught))
+    return found
+
+
+def prompt_tokens(messages: Messages) -> int:
+    return sum(estimate_tokens(message["content"]) + 5 for message in messages)

@@ -1,0 +1,148 @@
+"""Asking the reflector for edits: first for each fault type, and then for each focus set."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from random import Random
+from typing import Any
+
+from ..data.profiles import Profile
+from ..data.rows import Row
+from ..data.settings import TuneSettings
+from ..programs.assess import Judged
+from ..programs.lm.endpoint import Failure
+from ..programs.lm.loop import run_each
+from ..programs.lm.model import estimate_tokens
+from ..programs.reflector import FEW_CASES, Reflector, wordings
+from .clauses import numbered
+from .edits import Change, Draft, as_change
+from .faults import FaultType
+from .focus import Focus, build_focus, cases_within
+
+# Each list holds wordings of one edit, of which at most one is taken.
+Proposals = list[list[Change]]
+
+_REMEMBERED, _TYPICAL, _WORDINGS = 10, 6, 3
+# What the reflector's prompt and reply need, beside the rubric and the rows.
+_OVERHEAD = 500
+_ONE_FAULT = (
+    "This time the judge has not been asked. People failed the focus rows for one kind of fault, "
+    f"and passed the anchors. Add up to {_WORDINGS} wordings of one clause that fails that fault, "
+    "the best first. If the rubric fails it already, make no edit."
+)
+_ASKED_ALONE = (
+    "The judge is asked each clause alone, and an output fails if any clause fails it. So each "
+    "must name one fault and hold its own exceptions."
+)
+
+
+def focus_tokens(settings: TuneSettings, reflector: Profile, taken: int = 0) -> int:
+    """The focus set's budget. Anchors get half as much again, and `taken` is for the rest."""
+    wanted = settings.focus_tokens or (1500 if reflector.needs_help else 4000)
+    if not reflector.context_tokens or reflector.needs_help:
+        return wanted
+    # Tokens are estimated, and JSON takes more of them than prose, so a third is kept spare.
+    room = (reflector.context_tokens * 3 // 4 - _OVERHEAD - taken) * 2 // 3
+    return max(50, min(wanted, room * 2 // 3))
+
+
+@dataclass
+class Proposer:
+    """With no `types` and `with_rationales` off, no rationale reaches the reflector."""
+
+    reflector: Reflector
+    train: Sequence[Row]
+    settings: TuneSettings
+    with_rationales: bool
+    seed: int
+    types: Sequence[FaultType] = ()
+    # The guards' refusals alone. Told also of edits that lost on validation, a simulated
+    # reflector did worse: noise had sunk some good ones for ever.
+    refused: list[str] = field(default_factory=list[str])
+
+    def for_fault_types(self, draft: Draft, number: int) -> Proposals:
+        """Candidate clauses for each fault type. This takes no call to the judge."""
+        helped, tokens = self._profile.needs_help, self._tokens(draft)
+        passed = [row for row in self.train if row.label == "PASS"][: self.settings.anchors]
+        anchors = cases_within(passed, tokens // 2, tokens)
+
+        def inputs(kind: FaultType) -> dict[str, Any]:
+            rows = kind.rows[:_TYPICAL]
+            if helped:
+                rows = [
+                    n.row.model_copy(update={"rationale": n.text}) for n in kind.typical(FEW_CASES)
+                ]
+            focus = cases_within(rows, tokens, tokens)
+            return {"focus": focus, "anchors": anchors, "task": _ONE_FAULT, "too_strict": False}
+
+        proposals: Proposals = []
+        replies = self._ask(draft, [inputs(kind) for kind in self.types], "Wording the fault types")
+        for kind, edits in zip(self.types, replies, strict=True):
+            rows = tuple(row.id for row in kind.rows)
+            added = [] if isinstance(edits, Failure) else [e for e in edits if e.op == "add"]
+            changes = [as_change(edit, draft.rubric, rows, number) for edit in added[:_WORDINGS]]
+            proposals += [[replace(change, rows=rows) for change in changes]] if changes else []
+        return proposals
+
+    def focus(self, draft: Draft, judged: Sequence[Judged], number: int, strict: bool) -> Focus:
+        """`strict` says that recall is under its floor."""
+        rng = Random(f"{self.seed} {number}")
+        focus = build_focus(
+            judged,
+            tokens=self._tokens(draft),
+            anchors=self.settings.anchors,
+            with_rationales=self.with_rationales,
+            rng=rng,
+        )
+        false_fails = [item for item in focus.mistakes if item.mistake == "false_fail"]
+        only = len(false_fails) == len(focus.mistakes)
+        focus = replace(focus, too_strict=bool(false_fails) and (only or strict))
+        if not self._profile.needs_help:
+            return focus
+        # A small model can take in only a few rows that call for one clause.
+        missed = [item for item in judged if item.mistake in ("missed_fail", "wrong_reason")]
+        if not missed or (focus.too_strict and draft.form == "whole"):
+            return replace(focus, mistakes=tuple(false_fails[:FEW_CASES]))
+        kinds = [{row.id for row in kind.rows} for kind in self.types]
+        first = rng.choice([item for item in missed if item.mistake == "missed_fail"] or missed)
+        alike = next((ids for ids in reversed(kinds) if first.row.id in ids), None)
+        group = [item for item in missed if alike is None or item.row.id in alike]
+        shown = tuple(rng.sample(group, min(len(group), FEW_CASES)))
+        return replace(focus, mistakes=shown, too_strict=False)
+
+    def for_focus(self, draft: Draft, focus: Focus, number: int) -> Proposals | Failure:
+        inputs = {
+            "focus": focus.cases(focus.mistakes),
+            "anchors": focus.cases(focus.anchors),
+            "too_strict": focus.too_strict,
+            "task": _ASKED_ALONE * (draft.form == "clauses"),
+        }
+        (edits,) = self._ask(draft, [inputs], f"Round {number}, reflecting")
+        if isinstance(edits, Failure):
+            return edits
+        rows = [item.row.id for item in focus.mistakes]
+        changes = [as_change(edit, draft.rubric, rows, number) for edit in edits]
+        return [changes] if self._profile.needs_help else [[change] for change in changes]
+
+    @property
+    def _profile(self) -> Profile:
+        return self.reflector.model().profile
+
+    def _tokens(self, draft: Draft) -> int:
+        fixed = [self.reflector.instruction, draft.rubric, *self.refused[-_REMEMBERED:]]
+        return focus_tokens(self.settings, self._profile, sum(map(estimate_tokens, fixed)))
+
+    def _ask(
+        self, draft: Draft, each: Sequence[dict[str, Any]], title: str
+    ) -> list[list[Any] | Failure]:
+        """The edits for each set of inputs, over all the wordings."""
+        model, count = self.reflector.model(), len(wordings(self._profile))
+        shared = {"rubric": numbered(draft.rubric), "refused": self.refused[-_REMEMBERED:]}
+        asked = [shared | inputs | {"wording": n} for inputs in each for n in range(count)]
+        width = model.endpoint.settings.concurrency
+        replies = run_each(lambda inputs: self.reflector.ask(model, **inputs), asked, width, title)
+        found: list[list[Any] | Failure] = []
+        for at in range(0, len(replies), count):
+            some = replies[at : at + count]
+            edits = [edit for r in some if not isinstance(r, Failure) for edit in r["edits"]]
+            found.append(edits or next((r for r in some if isinstance(r, Failure)), edits))
+        return found

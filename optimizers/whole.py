@@ -1,0 +1,100 @@
+"""Revising a rubric that is asked whole, where each new rubric costs a call for every row."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ..data.rows import Row
+from ..programs.assess import Judged
+from .bench import Bench
+from .edits import Change, Draft, Refused
+from .evidence import separates_better
+from .guards import Guards
+from .proposals import Proposals
+
+_FIRST_BATCH = 6
+_ENOUGH_MISTAKES = 6
+# A wrong reason costs the score a quarter of what a missed FAIL does. Counted in full, a weak
+# meta-judge's false alarms would end the reading before any wrong label is found.
+_WORTH = {"missed_fail": 1, "false_fail": 1, "wrong_reason": 0.25}
+_FIRST_SLICE = 16
+# In standard errors. A rubric as good as its parent trails by this at some slice once in ten.
+_BEHIND = -1.645
+
+
+@dataclass
+class Reviser:
+    """What a form does in a round. This one judges every training row, and takes every edit."""
+
+    bench: Bench
+    guards: Guards
+    train: Sequence[Row]
+    validation: Sequence[Row]
+    reject: Callable[[Change, str | Refused], None]
+
+    @property
+    def fitting(self) -> Sequence[Row]:
+        """Training rows that every draft has been asked about, and that help to fit cutoffs."""
+        return ()
+
+    def prepared(self, draft: Draft) -> Draft:
+        """The starting rubric, in this form."""
+        return Draft(draft.rubric, draft.changes)
+
+    def judge_training(self, draft: Draft, title: str) -> list[Judged]:
+        return self.bench.measure(draft, self.train, title)
+
+    def revise(self, parent: Draft, proposals: Proposals, title: str) -> Draft | None:
+        """The parent with the first wording of each edit that the guards allow."""
+        draft = parent
+        for wordings in proposals:
+            draft = next((d for change in wordings if (d := self.applied(draft, change))), draft)
+        return draft if draft.rubric != parent.rubric else None
+
+    def applied(self, draft: Draft, change: Change) -> Draft | None:
+        try:
+            return self.guards.apply(draft, change)
+        except Refused as cause:
+            self.reject(change, cause)
+            return None
+
+
+@dataclass
+class Screened(Reviser):
+    """Reads training rows as needed, and drops a losing rubric early."""
+
+    def __post_init__(self) -> None:
+        self._next_row = 0
+        self._read: dict[str, dict[str, Judged]] = {}
+
+    def judge_training(self, draft: Draft, title: str) -> list[Judged]:
+        """Go on through the training rows only until there are enough more mistakes.
+
+        The rows that this rubric judged in earlier rounds come too, since they cost no call.
+        """
+        rows = [*self.train[self._next_row :], *self.train[: self._next_row]]
+        judged: list[Judged] = []
+        while len(judged) < len(rows) and _lessons(judged) < _ENOUGH_MISTAKES:
+            batch = rows[len(judged) : len(judged) + max(_FIRST_BATCH, len(judged) // 2)]
+            judged += self.bench.measure(draft, batch, title)
+        self._next_row = (self._next_row + len(judged)) % len(rows)
+        read = self._read.setdefault(draft.rubric, {})
+        read |= {item.row.id: item for item in judged}
+        return list(read.values())
+
+    def revise(self, parent: Draft, proposals: Proposals, title: str) -> Draft | None:
+        draft, size = super().revise(parent, proposals, title), _FIRST_SLICE
+        # A winner wastes nothing here, since its full pass needs these verdicts anyway.
+        while draft and size < len(self.validation):
+            old, new = (
+                self.bench.labels(d, self.validation[:size], title) for d in (parent, draft)
+            )
+            if separates_better(old, new).z < _BEHIND:
+                for change in draft.since(parent):
+                    self.reject(change, f"the new rubric did worse on {size} validation rows")
+                return None
+            size *= 2
+        return draft
+
+
+def _lessons(judged: Sequence[Judged]) -> float:
+    return sum(_WORTH.get(item.mistake or "", 0) for item in judged)
