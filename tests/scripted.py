@@ -60,8 +60,18 @@ class Call:
         return next((role for key, role in keys.items() if key in system), "judge")
 
     @property
+    def is_check(self):
+        """Whether one clause is asked alone, which puts the item first."""
+        return self.body["messages"][-1]["content"].startswith("Context: ")
+
+    @property
     def rubric(self):
-        return self.body["messages"][-1]["content"].partition("\n\nContext: ")[0]
+        """For a check, its rule, or the whole question that a small model is asked."""
+        asked = self.body["messages"][-1]["content"]
+        if not self.is_check:
+            return asked.partition("\n\nContext: ")[0]
+        question = asked.partition("\n\n")[2]
+        return question.removeprefix("The rule: ").partition("\n\nFAIL only if ")[0]
 
     def field(self, name):
         return json.loads(re.findall(rf"(?m)^{name}: (.*)$", self.text)[-1])
@@ -88,6 +98,13 @@ def features(text):
 
 
 def judge(call):
+    found = _verdict(call)
+    if '{"answer"' in call.body["messages"][0]["content"]:
+        return {"answer": "yes" if found["label"] == "FAIL" else "no"}
+    return found
+
+
+def _verdict(call):
     if "everything" in call.rubric:
         label = "FAIL" if "Fail everything" in call.rubric else "PASS"
         return {"label": label, "reason": f"it has #{features(call.field('Output'))[-1]}"}
