@@ -110,9 +110,9 @@ def last_check(space: Workspace, meta_judge: MetaJudge) -> Record | None:
     """The latest check of this very meta-judge."""
     wanted = identity(meta_judge)
     for run in reversed(space.store.runs("meta_check")):
-        if run.info.status == "FINISHED" and run.data.params["identity"] == wanted:
-            if summary := space.store.summary(run.info.run_id):
-                return {key: summary[key] for key in ("run_id", "n", "metrics")}
+        same = run.info.status == "FINISHED" and run.data.params["identity"] == wanted
+        if same and (summary := space.store.summary(run.info.run_id)):
+            return {key: summary[key] for key in ("run_id", "n", "metrics")}
     return None
 
 

@@ -4,6 +4,7 @@ import json
 import mmap
 import sys
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,6 @@ from .quantize import BLOCK, MIX, Matrix, mixed
 sys.modules.setdefault("openvino.tools.ovc", None)
 _ov: Any = import_module("openvino")
 _op: Any = import_module("openvino.opset13")
-
-# Each graph has buffers of its own, and holds its weights twice until it has first run. So memory
-# is lowest with a few layers to a graph.
-_LAYERS_IN_A_GRAPH = 4
 
 
 class Network:
@@ -49,12 +46,8 @@ class Network:
         self._head = self._head_graph()
         self._memory = np.zeros((count, slots, 2, self._groups, self._size), np.float16)
         self._states = np.zeros((slots, self._width), np.float32)
-        self._graphs = [
-            (layers, self._layers_graph(layers))
-            for start in range(0, count, _LAYERS_IN_A_GRAPH)
-            for layers in [range(count)[start : start + _LAYERS_IN_A_GRAPH]]
-        ]
-        self.logits([0])
+        self._body = self._body_graph(range(count))
+        self._warm_up()
 
     def read(
         self,
@@ -69,24 +62,33 @@ class Network:
         turns = [np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)]
         mask = np.where(sees, np.float32(0), np.float32(-1e30))
         state = mixed(self._words[tokens] * self._word_scales[tokens])
-        for layers, graph in self._graphs:
-            earlier = [self._memory[layer, past] for layer in layers]
-            state, *left = self._infer(graph, [state, mask, *turns, *earlier])
-            for layer, new in zip(layers, left, strict=True):
-                self._memory[layer, slots] = new
+        earlier = [layer[past] for layer in self._memory]
+        state, *left = self._body.infer([state, mask, *turns, *earlier], True).values()
+        for layer, new in zip(self._memory, left, strict=True):
+            layer[slots] = new
         self._states[slots] = state
 
     def logits(self, slots: Sequence[int]) -> Matrix:
         """The scores of the token that follows each slot's."""
-        return self._infer(self._head, [self._states[slots]])[0]
+        return self._head.infer([self._states[slots]])[0]
 
-    def _infer(self, graph: Any, inputs: list[Any]) -> list[Any]:
-        outputs = list(graph.infer(inputs, share_inputs=True).values())
-        # OpenVINO copies the weights into its own layout, so the files' pages can go.
-        if hasattr(mmap, "MADV_DONTNEED"):
-            for each in self._mapped:
-                each.base.madvise(mmap.MADV_DONTNEED)
-        return outputs
+    def _warm_up(self) -> None:
+        """A graph's first run copies the weights into a layout of its own.
+
+        The files' pages are let go meanwhile, or the model would be in memory twice.
+        """
+        with ThreadPoolExecutor(1) as thread:
+            runs: list[Future[Any]] = [
+                thread.submit(self.read, [0], [0], [0], [], np.ones((1, 1), bool)),
+                thread.submit(self.logits, [0]),
+            ]
+            waiting = True
+            while waiting:
+                waiting = bool(wait(runs, timeout=0.05).not_done)
+                for each in self._mapped if hasattr(mmap, "MADV_DONTNEED") else ():
+                    each.base.madvise(mmap.MADV_DONTNEED)
+        for run in runs:
+            run.result()
 
     def _compiled(self, outputs: list[Any], inputs: list[Any]) -> Any:
         return self._core.compile_model(_ov.Model(outputs, inputs), "CPU").create_infer_request()
@@ -96,7 +98,7 @@ class Network:
         gain = _op.constant(np.load(self._folder / "norm.npy"))
         return self._compiled(self._linear(self._normed(state) * gain, "words"), [state])
 
-    def _layers_graph(self, layers: range) -> Any:
+    def _body_graph(self, layers: range) -> Any:
         first, mask = (_op.parameter([-1, last], np.float32) for last in (self._width, -1))
         cos, sin = (_op.parameter([-1, 1, self._size], np.float32) for _ in range(2))
         earlier = [_op.parameter([-1, 2, self._groups, self._size], np.float16) for _ in layers]

@@ -1,0 +1,88 @@
+"""A tune on people's labels, against the guideline with a cutoff of its own.
+
+python benchmarks/quality.py DATA PROJECT [--test-rows N] [--method vanilla]
+
+DATA is a folder with labels.jsonl and seed_rubric.md. PROJECT is made as `rart init` makes it, so
+it has the embedded model in every role; run this again to go on after an interruption.
+"""
+
+import argparse
+import json
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from rart.cli.main import run
+from rart.data.project import Project
+from rart.data.sampling import balanced
+from rart.experiments.evaluation import measure
+from rart.experiments.plan import plan_tune
+from rart.experiments.tuning import tune
+from rart.experiments.wording import METRICS, change, interval
+from rart.experiments.workspace import Workspace
+from rart.metrics.intervals import paired
+from rart.optimizers.bench import Bench
+from rart.optimizers.cutoff import with_cutoffs
+
+
+def started(data: Path, root: Path) -> Project:
+    if not (root / "rart.toml").exists():
+        Project.create(root)
+        with (data / "labels.jsonl").open(encoding="utf-8") as lines:
+            criterion = json.loads(next(lines))["criterion"]
+        (root / f"guidelines/{criterion}.md").write_bytes((data / "seed_rubric.md").read_bytes())
+        if code := run(["-C", str(root), "labels", "add", str((data / "labels.jsonl").resolve())]):
+            raise SystemExit(code)
+    return Project.open(root)
+
+
+def cited_rightly(plan, version, judged) -> str:
+    """A clause is of the `error_type` that most of the training rows behind it have."""
+
+    def kinds(row):
+        return (getattr(row, "error_type", None) or "").split("+")
+
+    of_clause = {}
+    for edit in version.changes:
+        behind = Counter(kind for row in plan.train if row.id in edit.rows for kind in kinds(row))
+        of_clause[edit.new] = max(behind, key=behind.get, default=None)
+    caught = [item for item in judged if item.row.label == item.verdict.label == "FAIL"]
+    right = sum(of_clause.get(item.verdict.clause) in kinds(item.row) for item in caught)
+    return f"{right} of {len(caught)} FAILs caught cite a clause of the row's own error_type"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("project", type=Path)
+    parser.add_argument("--test-rows", type=int, help="This many, half of them FAILs.")
+    parser.add_argument("--method", choices=["rart", "vanilla"], default="rart")
+    asked = parser.parse_args()
+    with Workspace(started(asked.data, asked.project)) as space:
+        (criterion,) = space.project.criteria()
+        plan = plan_tune(space, criterion, asked.method, 0, space.settings.tune)
+        if asked.test_rows:
+            plan = replace(plan, test=balanced(plan.test, asked.test_rows))
+        summary = tune(space, plan)
+        version = space.versions(criterion).get(summary["version"])
+        bench = Bench(space.judge(plan.start.rubric), None, probabilities=True)
+        floor = plan.settings.min_recall
+        cut, _ = with_cutoffs(bench, plan.start, plan.validation, floor, "Baseline", always=True)
+        baseline, tuned = (
+            measure(space, judge, plan.test, "Test rows")
+            for judge in (space.frozen(cut), version.judge)
+        )
+    gain = paired(baseline.outcomes, tuned.outcomes)
+    print(version.judge.rubric, end="\n\n")
+    print(f"{len(plan.test)} test rows | guideline | with its cutoff | tuned | gain over that")
+    for name in METRICS:
+        sides = summary["before"][name], vars(baseline.metrics[name]), vars(tuned.metrics[name])
+        print(name, *map(interval, sides), change(vars(gain[name])), sep=" | ")
+    if version.judge.checks:
+        print(cited_rightly(plan, version, tuned.judged))
+    shown = ("form", "rounds", "stopped", "clauses", "serving", "usage", "warnings", "report")
+    print(json.dumps({key: summary[key] for key in shown}, indent=1, ensure_ascii=False))
+
+
+if __name__ == "__main__":
+    main()
