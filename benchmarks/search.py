@@ -1,164 +1,169 @@
-"""What each part of the screened search is worth, in simulation.
+"""How well the search decides, in simulation.
 
-python benchmarks/search.py [TASKS]. Each variant changes one part, and is measured by the rank of
-its rubric on held-out rows. Task 0 is left to `rart experiment simulation`.
+python benchmarks/search.py [TASKS [PART ...]], where a part is gain, whole, auto, cutoff or drop.
+The real search runs on models that answer in this process. Task 0 is left to
+`rart experiment simulation`.
 """
 
+import json
+import math
 import statistics
 import sys
-from dataclasses import replace
+from functools import cache, partial
 from random import Random
-from types import SimpleNamespace
 
+import dspy
+
+from rart.data.sampling import shuffled
 from rart.data.settings import TuneSettings
-from rart.experiments.simulation.project import MODEL
 from rart.experiments.simulation.replies import reply
-from rart.experiments.simulation.world import GUIDELINE, World, rules_in
+from rart.experiments.simulation.world import FAULTS, GUIDELINE, World, rubric, rule, rules_in
 from rart.metrics.alignment import alignment
+from rart.optimizers import RART
+from rart.optimizers.bench import Bench
+from rart.optimizers.cutoff import with_cutoffs
 from rart.optimizers.edits import Change, Draft
-from rart.optimizers.screened import ScreenedSearch
-from rart.optimizers.search import Search
+from rart.optimizers.evidence import separates_better
+from rart.optimizers.guards import Guards
 from rart.optimizers.selection import rank
-from rart.programs import Reflector
-from rart.programs.assess import Judged
-from rart.programs.frozen import Verdict
-from rart.programs.lm.ledger import Allowance, Ledger
-from rart.programs.lm.model import Reply
+from rart.optimizers.whole import Screened
+from rart.programs import Judge, MetaJudge
+from rart.programs.lm.ledger import Allowance
+from rart.programs.lm.model import Model, Reply
 
-BUDGETS = (300, 600)
-REFLECTOR = Reflector()
+SETTINGS = TuneSettings()
+COMPLETE = rubric(FAULTS)
+EVIDENCE = {"labels": False, "noisy probabilities": True}
+task = cache(World)
 
 
-class Models:
-    """The search's bench and reflector. They ask the world directly, and count distinct calls."""
+class Direct(Model):
+    """The world's models, with no request and no cache. `deaf` makes the judge ignore its rubric.
 
-    def __init__(self, world: World, budget: int) -> None:
-        self.world, self.allowance = world, Allowance(budget)
+    With `noisy`, the judge's log odds are 2 either way, plus `lean`, plus noise for each row and
+    more for each row and rubric. Its label follows them.
+    """
 
-    def labels(self, draft: Draft, rows: list, title: str = "") -> list[Judged]:
-        prompts = [f"{draft.rubric}\n{row.output}" for row in rows]
-        for prompt in prompts:
-            self.allowance.admit(prompt)
-        verdicts = (Verdict(*self.world.judge(prompt)) for prompt in prompts)
-        return list(map(Judged, rows, verdicts))
+    def __init__(self, number, *, noisy=False, deaf=False, lean=0, budget=sys.maxsize):
+        vars(self).update(vars(Model.of(dspy.LM("openai/simulated", api_base="unused"), "judge")))
+        self.number, self.noisy, self.deaf, self.lean = number, noisy, deaf, lean
+        self.allowance = Allowance(budget)
 
-    def measure(self, draft: Draft, rows: list, title: str = "") -> list[Judged]:
-        return [self.compared(item) for item in self.labels(draft, rows)]
-
-    def compared(self, item: Judged) -> Judged:
-        if not item.row.explained or item.verdict.label != "FAIL":
-            return Judged(item.row, item.verdict, True)
-        self.allowance.admit(prompt := f"{item.row.rationale} {item.verdict.reason}")
-        match = "same" if self.world.agree(prompt) else "different"
-        return Judged(item.row, item.verdict, True, match)
-
-    def model(self) -> SimpleNamespace:
-        return SimpleNamespace(model=MODEL)
-
-    async def ask(self, model: SimpleNamespace, **inputs: object) -> dict:
-        request = REFLECTOR.request(MODEL, REFLECTOR.instruction, (), inputs)
-        system, user = (message["content"] for message in request.messages)
+    async def ask(self, messages, schema, parse, options=None):
+        system, user = (message["content"] for message in messages)
         self.allowance.admit(user)
-        return request.read(Reply(reply(self.world, system, user)))
+        if '"label"' not in system:
+            return parse(Reply(reply(task(self.number), system, user)))
+        case, rules = user.partition("Output: ")[2].partition("\n")[0], rules_in(user)
+        label, reason = task(self.number).judge(f"{GUIDELINE} {case}" if self.deaf else user)
+        odds = 2 if label == "FAIL" else -2
+        if self.noisy or self.deaf:
+            odds += self.lean + noise(self.number, case) + noise(self.number, case, rules)
+        label = "FAIL" if odds > 0 or user.endswith("Why?") else "PASS"
+        top = [
+            {"token": word, "logprob": -math.log1p(math.exp(sign * odds))}
+            for word, sign in (("FAIL", -1), ("PASS", 1))
+        ]
+        steps = [{"token": '{"label": "'}, {"token": label, "top_logprobs": top}]
+        text = json.dumps({"label": label, "reason": reason})
+        return parse(Reply(text, steps if self.noisy else None))
 
 
-class AllTraining(ScreenedSearch):
-    judge_training = Search.judge_training
+@cache
+def noise(*keys):
+    return Random(repr(keys)).gauss(0, 0.8)
 
 
-class NoEarlyDrop(ScreenedSearch):
-    try_changes = Search.try_changes
+def rows(number, split):
+    return shuffled([row for row in task(number).rows if row.split == split], number)
 
 
-class Forgetful(ScreenedSearch):
-    def judge_training(self, draft):
-        self._read.clear()
-        return super().judge_training(draft)
+def on(model, module):
+    module.set_lm(model)
+    return module
 
 
-class ParetoParents(ScreenedSearch):
-    def parent(self):
-        def beats(one, other):
-            names = ("specificity", "recall", "reasoned_specificity")
-            leads = [(one.metrics[name] or 0) - (other.metrics[name] or 0) for name in names]
-            return min(leads) >= 0 and max(leads) > 0
-
-        front = [c for c in self.candidates if not any(beats(d, c) for d in self.candidates)]
-        return Random(self.number).choice(front)
+def bench(model, meta_judge=None):
+    return Bench(on(model, Judge(GUIDELINE)), meta_judge, probabilities=model.noisy)
 
 
-class NearMisses(ScreenedSearch):
-    def focus(self, judged):
-        focus = super().focus(judged)
-        contexts = {item.row.context for item in focus.mistakes}
-        near = tuple(j for j in judged if not j.mistake and j.row.context in contexts)
-        return replace(focus, anchors=near)
+def tune(model, guideline, **settings):
+    train, validation = rows(model.number, "train"), rows(model.number, "validation")
+    optimizer = RART(seed=model.number, calibrate=model.noisy, **settings)
+    return optimizer.compile(on(model, Judge(guideline)), trainset=train, valset=validation).tuning
 
 
-class ShownFailures(ScreenedSearch):
-    def reflect(self, parent, focus):
-        self._refused = list(map(str, self.rejections))
-        lost = {(each.change.op, each.change.new or each.change.old) for each in self.rejections}
-        # The simulated reflector does not read refusals, so it is made to heed them here.
-        return [c for c in super().reflect(parent, focus) if (c.op, c.new or c.old) not in lost]
+def share(name, found):
+    print(f"{name:72}{sum(found):4} of {len(found):<5}{statistics.mean(found):.0%}", flush=True)
 
 
-class Pruning(ScreenedSearch):
-    def reflect(self, parent, focus):
-        judged = self.bench.labels(parent.draft, self.validation)
-        caught = " ".join(j.verdict.reason for j in judged if j.row.label == "FAIL")
-        added = [change.new for change in parent.draft.changes if change.op == "add"]
-        idle = [clause for clause in added if rules_in(clause)[0] not in caught]
-        return [*super().reflect(parent, focus), *(Change("remove", old, "") for old in idle)]
+def gain(tasks):
+    """Held-out score and rank, when only the budget ends the search."""
+    found = {(budget, name): [] for budget in (300, 600) for name in ("score", "rank")}
+    for number in tasks:
+        model, chosen = Direct(number, budget=600), dict.fromkeys((300, 600), Draft(GUIDELINE))
+
+        def note(ended, model=model, chosen=chosen):
+            chosen.update({n: ended.best.draft for n in chosen if model.allowance.spent <= n})
+
+        tune(model, GUIDELINE, on_round=note, max_rounds=100, targets={})
+        free = Direct(number)
+        held_out = bench(free, on(free, MetaJudge()))
+        for budget, draft in chosen.items():
+            metrics = alignment(j.outcome for j in held_out.measure(draft, rows(number, "test")))
+            found[budget, "score"].append(metrics["score"])
+            found[budget, "rank"].append(rank(metrics, SETTINGS))
+    for (budget, name), values in found.items():
+        error = statistics.stdev(values) / len(values) ** 0.5
+        print(f"held-out {name} at {budget} calls: {statistics.mean(values):.3f} ± {error:.3f}")
 
 
-VARIANTS = {
-    "the search as it is": (ScreenedSearch, {}),
-    "the plain search": (Search, {}),
-    "all training rows in each round": (AllTraining, {}),
-    "no early drop during validation": (NoEarlyDrop, {}),
-    "only this round's training rows": (Forgetful, {}),
-    "4 anchors": (ScreenedSearch, {"anchors": 4}),
-    "only near misses as anchors": (NearMisses, {}),
-    "a Pareto front of parents": (ParetoParents, {}),
-    "never repeating an edit that lost": (ShownFailures, {}),
-    "taking out idle clauses": (Pruning, {}),
+def harm(tasks, form, **settings):
+    """No edit can help a guideline that names every fault, nor a judge that ignores its rubric."""
+    for evidence, noisy in EVIDENCE.items():
+        for case, start in (("a complete guideline", COMPLETE), ("a deaf judge", GUIDELINE)):
+            models = (Direct(number, noisy=noisy, deaf=start == GUIDELINE) for number in tasks)
+            ends = [tune(model, start, form=form, **settings).best for model in models]
+            share(f"guideline kept: {form}, {evidence}, {case}", [e.rubric == start for e in ends])
+            if form == "auto":
+                share("  still asked whole", [end.form == "whole" for end in ends])
+
+
+def cutoff(tasks):
+    for name, lean in (("needs none", 0), ("leans to FAIL", 2), ("leans to PASS", -2)):
+        benches = {n: bench(Direct(n, noisy=True, lean=lean)) for n in tasks}
+        fitted = (
+            with_cutoffs(each, Draft(COMPLETE), rows(n, "validation"), SETTINGS.min_recall, "")[0]
+            for n, each in benches.items()
+        )
+        share(f"cutoff adopted: a judge that {name}", [bool(draft.cutoffs) for draft in fitted])
+
+
+def drop(tasks):
+    """A good edit names a fault that the guideline lacks, and gains on the training rows."""
+    parent = Draft(GUIDELINE)
+    edits = [Change("add", "", rule(fault)) for fault in FAULTS if fault not in GUIDELINE]
+    for evidence, noisy in EVIDENCE.items():
+        lost = []
+        for number in tasks:
+            asked, train = bench(Direct(number, noisy=noisy)), rows(number, "train")
+            validation = rows(number, "validation")
+            screen = Screened(asked, Guards([], SETTINGS), [], validation, lambda *_: None)
+            for edit in Random(number).sample(edits, 2):
+                sides = (asked.labels(draft, train) for draft in (parent, parent.apply(edit)))
+                if separates_better(*sides).value > 0:
+                    lost.append(screen.revise(parent, [[edit]], "") is None)
+        share(f"good edits lost to the early drop: {evidence}", lost)
+
+
+PARTS = {
+    "gain": gain,
+    "whole": partial(harm, form="whole"),
+    "auto": partial(harm, form="auto", patience=2),
+    "cutoff": cutoff,
+    "drop": drop,
 }
 
-
-def held_out_ranks(world: World, seed: int, search: type[Search], changed: dict) -> list[float]:
-    """The rank of the rubric that the search would give at each budget."""
-    shuffled = Random(seed).sample(world.rows, len(world.rows))
-    train, validation, test = (
-        [row for row in shuffled if row.split == split] for split in ("train", "validation", "test")
-    )
-    settings = TuneSettings(max_rounds=100, targets={}, **changed)
-    models, chosen = Models(world, max(BUDGETS)), dict.fromkeys(BUDGETS, Draft(GUIDELINE))
-
-    def on_round(ended):
-        chosen.update({n: ended.best.draft for n in BUDGETS if models.allowance.spent <= n})
-
-    search(models, models, train, validation, settings, True, seed, Ledger(), on_round).run(
-        Draft(GUIDELINE)
-    )
-    judged = (Models(world, sys.maxsize).measure(draft, test) for draft in chosen.values())
-    return [rank(alignment(item.outcome for item in each), settings) for each in judged]
-
-
-def main(tasks: int) -> None:
-    worlds = {seed: World(seed) for seed in range(1, tasks + 1)}
-    base = None
-    print(f"{'calls':36}", *(f"{budget:<24}" for budget in BUDGETS))
-    for name, variant in VARIANTS.items():
-        ranks = [held_out_ranks(world, seed, *variant) for seed, world in worlds.items()]
-        base, cells = base or ranks, []
-        for at in range(len(BUDGETS)):
-            changes = [new[at] - old[at] for new, old in zip(ranks, base, strict=True)]
-            error = statistics.stdev(changes) / tasks**0.5
-            mean = statistics.mean(each[at] for each in ranks)
-            cells.append(f"{mean:.3f} ({statistics.mean(changes):+.3f} ± {error:.3f})  ")
-        print(f"{name:36}", *cells, flush=True)
-
-
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 96)
+    for name in sys.argv[2:] or PARTS:
+        PARTS[name](range(1, 1 + int(sys.argv[1] if sys.argv[1:] else 40)))

@@ -20,14 +20,17 @@ class Bench:
     ) -> None:
         self._student, self.meta_judge, self._probabilities = student, meta_judge, probabilities
         self._model = student.model()
+        self.needs_help = self._model.profile.needs_help
+        self._judges: dict[object, FrozenJudge] = {}
         self._answers: dict[tuple[str, str], Verdict] = {}
         self._reasons: dict[tuple[str, str], Verdict] = {}
         self._compared: dict[tuple[str, str], Judged] = {}
 
     def labels(self, draft: Draft, rows: Sequence[Row], title: str = "") -> list[Judged]:
         """The rows with the judge's verdicts. Another cutoff or subset of clauses costs no call."""
-        judge = self._frozen(draft)
-        self._ask(replace(draft, cutoffs={}), rows, title)
+        uncut = replace(draft, cutoffs={})
+        self._ask(uncut, rows, title)
+        judge = self._frozen(draft if draft.form == "clauses" else uncut)
         judged: list[Judged] = []
         for row in rows:
             if judge.checks:
@@ -99,7 +102,11 @@ class Bench:
         return self.with_reasons(draft, self.labels(draft, rows, title), title)
 
     def _frozen(self, draft: Draft) -> FrozenJudge:
-        return draft.of(self._student).freeze()
+        """Copying a DSPy module is slow, and a search asks for each draft many times."""
+        key = draft.rubric, draft.form, *draft.cutoffs.items()
+        if key not in self._judges:
+            self._judges[key] = draft.of(self._student).freeze()
+        return self._judges[key]
 
     def _ask(self, draft: Draft, rows: Sequence[Row], title: str) -> None:
         if draft.form == "clauses":

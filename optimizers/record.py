@@ -42,7 +42,7 @@ class Round:
     """One round. Round 0 measures the seed. With no usable edit there is no `candidate`.
 
     `calls` counts all calls up to the round's end, the cached ones too. `failure` says why the
-    reflector's reply could not be used.
+    reflector's reply could not be used. `leads` says that the next round builds on the candidate.
     """
 
     number: int
@@ -54,6 +54,7 @@ class Round:
     rejections: tuple[Rejection, ...] = ()
     failure: str | None = None
     form: Form = "whole"
+    leads: bool = False
 
     @property
     def outcome(self) -> str:
@@ -62,7 +63,8 @@ class Round:
             metrics, names = self.candidate.metrics, ("balanced_accuracy", "specificity", "recall")
             figures = ", ".join(f"{n.replace('_', ' ')} {metrics[n] or 0:.2f}" for n in names)
             errors = f", {self.candidate.errors} in ERROR" if self.candidate.errors else ""
-            best = " (best so far)" if self.number and self.candidate is self.best else ""
+            standing = "best so far" if self.candidate is self.best else "ahead, but not yet kept"
+            best = f" ({standing})" if self.number and self.leads else ""
             asked = ", each clause asked alone" * (self.form == "clauses")
             return f"on validation{asked}: {figures}{errors}{best}"
         if self.failure:

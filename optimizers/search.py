@@ -73,7 +73,7 @@ class Search:
             candidate = self._try(parent, proposals, reviser)
             failure = proposals.cause if isinstance(proposals, Failure) else None
             self._end_round(candidate, parent, focus, failure)
-            leads = candidate is not None and candidate is standings.leader
+            leads = self.rounds[-1].leads
             stalled = 0 if leads else stalled + 1
             if candidate and (leads or settings.search == "plain"):
                 parent = candidate.draft
@@ -173,6 +173,7 @@ class Search:
                 rejections,
                 failure,
                 form,
+                candidate is not None and candidate is self.standings.leader,
             )
         )
         self.on_round(self.rounds[-1])

@@ -15,10 +15,11 @@ from .evidence import gain, separates_better
 from .record import Candidate
 from .selection import Metrics, beats_chance, rank
 
-# The share of tunes in which noise alone may replace the guideline.
-RISK = 0.05
-# In standard errors: the gain that is worth building on, and that is worth more rows to confirm.
-STEP, PROMISING = 0.5, 1
+# The chance that noise alone takes the first rubric over the bar. It falls with each one tried.
+RISK = 0.025
+# In standard errors: the gain that is worth building on, the gain that is worth more rows to
+# confirm, and the gain that needs no more rows.
+STEP, PROMISING, SURE = 0.5, 1, 3
 
 
 class Standings:
@@ -59,34 +60,45 @@ class Standings:
         if self.leader and (cause := self._objection(self.leader, new)):
             return new, cause
         self.leader = new
-        if self._proven(new):
+        if self._may_win(new) and self._proven(new, fitting):
             self.best = new
         return new, ""
 
     def _objection(self, old: Candidate, new: Candidate) -> str:
-        recall, floor = new.metrics["recall"] or 0, self._settings.min_recall
+        """A rubric that is too strict may lead, since the next round can ease it."""
         if not beats_chance(new.metrics):
             return "the judge was then no better than chance"
-        if recall < min(floor, old.metrics["recall"] or 0) - 1e-9:
-            return f"recall fell to {recall:.2f}, under min_recall"
-        if gain(old.judged, new.judged) < STEP:
+        eased = self._shortfall(new) < self._shortfall(old)
+        if gain(old.judged, new.judged) < (0 if eased else STEP):
             return "it told PASS from FAIL no better, and gave no better reasons"
         return ""
 
-    def _proven(self, new: Candidate) -> bool:
-        """The bar rises with the number of rubrics tried, since the luckiest of many looks good."""
-        old, bar = self._holder, NormalDist().inv_cdf(1 - RISK / self._tries)
-        on_labels = separates_better(old.judged, new.judged, labels=True)
+    def _may_win(self, new: Candidate) -> bool:
+        on_labels = separates_better(self._holder.judged, new.judged, labels=True)
+        too_strict = self._shortfall(new) > self._shortfall(self.best)
+        return beats_chance(new.metrics) and on_labels.value >= 0 and not too_strict
+
+    def _proven(self, new: Candidate, fitting: Sequence[Row]) -> bool:
+        """Only the first gain over the holder needs proof. Later ones are built on it."""
+        old = self._holder
         lead = gain(old.judged, new.judged)
-        if self._objection(old, new) or on_labels.value < 0 or lead < PROMISING:
+        if lead < PROMISING:
             return False
-        if lead >= bar or self.best is not old:
+        if lead >= SURE or self.best is not old:
             return True
         # Reasons cost calls, and are asked for only if they are what the gain is in.
         by_labels = separates_better(old.judged, new.judged).z >= lead
         ask = self._bench.labels if by_labels else self._bench.measure
-        sides = ([*c.judged, *ask(c.draft, self._spare, "Confirming the gain")] for c in (old, new))
-        return gain(*sides) >= bar
+        # The rows that chose its clauses and cutoffs would flatter it.
+        spare = [row for row in self._spare if row not in fitting]
+        before, after = (ask(c.draft, spare, "Confirming the gain") for c in (old, new))
+        # The bar rises with the number of rubrics tried, since the luckiest of many looks good.
+        bar = NormalDist().inv_cdf(1 - RISK / self._tries)
+        on_all = gain([*old.judged, *before], [*new.judged, *after])
+        return gain(before, after) >= 0 and on_all >= bar
+
+    def _shortfall(self, candidate: Candidate) -> float:
+        return round(max(0, self._settings.min_recall - (candidate.metrics["recall"] or 0)), 9)
 
     def _judged(
         self, draft: Draft, fitting: Sequence[Row], title: str

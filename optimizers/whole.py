@@ -1,5 +1,6 @@
 """Revising a rubric that is asked whole, where each new rubric costs a call for every row."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ _ENOUGH_MISTAKES = 6
 # A wrong reason costs the score a quarter of what a missed FAIL does. Counted in full, a weak
 # meta-judge's false alarms would end the reading before any wrong label is found.
 _WORTH = {"missed_fail": 1, "false_fail": 1, "wrong_reason": 0.25}
+_OWN_ROWS = 3
 _FIRST_SLICE = 16
 # In standard errors. A rubric as good as its parent trails by this at some slice once in ten.
 _BEHIND = -1.645
@@ -60,7 +62,7 @@ class Reviser:
 
 @dataclass
 class Screened(Reviser):
-    """Reads training rows as needed, and drops a losing rubric early."""
+    """Reads training rows as needed, and drops a stray clause or a losing rubric early."""
 
     def __post_init__(self) -> None:
         self._next_row = 0
@@ -82,6 +84,9 @@ class Screened(Reviser):
         return list(read.values())
 
     def revise(self, parent: Draft, proposals: Proposals, title: str) -> Draft | None:
+        # A judge that leans, or is weak, says too little by its own labels on a few rows.
+        if len(proposals) > 1 and not parent.cutoffs and not self.bench.needs_help:
+            proposals = self._on_target(parent, proposals, title)
         draft, size = super().revise(parent, proposals, title), _FIRST_SLICE
         # A winner wastes nothing here, since its full pass needs these verdicts anyway.
         while draft and size < len(self.validation):
@@ -94,6 +99,24 @@ class Screened(Reviser):
                 return None
             size *= 2
         return draft
+
+    def _on_target(self, parent: Draft, proposals: Proposals, title: str) -> Proposals:
+        """Edits are validated together, so one stray clause would sink the good ones beside it."""
+        cited = Counter(row for wordings in proposals for row in wordings[0].rows)
+
+        def fires(change: Change) -> bool:
+            ids = {row for row in change.rows if cited[row] == 1}
+            own = [row for row in self.train if row.id in ids and row.label == "FAIL"][:_OWN_ROWS]
+            if change.op != "add" or not own:
+                return True
+            judged = self.bench.labels(Draft(change.new), own, title)
+            if 2 * sum(item.verdict.label == "FAIL" for item in judged) >= len(own):
+                return True
+            self.reject(change, "it did not fail the rows that led to it")
+            return False
+
+        allowed = ((c for c in each if self.applied(parent, c) and fires(c)) for each in proposals)
+        return [[first] for each in allowed if (first := next(each, None))]
 
 
 def _lessons(judged: Sequence[Judged]) -> float:

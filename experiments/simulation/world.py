@@ -25,7 +25,7 @@ _GROUPS = (70, 20, 100)
 _RULE = re.compile(r"Fail an output that mentions (\w+)\.")
 _CASE = re.compile(r"Case (\d+) mentions")
 _RATIONALE = re.compile(r"Case (\d+) should not mention")
-_NAMED = re.compile(r"(?:should not mention|It mentions) (\w+)")
+_NAMED = re.compile(r"(?:should not mention|It mentions|that mentions) (\w+)")
 
 
 def rule(topic: str) -> str:
@@ -79,13 +79,14 @@ class World:
                 )
 
     def judge(self, prompt: str) -> tuple[Label, str]:
-        """The verdict on the prompt's last case."""
+        """The verdict on the prompt's last case, by a whole rubric or by one clause alone."""
         topic = self._blames(rules_in(prompt), int(_CASE.findall(prompt)[-1]))
         return ("FAIL", f"It mentions {topic}.") if topic else ("PASS", "No rule applies.")
 
     def agree(self, prompt: str) -> bool:
         """Whether the prompt's two reasons name one topic; wrong one time in twenty."""
-        return (len(set(_NAMED.findall(prompt))) == 1) != (self._chance(prompt) < 0.05)
+        named = _NAMED.findall(prompt)
+        return (len(named) > 1 and len(set(named)) == 1) != (self._chance(prompt) < 0.05)
 
     def reflect(self, prompt: str, rules: tuple[str, ...]) -> dict[str, list[int]]:
         """Up to three topics whose rule should be added or dropped, with the cases for each.
