@@ -35,7 +35,7 @@ def export(criterion: str, number: int | None, form: str, out: Path | None) -> N
             f"`{criterion}` has no approved version. Run `{approve}`, "
             f"or export the newest candidate with --version {versions.newest().number}."
         )
-    text = versions.with_fields(version).export(form)
+    text = versions.with_fields(version).export(form, space.settings.model.for_role("judge"))
     if out is None:
         click.echo(text.encode(), nl=False)
     else:

@@ -15,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from ..data.context_fields import Shares, labelled_fields
 from ..data.errors import InputError
 from ..data.files import digest, to_json
+from ..data.settings import ModelSettings
 from ..optimizers.edits import Change, Draft
 from ..programs.export import export
 from ..programs.frozen import FrozenJudge
@@ -57,8 +58,8 @@ class Version:
     def tuned(self) -> bool:
         return bool(self.changes or self.run_id)
 
-    def export(self, form: str) -> str:
-        return export(self.judge, form, self._about())
+    def export(self, form: str, served: ModelSettings | None = None) -> str:
+        return export(self.judge, form, self._about(), served)
 
     def as_json(self) -> dict[str, Any]:
         return self._about() | {

@@ -6,6 +6,7 @@ rationale to read, for the first feature of each missed FAIL.
 """
 
 import json
+import math
 import re
 import threading
 from dataclasses import dataclass, field
@@ -47,6 +48,7 @@ def rows(decoy=False, criterion="tone", groups=(6, 6, 6)):
 class Call:
     body: dict
     headers: dict
+    sent: bytes = field(default=b"", compare=False)
 
     @property
     def text(self):
@@ -114,9 +116,31 @@ def _verdict(call):
     return {"label": "PASS", "reason": "fine"}
 
 
+def with_probabilities(clean, faulty):
+    """The judge, giving FAIL one of these probabilities where it is asked for them."""
+
+    def answer(call):
+        fail = faulty if _verdict(call)["label"] == "FAIL" else clean
+        reply = judge(call)
+        key, words = ("answer", ("yes", "no")) if "answer" in reply else ("label", ("FAIL", "PASS"))
+        if "The label is FAIL" not in call.text:
+            reply[key] = words[fail <= 0.5]
+        tops = [
+            {"token": word, "logprob": math.log(chance)}
+            for word, chance in zip(words, (fail, 1 - fail), strict=True)
+        ]
+        steps = [
+            {"token": f'{{"{key}": "', "logprob": 0, "top_logprobs": []},
+            tops[fail <= 0.5] | {"top_logprobs": tops},
+        ]
+        return Raw(json.dumps(reply), logprobs=steps if call.body.get("logprobs") else None)
+
+    return answer
+
+
 def meta_judge(call):
     reasons = call.field("Person's reason"), call.field("Judge's reason")
-    return {"agree": features(reasons[0]) == features(reasons[1]), "reason": "compared"}
+    return {"agree": set(features(reasons[0])) == set(features(reasons[1])), "reason": "compared"}
 
 
 def reflector(call):
@@ -190,8 +214,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         owner = self.server.owner
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        call = Call(body, {name.lower(): value for name, value in self.headers.items()})
+        sent = self.rfile.read(int(self.headers["Content-Length"]))
+        body = json.loads(sent)
+        call = Call(body, {name.lower(): value for name, value in self.headers.items()}, sent)
         owner.calls.append(call)
         reply = owner.first(call) or getattr(owner, call.role)(call)
         if reply == "hang up":

@@ -1,0 +1,94 @@
+"""Judging one item from an export's data, on the standard library alone.
+
+The python export holds a copy of this file. It decides as `FrozenJudge.verdict` does.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .runtime import (
+    apply_cutoff,
+    combine,
+    probability,
+    read_check,
+    read_verdict,
+    render,
+    render_check,
+)
+
+Send = Callable[[dict[str, Any]], Any]
+
+
+def label_chats(frozen: Mapping[str, Any], item: Mapping[str, object]) -> list[Any]:
+    """The messages of each request that an item's label takes."""
+    template = frozen["template"]
+    asked = [render_check(template, check["question"], item) for check in frozen.get("checks", ())]
+    return asked or [render(template, frozen["rubric"], frozen["demos"], item)]
+
+
+def reason_chat(frozen: Mapping[str, Any], item: Mapping[str, object]) -> list[dict[str, str]]:
+    """The messages that ask for the reason of a FAIL that came with none."""
+    if not (follow_up := frozen.get("follow_up") or frozen["cutoff"]):
+        raise ValueError("this judge has no second question; its FAIL comes with its reason")
+    template = {**frozen["template"], "question": follow_up["question"]}
+    return render(template, frozen["rubric"], frozen["demos"], item)
+
+
+def read_whole(frozen: Mapping[str, Any], reply: str, logprobs: Any) -> dict[str, Any]:
+    """The `label` and `reason` from a judge that sends one request. Raises ValueError if unsure."""
+    if frozen.get("checks"):
+        raise ValueError("this judge asks each clause alone, so one reply is no verdict")
+    cutoff = frozen["cutoff"]["value"] if frozen["cutoff"] else None
+    return apply_cutoff(read_verdict(reply), logprobs, cutoff)
+
+
+def judge_item(
+    frozen: Mapping[str, Any], bodies: Mapping[str, Any], item: Mapping[str, object], send: Send
+) -> dict[str, Any]:
+    """`bodies` has the request for a `label` and for a `reason`, each without its messages."""
+
+    def ask(kind: str, chat: list[dict[str, str]]) -> Any:
+        return send({"model": bodies[kind]["model"], "messages": chat, **bodies[kind]})
+
+    replies = [ask("label", chat) for chat in label_chats(frozen, item)]
+    try:
+        verdict = _decided(frozen, [_said(reply) for reply in replies])
+    except ValueError as error:
+        return _no_verdict(error)
+    if verdict["label"] != "FAIL" or verdict["reason"] or "reason" not in bodies:
+        return verdict
+    reply = ask("reason", reason_chat(frozen, item))
+    try:
+        again = read_verdict(_said(reply)[0])
+    except ValueError as error:
+        return _no_verdict(error)
+    # A model that still says PASS has named no fault.
+    return verdict | {"reason": again["reason"] if again["label"] == "FAIL" else ""}
+
+
+def _decided(frozen: Mapping[str, Any], replies: list[tuple[str, Any]]) -> dict[str, Any]:
+    if checks := frozen.get("checks"):
+        return combine(checks, [read_check(frozen["template"], *reply) for reply in replies])
+    ((text, logprobs),) = replies
+    chance = probability(logprobs, "label", "FAIL", "PASS")
+    return {**read_whole(frozen, text, logprobs), "probability": chance, "clause": None}
+
+
+def _said(reply: Any) -> tuple[str, Any]:
+    """The text and the log-probabilities in a chat completion."""
+    try:
+        choice = (reply.model_dump() if hasattr(reply, "model_dump") else reply)["choices"][0]
+        message, ended = choice["message"], choice.get("finish_reason")
+        if ended == "length":
+            raise ValueError("the reply was cut off by `max_tokens`")
+        if ended == "content_filter" or message.get("refusal"):
+            raise ValueError("the provider refused this item")
+        logprobs = choice["logprobs"].get("content") if choice.get("logprobs") else None
+        # A reply may hold half of a surrogate pair, which no file can.
+        return message["content"].encode(errors="replace").decode(), logprobs
+    except (LookupError, TypeError, AttributeError):
+        raise ValueError("the reply is no chat completion with a text") from None
+
+
+def _no_verdict(error: ValueError) -> dict[str, Any]:
+    return {"label": "ERROR", "reason": str(error), "probability": None, "clause": None}
