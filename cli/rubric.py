@@ -85,10 +85,15 @@ def show(criterion: str, number: int | None, prompt: bool, as_json: bool) -> Non
         return print_json(version.as_json() | {"prompt": version.export("text")})
     judge = version.judge
     say(f"{criterion}, version {version.number}: {version.origin}", "bold")
-    say(f"Model {judge.model} {judge.parameters}, digest {judge.digest[:12]}\n")
+    say(f"Model {judge.model} {judge.parameters}, digest {judge.digest[:12]}")
+    asked = f"{len(judge.checks)} call(s) for an item" if judge.checks else "one prompt for an item"
+    say(f"Form: {judge.form}, {asked}\n")
     say(version.export("text") if prompt else judge.rubric + "\n")
     if judge.cutoff and not prompt:
         say(f"An item fails if the probability of FAIL is over {judge.cutoff.value}.")
+    for check in () if prompt else judge.checks:
+        cutoff = f"Cutoff {check.cutoff:.3g}" if check.cutoff else "No cutoff"
+        say(f"{cutoff}: {check.clause}")
     for change in version.changes:
         say(f"Round {change.round}: {change}\n  from rows {', '.join(change.rows)}")
     for conflict in version.conflicts:

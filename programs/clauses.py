@@ -13,12 +13,16 @@ LOCK = re.compile(r"<!--\s*locked\s*-->\s*$", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Clause:
-    """`text` is on one line. `prefix` is the list marker or indent; `start:end` are its lines."""
+    """`text` is on one line. `prefix` is the list marker or indent; `start:end` are its lines.
+
+    `depth` grows with each list or quotation that it is in.
+    """
 
     text: str
     prefix: str
     start: int
     end: int
+    depth: int
 
     @property
     def locked(self) -> bool:
@@ -37,34 +41,41 @@ def clauses(rubric: str) -> list[Clause]:
             start, end = token.map
             opening = inline.content.partition("\n")[0].strip()
             prefix = lines[start][: max(0, lines[start].rfind(opening))]
-            found.append(Clause(" ".join(inline.content.split()), prefix, start, end))
+            found.append(Clause(" ".join(inline.content.split()), prefix, start, end, token.level))
     return found
 
 
 def standalone(rubric: str) -> dict[str, str]:
     """Each clause that can be asked alone, and the text that gives it its meaning.
 
-    That is its heading, the line that introduces its list, and any table or code after it.
+    That is its heading, the line that introduces its list, and any table or code after it. A
+    table or code that follows no clause goes with those under its heading, or else with all.
     """
     lines, found = rubric.split("\n"), clauses(rubric)
     headings = [t.map for t in _markdown.parse(rubric) if t.type == "heading_open" and t.map]
-    starts = sorted([len(lines), *(c.start for c in found), *(start for start, _ in headings)])
-    inside = {at for start, end in headings for at in range(start, end)}
-    opening = (
-        [line for at, line in enumerate(lines[: found[0].start]) if at not in inside]
-        if found
-        else []
-    )
-    texts: dict[str, str] = {}
-    leads: list[Clause] = []
+    heading_starts, clause_starts = {start for start, _ in headings}, {c.start for c in found}
+    starts = sorted({len(lines), *clause_starts, *heading_starts})
+
+    def next_start(line: int) -> int:
+        return next(at for at in starts if at >= line)
+
+    shared, titles = lines[: starts[0]], dict[int, list[str]]()
+    for start, end in headings:
+        titles[start] = lines[start : next_start(end)]
+        if next_start(end) not in clause_starts and "".join(lines[end : next_start(end)]).strip():
+            shared += titles[start]
+    texts: dict[str, list[str]] = {}
+    leads: list[tuple[Clause, list[str]]] = []
     for clause, following in zip_longest(found, found[1:]):
-        leads = [lead for lead in leads if len(lead.prefix) < len(clause.prefix)]
-        if clause.text.endswith(":") and following and len(following.prefix) > len(clause.prefix):
-            leads.append(clause)
+        section = max((start for start in titles if start < clause.start), default=-1)
+        leads = [(c, said) for c, said in leads if c.depth < clause.depth and c.start > section]
+        end = next_start(clause.end)
+        own = [LOCK.sub("", clause.text).strip(), *lines[clause.end : end]]
+        opens_list = following and following.start == end and following.depth > clause.depth
+        if opens_list and clause.text.endswith(":"):
+            leads.append((clause, own))
             continue
-        start, end = next((h for h in reversed(headings) if h[0] < clause.start), (0, 0))
-        after = lines[clause.end : next(at for at in starts if at > clause.start)]
-        above = [*opening, *lines[start:end], *(lead.text for lead in leads if lead.start >= start)]
-        parts = [*above, LOCK.sub("", clause.text).strip(), *after]
-        texts[clause.text] = "\n".join(part for part in parts if part.strip())
-    return texts
+        above = [*titles.get(section, ()), *(line for _, said in leads for line in said)]
+        # The same words under two headings are asked once, with both.
+        texts.setdefault(clause.text, [*shared]).extend([*above, *own])
+    return {clause: "\n".join(filter(str.strip, parts)) for clause, parts in texts.items()}

@@ -9,9 +9,13 @@ import threading
 import time
 from collections import Counter
 
+import dspy
 import psutil
 import pytest
 from scripted import Raw
+
+from rart.programs import FrozenJudge, Judge
+from rart.programs.export import export
 
 TEXTS = ["fine", "so #rude", "#stuck #rude", "both #rude #price"]
 RART = [sys.executable, "-c", "from rart.cli.main import main; main()"]
@@ -236,7 +240,12 @@ def test_two_jobs_cannot_write_one_file(outside, server):
 def test_ray_gives_the_same_results_within_the_limits_with_a_worker_killed(
     outside, server, tmp_path
 ):
+    cost = FrozenJudge.load(tmp_path / "cost.json")
+    alone = Judge(cost.rubric, form="clauses")
+    alone.set_lm(dspy.LM(cost.model))
+    (tmp_path / "cost.json").write_text(export(alone.freeze(), "json", {}))
     assert outside("local.jsonl").wait() == 0
+    assert {call.is_check for call in server.of("judge")} == {True, False}
     needed, server.calls, open_now, seen = len(server.calls), [], [], []
 
     def slow(call):

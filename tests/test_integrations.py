@@ -16,9 +16,9 @@ def lm_for(server, name="openai/scripted"):
     return dspy.LM(name, api_base=server.url, api_key="k", model_type="chat", cache=False)
 
 
-@pytest.fixture
-def exported(server, tmp_path):
-    judge = Judge(SEED)
+@pytest.fixture(params=["whole", "clauses"])
+def exported(server, tmp_path, request):
+    judge = Judge(SEED, form=request.param)
     judge.set_lm(lm_for(server))
     (tmp_path / "judge.json").write_text(export(judge.freeze(), "json", {}))
     return tmp_path / "judge.json"
@@ -47,9 +47,8 @@ def test_a_scorer_sends_the_frozen_prompt_in_mlflows_evaluate(mlflow, exported, 
         for text in ("a #rude", "b", "c", "d", "broken")
     ]
     assert mlflow.genai.evaluate(data=data, scorers=[scorer]).metrics["tone/mean"] == 0.75
-    assert scorer.served.judge.messages("c", "a #rude") in [
-        c.body["messages"] for c in server.calls
-    ]
+    sent = [call.body["messages"] for call in server.calls]
+    assert all(asked in sent for asked in scorer.served.judge.requests("c", "a #rude"))
 
 
 def test_rart_aligns_an_mlflow_judge_from_assessed_traces(mlflow, server):
