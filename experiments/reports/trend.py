@@ -8,7 +8,12 @@ from ...metrics.drift import METRICS
 from .page import COLOURS, as_image, new_plot, render_page
 
 Json = Mapping[str, Any]
-_MARKS = {"approve": (COLOURS[2], "-"), "rollback": (COLOURS[3], "--")}
+# Each has its own place between two weeks, since one often follows another within a week.
+_MARKS = {
+    "approve": (COLOURS[2], "-", 0.45),
+    "rollback": (COLOURS[3], "--", 0.55),
+    "retire": (COLOURS[-1], ":", 0.62),
+}
 
 
 def trend_report(trend: Json, findings: Mapping[str, str]) -> str:
@@ -72,9 +77,8 @@ def _finished(figure: Any, panels: Sequence[Any], weeks: int, events: Sequence[J
     legend: dict[str, Any] = {}
     for axes in panels:
         for event in events:
-            colour, style = _MARKS[event["action"]]
-            # A rollback is set a little apart, since it often follows an approval in one week.
-            place = event["after_weeks"] + (0.45 if event["action"] == "approve" else 0.55)
+            colour, style, offset = _MARKS[event["action"]]
+            place = event["after_weeks"] + offset
             axes.axvline(place, color=colour, linestyle=style, label=event["action"])
         axes.set(xlabel="week", xlim=(0.3, weeks + 0.7))
         axes.locator_params(axis="x", integer=True, min_n_ticks=1)

@@ -51,7 +51,6 @@ def trend(space: Workspace) -> Record:
         }
         for name in criteria
         for event in space.versions(name, update=False).events()
-        if event.action != "retire"
     ]
     return {"weeks": weeks, "criteria": criteria, "events": sorted(events, key=lambda e: e["at"])}
 
