@@ -20,13 +20,14 @@ from .shared import NEW_FILE, POSITIVE, command, json_option, workspace
 @json_option
 def audit(criteria: tuple[str, ...], out: Path, versions: int, as_json: bool) -> int:
     """List training and validation labels that the judge keeps disagreeing with."""
+    from ..data.destinations import BATCH, check_destination
     from ..data.files import write_lines
     from ..data.progress import note
     from ..lifecycle.audit import audit
     from .output import print_json, say
 
     space = workspace()
-    space.project.refuse_unless_new(out)
+    check_destination(out, BATCH)
     found = {name: audit(space, name, versions) for name in space.project.criteria(criteria)}
     if suspects := [row for rows, _ in found.values() for row in rows]:
         write_lines(out, suspects)

@@ -12,13 +12,14 @@ from .shared import NEW_FILE, json_option, workspace
 @json_option
 def trend(out: Path | None, as_json: bool) -> None:
     """Write one HTML report over all the weeks that were checked."""
+    from ..data.destinations import TREND, check_destination
     from ..data.files import write_text
     from ..experiments.reports.trend import trend_report
     from ..lifecycle.monitor.trend import FINDINGS, trend
     from .output import print_json, say, table
 
     space = workspace()
-    space.project.refuse_own_file(out := out or space.project.state / "reports" / "trend.html")
+    check_destination(out := out or space.project.state / "reports" / "trend.html", TREND)
     found = trend(space)
     write_text(out, trend_report(found, FINDINGS))
     if as_json:

@@ -8,7 +8,6 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock
 from platformdirs import user_cache_path
 
-from .destinations import BATCH, TREND, check_destination
 from .errors import InputError, suggest
 from .files import to_json, write_text
 from .instructions import read_instruction
@@ -77,14 +76,6 @@ class Project:
     def lock(self, name: str) -> BaseFileLock:
         """A lock that other rart processes in this project respect."""
         return FileLock(self.state / f"{name}.lock")
-
-    def refuse_own_file(self, path: Path) -> None:
-        """For the trend report."""
-        check_destination(path, TREND)
-
-    def refuse_unless_new(self, path: Path) -> None:
-        """For a batch to rate."""
-        check_destination(path, BATCH)
 
     def guidelines(self) -> dict[str, Path]:
         """Each criterion's guideline file."""

@@ -11,7 +11,7 @@ from mlflow.genai.scorers.base import ScorerKind
 from pydantic import PrivateAttr
 
 from ..data.errors import InputError
-from ..data.formats.stores import assessments, traced_item
+from ..data.formats.traces import assessments, traced_item
 from ..data.progress import note
 from ..data.reading import Reading
 from ..data.rows import Row
@@ -27,8 +27,8 @@ _VARIABLES = {"inputs": "the context", "outputs": "the output"}
 class JudgeScorer(base.Judge):
     """A frozen judge for `mlflow.genai.evaluate`. Its value is True for a PASS.
 
-    The context is `inputs["context"]`, or else all of `inputs`. Unlike `make_judge`, it puts no
-    text of MLflow's around the prompt.
+    The context is all of `inputs`, or `inputs["context"]` where that is the only input. Unlike
+    `make_judge`, it puts no text of MLflow's around the prompt.
     """
 
     _served: ServedJudge = PrivateAttr()

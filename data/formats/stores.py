@@ -10,8 +10,6 @@ from pydantic_core import to_json
 
 from ..errors import InputError
 from ..reading import Reading, Record
-from .traces import assessments as assessments
-from .traces import traced_item as traced_item
 
 # What `save_to_disk` leaves in its folder, for one split or for several.
 _SAVED = ("state.json", "dataset_dict.json")
