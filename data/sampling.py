@@ -40,13 +40,11 @@ def sample(rows: Sequence[Row], size: int | None, seed: int) -> list[Row]:
 
 
 def balanced(rows: Sequence[Row], size: int) -> list[Row]:
-    """`size` of the rows, spread over their groups, half of each label where there are enough."""
-    seen: Counter[tuple[str, str]] = Counter()
-    turns: list[int] = []
-    for row in rows:
-        turns.append(seen[row.label, row.cluster])
-        seen[row.label, row.cluster] += 1
-    spread = [row for _, row in sorted(zip(turns, rows, strict=True), key=lambda pair: pair[0])]
+    """`size` of the rows, half of each label where there are enough, the labels in turn.
+
+    They are drawn by digest, since ids often follow a document's order or the time of day.
+    """
+    spread = sorted(rows, key=lambda row: digest(row.id))
     sides = ([row for row in spread if row.label == label] for label in ("FAIL", "PASS"))
     return [row for pair in zip_longest(*sides) for row in pair if row][:size]
 

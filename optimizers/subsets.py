@@ -13,12 +13,12 @@ import numpy as np
 
 from ..data.rows import Row
 from ..data.sampling import balanced
-from ..metrics.separation import separation
+from ..metrics.separation import Flags, Lead, separation, share_lead
 from ..programs.assess import Judged
 from ..programs.clauses import standalone
-from .cutoff import chance, with_cutoffs
+from .cutoff import chance
 from .edits import Change, Draft, Refused
-from .evidence import gain, has_probabilities, scores, separates_better
+from .evidence import has_probabilities, scores, separates_better
 from .proposals import Proposals
 from .whole import Reviser
 
@@ -26,8 +26,8 @@ FITTING_ROWS = 96
 _OWN_ROWS, _PASS_ROWS = 6, 12
 # The separation that a clause must reach between its own rows and others. Chance is a half.
 _FIRES = 0.55
-# In standard errors, on the fitting rows.
-_WORTH_A_CALL = 1
+# In standard errors, on the fitting rows: what is worth a call, in separation and in reasons.
+_BETTER, _BETTER_REASONS = 1, 1.4
 
 
 @dataclass
@@ -53,7 +53,7 @@ class Subsets(Reviser):
         self.bench.ask_clauses([(draft, self.fitting) for draft in drafts], title)
         waiting = [change for change in changes if self._fires_on_its_own(change, self.fitting)]
         draft = parent
-        while found := self._most_helpful(draft, waiting, title):
+        while found := self._most_helpful(draft, waiting):
             draft = found[1]
             waiting.remove(found[0])
         for change in waiting:
@@ -96,59 +96,61 @@ class Subsets(Reviser):
         self.reject(change, "it fired no more on the rows that led to it than on others")
         return False
 
-    def _most_helpful(
-        self, draft: Draft, changes: Sequence[Change], title: str
-    ) -> tuple[Change, Draft] | None:
-        old, options = self._judged(draft), list[tuple[float, float, Change, Draft]]()
+    def _most_helpful(self, draft: Draft, changes: Sequence[Change]) -> tuple[Change, Draft] | None:
+        options: list[tuple[float, Change, Draft]] = []
         for change in changes:
             with suppress(Refused):
                 new = self.guards.apply(draft, change)
-                lead = separates_better(old, self._judged(new))
-                options.append((lead.value, lead.z, change, new))
-        options.sort(key=lambda option: -option[0])
-        for _, z, change, new in options:
-            if z >= _WORTH_A_CALL:
-                return change, new
-        for value, _, change, new in options:
-            if value >= 0 and self._reasoned_gain(draft, new, title) >= _WORTH_A_CALL:
-                return change, new
-        return None
+                labels, reasons = self._leads(draft, new)
+                if _helps(labels, reasons):
+                    options.append((labels.value, change, new))
+        return max(options, key=lambda option: option[0])[1:] if options else None
 
     def _pruned(self, draft: Draft, number: int) -> Draft:
         """Take out each clause that the judge is better without. A locked one is refused."""
         for clause in standalone(draft.rubric):
             with suppress(Refused):
                 fewer = draft.apply(Change("remove", clause, "", (), number))
-                if (
-                    standalone(fewer.rubric)
-                    and self._reasoned_gain(draft, fewer, "") >= _WORTH_A_CALL
-                ):
-                    draft = fewer
+                if standalone(fewer.rubric):
+                    labels, reasons = self._leads(draft, fewer)
+                    draft = fewer if _helps(labels, reasons) and reasons.value >= 0 else draft
         return draft
 
-    def _reasoned_gain(self, old: Draft, new: Draft, title: str) -> float:
-        lead = separates_better(self._judged(old), self._judged(new))
-        if lead.value < 0 or lead.z >= _WORTH_A_CALL or not self.bench.meta_judge:
-            return lead.z
-        cut = (
-            with_cutoffs(self.bench, self._levelled(d, title), self.fitting, self.min_recall, title)
-            for d in (old, new)
-        )
-        return gain(*(self.bench.with_reasons(draft, judged, title) for draft, judged in cut))
+    def _leads(self, old: Draft, new: Draft) -> tuple[Lead, Lead]:
+        """In separation, and in FAILs that cite a clause which their own rationale led to.
+
+        The second stands in for the meta-judge, which would cost calls for every subset.
+        """
+
+        def cited_rightly(draft: Draft, judged: Sequence[Judged]) -> Flags:
+            rows = {change.new: change.rows for change in draft.changes}
+            found = (
+                j.row.id in rows.get(j.verdict.clause or "", ()) for j in judged if j.row.explained
+            )
+            return np.fromiter(found, dtype=bool)
+
+        before, after = self._judged(old), self._judged(new)
+        reasons = share_lead(cited_rightly(old, before), cited_rightly(new, after))
+        return separates_better(before, after), reasons if self.bench.meta_judge else Lead()
 
     def _judged(self, draft: Draft) -> list[Judged]:
         return self.bench.labels(self._levelled(draft, ""), self.fitting)
 
     def _levelled(self, draft: Draft, title: str) -> Draft:
-        """Models lean differently on each clause, so each is cut just over its usual PASS."""
+        """Models lean differently on each clause, so each counts from its usual PASS."""
         draft, cutoffs = replace(draft, cutoffs={}), dict[str, float]()
         if not has_probabilities(self.bench.labels(draft, self.fitting, title)):
             return draft
         passes = [row for row in self.fitting if row.label == "PASS"]
         for clause, answers in self.bench.answers(draft, passes).items():
             odds = scores([a for a in answers if a.verdict.label != "ERROR"], by_probability=True)
-            cutoffs[clause] = chance(float(odds.mean() + odds.std())) if len(odds) else 0.5
+            cutoffs[clause] = chance(float(odds.mean())) if len(odds) else 0.5
         return replace(draft, cutoffs=cutoffs)
+
+
+def _helps(labels: Lead, reasons: Lead) -> bool:
+    """A clause that overlaps the others moves the separation a little either way, by chance."""
+    return labels.z >= _BETTER or (reasons.z >= _BETTER_REASONS and labels.z > -_BETTER)
 
 
 def _alone(change: Change) -> Draft:
