@@ -41,8 +41,14 @@ def separates_better(old: Sequence[Judged], new: Sequence[Judged], *, labels: bo
 
 
 def reasons_better(old: Sequence[Judged], new: Sequence[Judged]) -> Lead:
-    """In the share of people's FAILs that are caught for their reason."""
-    sides = ([item.match == "same" for item in side if item.row.explained] for side in (old, new))
+    """In the share of people's FAILs that are caught for their reason.
+
+    With probabilities only the rows that both catch count, or a lower cutoff would be a gain.
+    """
+    pairs = [pair for pair in zip(old, new, strict=True) if pair[0].row.explained]
+    if has_probabilities(old) and has_probabilities(new):
+        pairs = [pair for pair in pairs if all(item.verdict.label == "FAIL" for item in pair)]
+    sides = ([pair[side].match == "same" for pair in pairs] for side in (0, 1))
     return share_lead(*(np.array(side, dtype=bool) for side in sides))
 
 
