@@ -7,15 +7,11 @@ import click
 from .shared import FOLDER, command, folder, json_option, workspace
 from .tune import report_unfinished, show_tuned
 
-# Of the three criteria, the one whose validation rows the embedded model ranks best.
-CRITERION = "spoiler_free"
+CRITERION = "house_rules"
 _TUNE = """\
-calibrate = true    # the embedded model passes nearly everything until it has a cutoff
-# The demo's small budget, for two slow cores. Remove these lines to tune on every row.
-max_rounds = 1
-train_rows = 6
-validation_rows = 20
-test_rows = 16
+form = "auto"
+calibrate = true
+max_rounds = 1    # for each form. One is enough here, and keeps the demo short
 """
 
 
@@ -23,7 +19,7 @@ test_rows = 16
 @click.argument("directory", metavar="[DIR]", default="rart-demo", type=FOLDER)
 @json_option
 def demo(directory: Path, as_json: bool) -> int:
-    """Tune one criterion of the bundled example on the embedded model.
+    """Tune a judge of support replies, from bundled labels, on the embedded model.
 
     It works in DIR, rart-demo by default, and goes on from there if it is run again.
     """
@@ -35,17 +31,18 @@ def demo(directory: Path, as_json: bool) -> int:
     from .output import print_json, say
 
     root = folder() / directory
-    started = (root / "rart.toml").exists()
-    space = workspace(
-        Project.open(root) if started else Project.create(root, example=True, tune=_TUNE)
-    )
-    note(f"Tuning `{CRITERION}` in {root}. The example's labels were written by a model.")
-    result = tune(space, plan_tune(space, CRITERION, "rart", 0, space.settings.tune))
-    export = root / f"{CRITERION}_judge.py"
-    write_text(export, space.versions(CRITERION).get(result["version"]).export("python"))
+    if not (root / "rart.toml").exists():
+        Project.create(root, example="support", tune=_TUNE)
+    space = workspace(Project.open(root))
+    # A folder that an earlier release's demo made holds another example.
+    criterion = "spoiler_free" if "spoiler_free" in space.project.guidelines() else CRITERION
+    note(f"Tuning `{criterion}` in {root}. The example's labels were written by a model.")
+    result = tune(space, plan_tune(space, criterion, "rart", 0, space.settings.tune))
+    export = root / f"{criterion}_judge.py"
+    write_text(export, space.versions(criterion).get(result["version"]).export("python"))
     if as_json:
-        print_json({"criteria": {CRITERION: result | {"export": str(export)}}})
+        print_json({"criteria": {criterion: result | {"export": str(export)}}})
     else:
-        show_tuned(CRITERION, result, root)
+        show_tuned(criterion, result, root)
         say(f"Export:  {export}\nBrowse:  {command('ui', root=root)}")
-    return report_unfinished({CRITERION: result})
+    return report_unfinished({criterion: result})

@@ -44,10 +44,14 @@ class Project:
         return cls(root, load_settings(root / "rart.toml"))
 
     @classmethod
-    def create(cls, root: Path, *, example: bool = False, tune: str = TUNE) -> "Project":
-        """Start a project. No file that is already there is overwritten."""
-        copies = sorted(EXAMPLE.rglob("*.*")) if example else []
-        targets = [root / source.relative_to(EXAMPLE) for source in copies]
+    def create(cls, root: Path, *, example: bool | str = False, tune: str = TUNE) -> "Project":
+        """Start a project. No file that is already there is overwritten.
+
+        `example` names a bundled one to fill it with. True means the usual one.
+        """
+        folder = EXAMPLE.with_name(example) if isinstance(example, str) else EXAMPLE
+        copies = sorted(folder.rglob("*.*")) if example else []
+        targets = [root / source.relative_to(folder) for source in copies]
         for path in [root / "rart.toml", *targets]:
             if path.exists():
                 raise InputError(f"{path} exists already. Choose another folder.")

@@ -130,9 +130,11 @@ class Workspace:
             versions.add(plain, guideline, (), "guideline")
             return
         newest = known[-1]
+        # A clause's cutoff needs probabilities, whether or not `calibrate` is still set.
+        needed = LOGPROBS if newest.judge.checks and newest.judge.cutoffs else {}
         same_model = (newest.judge.model, newest.judge.parameters) == (
             plain.model,
-            plain.parameters,
+            needed | plain.parameters,
         )
         if same_model and newest.guideline == guideline:
             return

@@ -106,6 +106,8 @@ def test_a_tuned_judge_is_approved_measured_served_and_edited(tuned, server, ser
     assert (listed["approved"], edited["origin"]) == (result["version"], "guideline edited")
     assert edited["clause_cutoffs"] == cutoffs | {rule("slang"): None}
     assert tuned("rubric", "list", "--json").tone == listed
+    tuned.settings(tune='form = "clauses"')
+    assert tuned("rubric", "list", "--json").tone == listed, "`calibrate` is no other model"
 
 
 @pytest.fixture

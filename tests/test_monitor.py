@@ -128,6 +128,7 @@ def test_a_new_fault_is_flagged_learned_approved_and_rolled_back(live, server):
     assert "The judge is slipping" in Path(trend["report"]).read_text()
 
     live("rubric", "retire", "tone", "--yes")
+    assert live("monitor", "trend", "--json").json["events"][-1]["action"] == "retire"
     next((live.root / ".rart/artifacts").rglob(f"{calm['run_id']}/**/summary.json")).unlink()
     assert len(live("monitor", "trend", "--json").json["weeks"]) == 2
     live("monitor", "drift", live.root / "w1.ratings.jsonl")
