@@ -110,7 +110,7 @@ def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> dict[str, A
         reasons = {"human_reason": row.rationale, "judge_reason": row.rationale}
         return meta_judge.messages(context=row.context, output=row.output, **reasons)
 
-    reflection = focus_tokens(plan.settings, space.reflector().model().profile) * 3 // 2 + 350
+    reflection = focus_tokens(plan.settings, space.reflector().model()) * 3 // 2 + 350
     requests = {
         "judge": [
             (prompt_tokens(frozen.messages(row.context, row.output)) + growth, times)

@@ -11,7 +11,7 @@ from ..data.settings import TuneSettings
 from ..programs.assess import Judged
 from ..programs.lm.endpoint import Failure
 from ..programs.lm.loop import run_each
-from ..programs.lm.model import estimate_tokens
+from ..programs.lm.model import Model, estimate_tokens
 from ..programs.reflector import FEW_CASES, Reflector, wordings
 from .clauses import numbered
 from .edits import Change, Draft, as_change
@@ -22,8 +22,12 @@ from .focus import Focus, build_focus, cases_within
 Proposals = list[list[Change]]
 
 _REMEMBERED, _TYPICAL, _WORDINGS = 10, 6, 3
-# What the reflector's prompt and reply need, beside the rubric and the rows.
-_OVERHEAD = 500
+# What the reflector's prompt needs beside its instruction, the rubric and the rows.
+_OVERHEAD = 200
+_NO_ROOM = (
+    "its context is too short for the rubric, one row and its reply; "
+    "raise `profile.context_tokens` or lower `max_tokens` for the reflector"
+)
 _ONE_FAULT = (
     "This time the judge has not been asked. People failed the focus rows for one kind of fault, "
     f"and passed the anchors. Add up to {_WORDINGS} wordings of one clause that fails that fault, "
@@ -35,14 +39,21 @@ _ASKED_ALONE = (
 )
 
 
-def focus_tokens(settings: TuneSettings, reflector: Profile, taken: int = 0) -> int:
+def focus_tokens(settings: TuneSettings, reflector: Model, taken: int = 0) -> int:
     """The focus set's budget. Anchors get half as much again, and `taken` is for the rest."""
-    wanted = settings.focus_tokens or (1500 if reflector.needs_help else 4000)
-    if not reflector.context_tokens or reflector.needs_help:
-        return wanted
-    # Tokens are estimated, and JSON takes more of them than prose, so a third is kept spare.
-    room = (reflector.context_tokens * 3 // 4 - _OVERHEAD - taken) * 2 // 3
-    return max(50, min(wanted, room * 2 // 3))
+    wanted = settings.focus_tokens or (1500 if reflector.profile.needs_help else 4000)
+    room = _prompt_room(reflector)
+    return wanted if room is None else max(50, min(wanted, (room - _OVERHEAD - taken) // 2))
+
+
+def _prompt_room(reflector: Model) -> int | None:
+    """The most estimated tokens in a prompt. A model that needs help only gets short ones."""
+    context, options = reflector.profile.context_tokens, reflector.parameters()
+    if not context or reflector.profile.needs_help:
+        return None
+    reply = options.get("max_completion_tokens") or options.get("max_tokens") or context // 4
+    # JSON takes more tokens than the estimate allows for, so a third is kept spare.
+    return (context - reply) * 2 // 3
 
 
 @dataclass
@@ -128,8 +139,24 @@ class Proposer:
         return self.reflector.model().profile
 
     def _tokens(self, draft: Draft) -> int:
-        fixed = [self.reflector.instruction, draft.rubric, *self.refused[-_REMEMBERED:]]
-        return focus_tokens(self.settings, self._profile, sum(map(estimate_tokens, fixed)))
+        taken = estimate_tokens(self.reflector.instruction + draft.rubric)
+        return focus_tokens(self.settings, self.reflector.model(), taken)
+
+    def _fitted(self, inputs: dict[str, Any], room: int | None) -> dict[str, Any] | None:
+        """The inputs, less what would overflow: old refusals, then anchors, then focus rows."""
+        while room is not None:
+            request = self.reflector.request(self._profile, self.reflector.instruction, (), inputs)
+            if sum(estimate_tokens(message["content"]) for message in request.messages) <= room:
+                break
+            if inputs["refused"]:
+                inputs = inputs | {"refused": inputs["refused"][1:]}
+            elif inputs["anchors"]:
+                inputs = inputs | {"anchors": inputs["anchors"][:-1]}
+            elif len(inputs["focus"]) > 1:
+                inputs = inputs | {"focus": inputs["focus"][:-1]}
+            else:
+                return None
+        return inputs
 
     def _ask(
         self, draft: Draft, each: Sequence[dict[str, Any]], title: str
@@ -138,8 +165,12 @@ class Proposer:
         model, count = self.reflector.model(), len(wordings(self._profile))
         shared = {"rubric": numbered(draft.rubric), "refused": self.refused[-_REMEMBERED:]}
         asked = [shared | inputs | {"wording": n} for inputs in each for n in range(count)]
-        width = model.endpoint.settings.concurrency
-        replies = run_each(lambda inputs: self.reflector.ask(model, **inputs), asked, width, title)
+
+        async def ask(inputs: dict[str, Any]) -> dict[str, Any] | Failure:
+            fitted = self._fitted(inputs, _prompt_room(model))
+            return await self.reflector.ask(model, **fitted) if fitted else Failure(_NO_ROOM)
+
+        replies = run_each(ask, asked, model.endpoint.settings.concurrency, title)
         found: list[list[Any] | Failure] = []
         for at in range(0, len(replies), count):
             some = replies[at : at + count]

@@ -67,9 +67,10 @@ class Search:
             if not proposals:
                 judged = reviser.judge_training(parent, f"{title}, training")
                 focus = self.proposer.focus(parent, judged, self.number, self._too_strict)
-                if not focus.mistakes:
+                if focus.mistakes:
+                    proposals = self.proposer.for_focus(parent, focus, self.number)
+                elif standings.leader:
                     return "meta_judge" if self._warnings else "no_mistakes"
-                proposals = self.proposer.for_focus(parent, focus, self.number)
             candidate = self._try(parent, proposals, reviser)
             failure = proposals.cause if isinstance(proposals, Failure) else None
             self._end_round(candidate, parent, focus, failure)
@@ -131,9 +132,8 @@ class Search:
     def _try(
         self, parent: Draft, proposals: Proposals | Failure, reviser: Reviser
     ) -> Candidate | None:
-        if isinstance(proposals, Failure):
-            return None
-        draft = reviser.revise(parent, proposals, f"Round {self.number}, trying edits")
+        title, failed = f"Round {self.number}, trying edits", isinstance(proposals, Failure)
+        draft = None if failed else reviser.revise(parent, proposals, title)
         # The first round of a new form is measured even unedited: the form itself may be the gain.
         if not (draft := draft or (None if self.standings.leader else parent)):
             return None

@@ -1,6 +1,7 @@
 """Which rubric leads, and whether its lead is more than noise would give."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import NormalDist
 
 from ..data.errors import Stopped
@@ -104,7 +105,13 @@ class Standings:
         self, draft: Draft, fitting: Sequence[Row], title: str
     ) -> tuple[Draft, list[Judged]]:
         floor = self._settings.min_recall
-        return with_cutoffs(self._bench, draft, self.validation, floor, title, more=fitting)
+        cut, crossed = with_cutoffs(self._bench, draft, self.validation, floor, title, more=fitting)
+        # A clause's probability counts from its cutoff, so each fold's are on a scale of their own.
+        alike = (item.verdict.probability for item in self._bench.labels(cut, self.validation))
+        return cut, [
+            replace(item, verdict=replace(item.verdict, probability=chance))
+            for item, chance in zip(crossed, alike, strict=True)
+        ]
 
     def _candidate(
         self, draft: Draft, judged: Sequence[Judged], number: int, *, reasons: bool = True

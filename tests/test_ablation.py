@@ -46,10 +46,10 @@ def test_a_peer_does_not_hide_a_dead_endpoint(project, server):
 
 
 def test_arms_are_nested_runs_and_a_rerun_is_free_and_the_same(project, server):
-    first = ablate(project, "rart,vanilla,rart-half", 50, 2)
+    first = ablate(project, "rart,vanilla,rart-half", 80, 2)
     arms = first.tone["arms"]
     assert list(arms) == ["seed", "rart", "vanilla", "rart-half"]
-    assert arms["rart-half"]["calls"] == 25
+    assert arms["rart-half"]["calls"] == 40
     assert arms["rart"]["gain"]["score"]["low"] > 0 == arms["rart-half"]["gain"]["score"]["value"]
     assert arms["rart"]["curve"][0][1] < arms["rart"]["curve"][-1][1]
     first_point, *_, last_point = arms["rart"]["curve_intervals"]
@@ -61,7 +61,7 @@ def test_arms_are_nested_runs_and_a_rerun_is_free_and_the_same(project, server):
     assert Path(first.json["report"]).read_text().count("data:image/png") == 2
 
     server.calls.clear()
-    assert ablate(project, "rart,vanilla,rart-half", 50, 2).tone == first.tone
+    assert ablate(project, "rart,vanilla,rart-half", 80, 2).tone == first.tone
     assert not server.calls
 
 
@@ -72,13 +72,13 @@ def test_an_arm_that_buys_its_score_with_recall_is_warned_of(project, server):
         return None
 
     server.first = strict_on_test_rows
-    study = ablate(project, "rart", 50)
+    study = ablate(project, "rart", 80)
     assert study.tone["arms"]["seed"]["warnings"] == []
     fell, under = study.tone["arms"]["rart"]["warnings"]
     assert fell.startswith("The recall is lower than before: -1.000")
     assert under == "The recall at seed 0 is 0.000, under min_recall (0.7)."
     assert under in Path(study.json["report"]).read_text()
-    shown = project("experiment", "ablation", "--arms", "rart", "--budget", 50, "--seeds", 1).out
+    shown = project("experiment", "ablation", "--arms", "rart", "--budget", 80, "--seeds", 1).out
     assert "Warning: rart: The recall is lower" in shown
 
 

@@ -1,21 +1,14 @@
 """The calibrated cutoff."""
 
 import json
-import math
 import runpy
 
 import pytest
 import scripted
 from scripted import Raw
+from searches import by_odds, logprobs, search
 
-
-def logprobs(fail):
-    tops = [{"token": t, "logprob": math.log(p)} for t, p in (("FAIL", fail), ("PASS", 1 - fail))]
-    chosen = max(tops, key=lambda top: top["logprob"])
-    return [
-        {"token": '{"label": "', "logprob": 0, "top_logprobs": []},
-        chosen | {"top_logprobs": tops},
-    ]
+from rart.programs.runtime import log_odds
 
 
 def leaning(good, bad):
@@ -97,3 +90,38 @@ def test_every_arm_gets_the_same_help(calibrating, server):
         "vanilla": 0,
         "vanilla + cutoff": 1,
     }
+
+
+def fitted(pool, server, passes, fails, **options):
+    """The start of a tune, on rows with these log odds of FAIL."""
+    server.judge = by_odds(lambda call: float(call.field("Output").split()[0]))
+    rows = {
+        "passes": [f"{odds} #kind" for odds in passes],
+        "fails": [f"{odds} #rude" for odds in fails],
+    }
+    return search(pool(), **rows, calibrate=True, max_rounds=0, **options).rounds[0].best
+
+
+def test_a_cutoff_is_scored_on_rows_that_it_was_not_fitted_to(pool, server):
+    """One cutoff gets every row right, but only by knowing of the PASS at -4."""
+    best = fitted(pool, server, [-8] * 9 + [-4], [-2] * 10)
+    assert -4 < log_odds(best.draft.cutoffs[""]) < -2
+    assert (best.metrics["specificity"], best.metrics["recall"]) == (1, 0.9)
+
+
+@pytest.mark.parametrize(("missed", "adopted"), [(1, False), (5, True)])
+def test_a_cutoff_must_gain_more_than_noise_would(pool, server, missed, adopted):
+    best = fitted(pool, server, [-6] * 12, [-0.5] * missed + [2] * (12 - missed))
+    assert bool(best.draft.cutoffs) == adopted
+
+
+def test_a_cutoff_keeps_the_recall_floor(pool, server):
+    passes, fails = [-6] * 10 + [-3] * 6, [-3] * 16
+    assert fitted(pool, server, passes, fails, min_recall=0.3).metrics["recall"] == 10 / 16
+    assert fitted(pool, server, passes, fails).metrics["recall"] == 1
+
+
+def test_the_folds_cutoffs_leave_the_order_of_the_rows_alone(pool, server):
+    best = fitted(pool, server, [-5, -4, -3] * 3, [-3, -2, 0] * 3, form="clauses")
+    found = {(item.row.output.split()[0], item.verdict.probability) for item in best.judged}
+    assert len(found) == len(dict(found))

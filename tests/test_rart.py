@@ -7,6 +7,7 @@ import dspy
 import pytest
 import scripted
 from scripted import SEED, Raw, add, rule
+from searches import in_turn, words_types
 
 from rart.data import InputError, Stopped
 from rart.data.rows import Row
@@ -83,7 +84,7 @@ def test_the_focus_set_unites_label_mismatches_and_wrong_reasons(tune, server):
 
     server.judge = judge
     tune(max_rounds=1, anchors=4)
-    cases = server.of("reflector")[0].cases
+    (cases,) = (call.cases for call in server.of("reflector") if not words_types(call))
     assert {c["row"]: c["mistake"] for c in cases if "mistake" in c} == {
         "train-0-p": "false_fail",
         "train-1-f": "wrong_reason",
@@ -122,13 +123,15 @@ def test_a_rubric_with_one_answer_is_never_chosen(tune, server, clause, min_reca
 def test_the_recall_floor_decides_between_strict_and_lenient(tune, server):
     def judge(call):
         output = call.field("Output")
-        strict = "Be strict" in call.rubric and not output.endswith(("0 #kind", "1 #kind"))
-        fails = strict or "#rude" in output or "#price" in output
+        if "Be strict" in call.rubric:
+            fails = "#kind" not in output or output.endswith(("0 #kind", "1 #kind"))
+        else:
+            fails = output.endswith("0 #rude")
         return {"label": "FAIL" if fails else "PASS", "reason": output}
 
     server.judge, server.reflector = judge, lambda call: {"edits": [add("Be strict.")]}
     assert tune(max_rounds=1).rubric == SEED
-    assert "Be strict" in tune(max_rounds=1, min_recall=0.3).rubric
+    assert "Be strict" in tune(max_rounds=1, min_recall=0.6).rubric
 
 
 @pytest.mark.parametrize("broken", ["judge", "meta_judge"])
@@ -149,8 +152,8 @@ def test_a_rubric_cannot_win_by_breaking_a_model(tune, server, broken):
 
 
 def test_the_best_round_wins_and_each_clause_knows_its_rows(tune, server):
-    replies = iter([[add(rule("price"), rows=["train-1-f", "invented"])], [add(rule("kind"))]])
-    server.reflector = lambda call: {"edits": next(replies)}
+    first = add(rule("price"), rows=["train-1-f", "invented"])
+    server.reflector = in_turn([first], [add(rule("kind"))])
     tuning = tune(max_rounds=2).tuning
     assert tuning.stopped == "rounds"
     (change,) = tuning.best.changes
@@ -164,7 +167,7 @@ def test_guards_refuse_edits_and_the_reflector_is_told(tune, server):
         add("Be careful. " * 30),
         add(rule("price")),
     ]
-    server.reflector = lambda call: {"edits": edits}
+    server.reflector = in_turn(edits)
     tuned = tune(f"{SEED} <!-- locked -->", max_rounds=2, max_rubric_characters=200)
     assert tuned.rubric == f"{SEED} <!-- locked -->\n- {rule('price')}"
     assert [each.cause for each in tuned.tuning.rounds[1].rejections] == [
@@ -172,11 +175,11 @@ def test_guards_refuse_edits_and_the_reflector_is_told(tune, server):
         "the rubric has no such clause",
         "the rubric would be over its 200 characters",
     ]
-    assert "the clause is locked" in server.of("reflector")[1].text
+    assert "the clause is locked" in server.of("reflector")[-1].text
 
 
 def test_the_screened_search_reads_as_needed_and_drops_a_loser_early(pool, server):
-    server.reflector = lambda call: {"edits": [add("Pass everything.")]}
+    server.reflector = in_turn([add("Pass everything.")])
     student, world = Judge(SEED), {"groups": (100, 50, 0)}
     student.set_lm(pool().model("judge"))
     sets = {"trainset": examples("train", **world), "valset": examples("validation", **world)}
@@ -216,4 +219,4 @@ def test_test_rows_and_shared_rows_are_refused():
     with pytest.raises(InputError, match="`max_round` is not a known key"):
         RART(max_round=3)
     with pytest.raises(InputError, match="acts after the search"):
-        RART(calibrate=True)
+        RART(test_rows=10)

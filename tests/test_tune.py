@@ -109,7 +109,9 @@ def test_a_dry_run_calls_nothing_and_bounds_the_real_one(project, server):
     )
     real = project("tune", "--json").tone
     assert all(0 < real["calls"][role] <= calls for role, calls in guess["calls"].items())
-    assert real["usage"]["reflector"]["cost"] == pytest.approx(120 / 1e6)
+    assert real["usage"]["reflector"]["cost"] == pytest.approx(
+        real["calls"]["reflector"] * 120 / 1e6
+    )
 
 
 @pytest.mark.parametrize(

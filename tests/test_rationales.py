@@ -1,0 +1,135 @@
+"""What a tune makes of people's rationales: fault types, the meta-judge, the reflector's prompt."""
+
+import json
+
+import pytest
+import scripted
+from scripted import SEED, Raw, add, features, rule
+from searches import in_turn, labelled, logprobs, search, wording, words_types
+
+from rart.data.rows import Row
+from rart.optimizers.faults import fault_types
+from rart.programs.lm.model import estimate_tokens
+
+STOCK = ["It promises a refund.", "The tone is sarcastic.", "Gives away how the story ends."]
+OWN = [
+    "It promises a refund for the {}, which the policy never offers.",
+    "The remark about the {} is sarcastic and mocks the customer.",
+    "Gives away how the story of the {} ends.",
+]
+KOREAN = [
+    "{} 환불을 약속하지만 정책에는 그런 내용이 없습니다.",
+    "{} 이야기를 하며 고객을 비꼬고 조롱하는 말투예요.",
+    "{} 영화의 결말을 미리 누설함.",
+]
+THINGS = "kettle ladder violin pillow tractor candle helmet mirror wallet anchor basket drum"
+KOREAN_THINGS = "주전자 사다리 바이올린 베개 트랙터 양초 헬멧 거울 지갑 우산 바구니 냉장고"
+RIGHT_LABELS = {"rubric": rule("loud"), "fails": ["#loud #rude", "#loud #price"] * 6}
+
+
+@pytest.mark.parametrize(
+    ("complaints", "things"), [(STOCK, THINGS), (OWN, THINGS), (KOREAN, KOREAN_THINGS)]
+)
+def test_rationales_are_grouped_by_their_complaint_and_not_by_their_row(complaints, things):
+    rows = [
+        Row(id=n, criterion="c", output=thing, label="FAIL", rationale=why.format(thing))
+        for n, (thing, why) in enumerate(zip(things.split(), complaints * 4, strict=True))
+    ]
+    types = fault_types(rows)
+    found = sorted(sorted(int(row.id) for row in kind.rows) for kind in types)
+    assert found == [list(range(first, 12, 3)) for first in range(3)]
+    assert not any(note.row.output in note.text for kind in types for note in kind.notes)
+
+
+def test_every_fault_type_is_worded_before_any_training_row_is_judged(pool, server):
+    server.reflector = wording
+    tuning = search(pool(), max_rounds=1)
+    first = server.calls.index(server.of("reflector")[0])
+    assert not any("train-" in c.text for c in server.calls[:first] if c.role == "judge")
+    assert [words_types(call) for call in server.of("reflector")] == [True] * 3
+    behind = {change.new: set(change.rows) for change in tuning.best.changes}
+    assert behind == {
+        rule("price"): {f"train-{n}" for n in range(13, 24, 3)},
+        rule("spoiler"): {f"train-{n}" for n in range(14, 24, 3)},
+    }
+
+
+@pytest.mark.parametrize(("like", "unlike"), [(0.3, 0.05), (0.97, 0.7)])
+def test_a_meta_judge_that_leans_gets_a_cutoff_from_pairs_of_reasons(pool, server, like, unlike):
+    def meta_judge(call):
+        chance = like if scripted.meta_judge(call)["agree"] else unlike
+        reply = json.dumps({"agree": chance > 0.5, "reason": ""})
+        return Raw(reply, logprobs=logprobs(chance, "agree", ("true", "false")))
+
+    server.meta_judge = meta_judge
+    tuning = search(pool(meta_judge={"profile": {"logprobs": True}}), **RIGHT_LABELS)
+    assert not tuning.warnings
+    assert [each.best.metrics["reason_agreement"] for each in tuning.rounds] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [
+        ({"agree": True, "reason": ""}, "agreed on all"),
+        ({"agree": False, "reason": ""}, "disagreed on all"),
+        (Raw("Hmm."), "gave no usable reply"),
+    ],
+)
+def test_a_meta_judge_with_one_answer_is_reported(pool, server, reply, said):
+    server.meta_judge = lambda call: reply
+    tuning = search(pool(), **RIGHT_LABELS, targets={})
+    (warning,) = tuning.warnings
+    assert warning.startswith(f"The meta-judge {said}")
+    assert tuning.stopped == "meta_judge"
+    assert tuning.rounds[-1].best.metrics["reason_agreement"] is None
+
+
+def test_with_a_sound_meta_judge_and_nothing_wrong_it_ends_on_no_mistakes(pool, server):
+    tuning = search(pool(), **RIGHT_LABELS, targets={})
+    assert (tuning.stopped, tuning.warnings) == ("no_mistakes", ())
+
+
+@pytest.mark.parametrize("form", ["whole", "clauses"])
+def test_a_clause_with_a_training_rows_private_detail_is_refused(pool, server, form):
+    train = labelled("train")
+    train[13]["output"] += " from someone@example.org"
+    server.reflector = in_turn([add(f"{rule('price')} Such as from someone@example.org.")])
+    tuning = search(pool(), train=train, form=form, max_rounds=2)
+    assert tuning.best.rubric == SEED
+    assert (
+        tuning.rounds[1].rejections[0].cause == "it carries an e-mail address from a training row"
+    )
+    assert "it carries an e-mail address" in server.of("reflector")[-1].text
+
+
+@pytest.mark.parametrize(
+    ("more", "text"),
+    [
+        ({}, "lengthy "),
+        ({"max_tokens": 2048}, "한국어 "),
+        ({"profile": {"thinking": True}}, '"\\\n'),
+    ],
+)
+def test_a_reflectors_context_is_never_overflowed(pool, server, more, text):
+    def reflector(call):
+        return {"edits": [add(f"Over the length budget, {len(server.calls)}. " * 200)]}
+
+    server.reflector = reflector
+    train = [
+        row
+        | {"context": {"id": row["id"], "text": text * 900}, "output": row["output"] + text * 900}
+        for row in labelled("train")
+    ]
+    keys = more | {"profile": more.get("profile", {}) | {"context_tokens": 4000}}
+    search(pool(reflector=keys), f"{SEED}\n- {'Be fair. ' * 150}", train=train, max_rounds=3)
+    asked = server.of("reflector")
+    assert sum(not words_types(call) for call in asked) == 2
+    for call in asked:
+        assert 1.4 * estimate_tokens(call.text) + call.body["max_tokens"] <= 4000
+        assert features(call.cases[0]["output"]), "there is still a row to learn from"
+
+
+def test_a_reflector_with_no_room_for_a_row_is_not_asked_and_the_cause_is_given(pool, server):
+    models = pool(reflector={"profile": {"context_tokens": 400}})
+    assert "raise `profile.context_tokens`" in search(models, max_rounds=1).rounds[1].failure
+    assert not server.of("reflector")
