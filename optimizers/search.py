@@ -132,8 +132,8 @@ class Search:
     def _try(
         self, parent: Draft, proposals: Proposals | Failure, reviser: Reviser
     ) -> Candidate | None:
-        title, failed = f"Round {self.number}, trying edits", isinstance(proposals, Failure)
-        draft = None if failed else reviser.revise(parent, proposals, title)
+        title = f"Round {self.number}, trying edits"
+        draft = None if isinstance(proposals, Failure) else reviser.revise(parent, proposals, title)
         # The first round of a new form is measured even unedited: the form itself may be the gain.
         if not (draft := draft or (None if self.standings.leader else parent)):
             return None

@@ -1,9 +1,16 @@
 """Which rubric a search builds on, which it keeps, and when it stops."""
 
+from dataclasses import replace
+
 import pytest
 import scripted
 from scripted import SEED, Raw, add, features, rule
 from searches import FAILS, PASSES, by_odds, in_turn, labelled, search
+
+from rart.data.rows import Row
+from rart.optimizers.evidence import gain
+from rart.programs.assess import Judged
+from rart.programs.frozen import Verdict
 
 PRICE, SPOILER, SHARP = (add(rule(name)) for name in ("price", "spoiler", "sharp"))
 # The rule for #sharp catches every FAIL, and leaves a recall of 10 in 16.
@@ -99,6 +106,25 @@ def test_better_reasons_win_only_if_separation_is_no_worse(pool, server, false_f
     assert added(tuning) == ([] if false_fails else ["price"])
 
 
+def test_better_reasons_are_no_gain_for_a_judge_that_separates_worse():
+    rows = [Row(criterion="c", **row) for row in labelled("val")]
+    old = [Judged(row, Verdict(row.label, ""), True, "different") for row in rows]
+    new = [replace(item, match="same") for item in old]
+    assert gain(old, new) > 3
+    assert gain(old, [replace(new[0], verdict=Verdict("FAIL", "")), *new[1:]]) < 0
+
+
+def test_a_better_order_is_not_kept_if_its_labels_are_worse(vanilla, server):
+    def odds(call):
+        faint, odd = (-1, 0.5) if "closer" in call.rubric else (-5, -3)
+        return {"#kind": -3, "#rude": 2, "#faint": faint, "#odd": odd}[call.field("Output")]
+
+    server.judge = by_odds(odds)
+    rows = {"passes": ["#kind"] * 31 + ["#odd"], "fails": ["#rude"] * 14 + ["#faint"] * 2}
+    tuning = vanilla([add("Look closer.")], **rows, calibrate=True)
+    assert (tuning.rounds[1].leads, tuning.best.rubric) == (True, SEED)
+
+
 @pytest.mark.parametrize("calibrate", [False, True])
 def test_an_error_counts_as_a_miss(vanilla, server, calibrate):
     """The edit catches three more FAILs, and leaves three PASS rows with no verdict."""
@@ -139,8 +165,14 @@ def test_a_doubtful_gain_is_kept_only_if_other_rows_confirm_it(vanilla, server, 
 
 def test_a_gain_that_other_rows_contradict_is_not_kept(vanilla):
     train = labelled("train", [*PASSES[1:], "#price"], ["#rude", "#spoiler"] * 6)
-    fails = ["#price"] * 6 + ["#rude", "#spoiler"] * 12
+    fails = ["#price"] * 7 + ["#rude", "#spoiler"] * 14
     assert added(vanilla([PRICE], passes=PASSES * 2, fails=fails, train=train)) == []
+
+
+def test_the_rows_that_chose_a_clause_do_not_confirm_it(vanilla):
+    fails = ["#rude"] * 5 + ["#spoiler"] * 5 + ["#price"] * 2
+    tuning = vanilla([PRICE], fails=fails, form="clauses")
+    assert (tuning.rounds[1].leads, tuning.best.rubric) == (True, SEED)
 
 
 def test_a_sure_gain_takes_no_more_rows(vanilla, server):
@@ -155,7 +187,7 @@ def test_the_more_rubrics_are_tried_the_more_a_gain_must_show(vanilla):
     assert (tuning.rounds[3].leads, tuning.best.rubric) == (True, SEED)
 
 
-@pytest.mark.parametrize(("odd", "dropped"), [(20, True), (1, False)])
+@pytest.mark.parametrize(("odd", "dropped"), [(20, True), (2, False)])
 def test_only_a_rubric_that_is_clearly_behind_is_dropped_early(vanilla, server, odd, dropped):
     passes = ["#odd"] * odd + ["#kind"] * (20 - odd)
     ended = vanilla([add(rule("odd"))], passes=passes, fails=FAILS[:3] * 7).rounds[1]
