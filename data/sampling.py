@@ -39,12 +39,12 @@ def sample(rows: Sequence[Row], size: int | None, seed: int) -> list[Row]:
     return taken
 
 
-def balanced(rows: Sequence[Row], size: int) -> list[Row]:
+def balanced(rows: Sequence[Row], size: int, *, from_end: bool = False) -> list[Row]:
     """`size` of the rows, half of each label where there are enough, the labels in turn.
 
     They are drawn by digest, since ids often follow a document's order or the time of day.
     """
-    spread = sorted(rows, key=lambda row: digest(row.id))
+    spread = sorted(rows, key=lambda row: digest(row.id), reverse=from_end)
     sides = ([row for row in spread if row.label == label] for label in ("FAIL", "PASS"))
     return [row for pair in zip_longest(*sides) for row in pair if row][:size]
 

@@ -54,7 +54,8 @@ def best_cut(failed: Flags, scores: Floats, min_recall: float = 0) -> float:
     fails = (1 + np.tanh((scores - cuts[:, None]) / width)) / 2
     caught, passed = fails[:, failed].mean(axis=1), 1 - fails[:, ~failed].mean(axis=1)
     floor = min_recall + (min_recall * (1 - min_recall) / (~failed).sum()) ** 0.5
-    allowed = passed >= min(floor, passed.max())
+    # Only a cut far over every row has a recall of 1, and it catches nothing.
+    allowed = passed >= min(floor, (1 + min_recall) / 2, 0.99)
     return float(cuts[np.where(allowed, caught + passed, -1).argmax()])
 
 

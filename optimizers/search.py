@@ -38,8 +38,8 @@ class Search:
 
     def __post_init__(self) -> None:
         self.guards = Guards(self.train, self.settings)
-        # From the far end, which the rounds and the choice of clauses reach last.
-        spare = balanced(self.train[::-1], len(self.validation))
+        # From the far end, which the choice of clauses reaches last.
+        spare = balanced(self.train, len(self.validation), from_end=True)
         self.standings = Standings(self.bench, self.validation, spare, self.settings)
         self._rejections: list[Rejection] = []
         self._warnings: list[str] = []

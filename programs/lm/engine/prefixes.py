@@ -9,6 +9,8 @@ from .network import Network
 
 # Longer passes spend more on attention than they save on loading the weights.
 PASS_TOKENS = 256
+# Each pass copies what its tokens attend to, so a text waits its turn once that is this long.
+_SEEN_TOKENS = 1536
 _ROOT = -1
 
 
@@ -33,7 +35,7 @@ class Prefixes:
         ends: list[int | None] = [None] * len(texts)
         for at, text in enumerate(texts):
             path = self._known(text)
-            if len(held.union(path)) + len(text) - len(path) > self._size:
+            if held and len(held.union(path)) + len(text) - len(path) > self._most(path):
                 break
             self._touch(text, path)
             for token in text[len(path) : len(path) + PASS_TOKENS - len(new)]:
@@ -45,6 +47,10 @@ class Prefixes:
         if new:
             self._read(new)
         return ends
+
+    def _most(self, known: Sequence[int]) -> int:
+        """A long prefix must not keep the texts that share it apart."""
+        return min(self._size, len(known) + _SEEN_TOKENS)
 
     def _known(self, text: Sequence[int]) -> list[int]:
         path, slot = list[int](), _ROOT
