@@ -184,11 +184,9 @@ def _unseen_changes(kinds: Floats, times: NDArray[np.int64]) -> tuple[Floats, Fl
     dice = np.random.default_rng(1)
     added = np.zeros((2, RESAMPLES, len(Cell)))
     for name, cells in changes.items():
-        rows = tallied[name][1]
-        if times @ rows:
-            cluster_size = (times @ rows**2) / (times @ rows)
+        if share := Share.of(*tallied[name], times):
             for before, after in permutations(cells):
-                count = dice.exponential(cluster_size, RESAMPLES)
+                count = dice.exponential(share.together, RESAMPLES)
                 added[0, :, before] += count
                 added[1, :, after] += count
     return added[0], added[1]

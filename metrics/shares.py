@@ -15,11 +15,15 @@ LEAST_COVERAGE = 0.92
 
 @dataclass(frozen=True)
 class Share:
-    """`errors` has a term for each kind of cluster, and their squares sum to the variance."""
+    """`errors` has a term for each kind of cluster, and their squares sum to the variance.
+
+    `together` is how many of the rows are worth one independent row.
+    """
 
     value: float
     limits: tuple[float, float]
     errors: Floats
+    together: float
 
     @classmethod
     def of(cls, parts: Floats, wholes: Floats, times: NDArray[np.int64]) -> Self | None:
@@ -36,7 +40,7 @@ class Share:
             unbiased = variance * clusters / (clusters - 1)
             measured = min(rows, value * (1 - value) / unbiased)
             worth = max(worth, measured * _trust(clusters, rows))
-        return cls(value, limits(value, worth), errors)
+        return cls(value, limits(value, worth), errors, rows / worth)
 
     def correlation(self, other: "Share") -> float | None:
         """None if either shows no spread to measure it by."""

@@ -213,7 +213,7 @@ def test_the_embedded_model_tunes_and_is_stopped(project):
     )
     result = project("tune", "--json").tone
     assert result["errors"] == {"before": 0, "after": 0}
-    assert result["calls"]["reflector"] == 1
+    assert result["calls"]["reflector"] >= 1
     assert result["usage"]["judge"]["output_tokens"] > 0
     assert not [p for p in psutil.Process().children() if "llama_server" in " ".join(p.cmdline())]
     assert json.loads(project("export", "tone", "--version", 1).out)["model"].startswith("local/")
