@@ -70,13 +70,16 @@ def fit_meta_judge(meta_judge: MetaJudge, types: Sequence[FaultType]) -> Fit:
 def _pairs(types: Sequence[FaultType], count: int, *, vary: bool) -> list[tuple[Row, str, bool]]:
     """A row, a reason for failing it, and whether that is the person's.
 
-    With `vary`, a like reason is in other words, as a judge's would be.
+    With `vary`, a like reason is in other words, as a judge's would be. A repeat of the same words
+    is agreed with so surely that it would lift the cutoff over every paraphrase.
     """
     rng, pairs = Random(0), list[tuple[Row, str, bool]]()
-    for at, kind in enumerate(islice(cycle(types), count)):
+    varied = [kind for kind in types if vary and len(kind.typical(2)) > 1]
+    for at, kind in enumerate(islice(cycle(varied or types), count)):
         note = rng.choice(kind.notes)
         own, words = {row.id for row in kind.rows}, note.text.split()
-        alike = [other.text for other in kind.typical(8) if other.text != note.text]
+        said = {other.text for other in kind.notes if other.row.rationale == note.row.rationale}
+        alike = [other.text for other in kind.typical(8) if other.text not in said]
         like = rng.choice(alike or [" ".join(words[: max(8, len(words) // 2)])])
         others = [row.rationale for t in types for row in t.rows if row.id not in own]
         unlike = rng.choice(others) if others else _UNRELATED[at % len(_UNRELATED)]

@@ -8,7 +8,8 @@ from scripted import SEED, Raw, add, features, rule
 from searches import in_turn, labelled, logprobs, search, wording, words_types
 
 from rart.data.rows import Row
-from rart.optimizers.faults import fault_types
+from rart.optimizers.faults import FaultType, Note, fault_types
+from rart.optimizers.meta_fit import _pairs
 from rart.programs.lm.model import estimate_tokens
 
 STOCK = ["It promises a refund.", "The tone is sarcastic.", "Gives away how the story ends."]
@@ -133,3 +134,17 @@ def test_a_reflector_with_no_room_for_a_row_is_not_asked_and_the_cause_is_given(
     models = pool(reflector={"profile": {"context_tokens": 400}})
     assert "raise `profile.context_tokens`" in search(models, max_rounds=1).rounds[1].failure
     assert not server.of("reflector")
+
+
+def test_the_meta_judge_is_fitted_on_paraphrases_wherever_there_are_some():
+    def kind(*texts):
+        rows = [
+            Row(id=f"{t} {n}", criterion="c", output="x", label="FAIL", rationale=t)
+            for t in texts
+            for n in (0, 1)
+        ]
+        return FaultType(tuple(Note(row, row.rationale) for row in rows))
+
+    types = [kind("It is rude."), kind("It names a price.", "It says what it costs.")]
+    like = [(row.rationale, reason) for row, reason, same in _pairs(types, 8, vary=True) if same]
+    assert len(like) == 8 and all(first != second for first, second in like)
