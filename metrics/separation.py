@@ -49,8 +49,8 @@ def best_cut(failed: Flags, scores: Floats, min_recall: float = 0) -> float:
     of one lucky row. Recall must clear its floor by a standard error, to hold on other rows too.
     """
     spread = np.concatenate([scores[side] - scores[side].mean() for side in (failed, ~failed)])
-    width = max(float(spread.std()), float(scores.std()) / 4, 1e-6) * len(scores) ** -0.2
-    cuts = np.linspace(scores.min() - width, scores.max() + 3 * width, _CUTS)
+    width: float = max(float(spread.std()), float(scores.std()) / 4, 1e-6) * len(scores) ** -0.2
+    cuts = np.linspace(float(scores.min()) - width, float(scores.max()) + 3 * width, _CUTS)
     fails = (1 + np.tanh((scores - cuts[:, None]) / width)) / 2
     caught, passed = fails[:, failed].mean(axis=1), 1 - fails[:, ~failed].mean(axis=1)
     floor = min_recall + (min_recall * (1 - min_recall) / (~failed).sum()) ** 0.5

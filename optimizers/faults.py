@@ -68,8 +68,9 @@ def fault_types(rows: Sequence[Row]) -> list[FaultType]:
         for at, centre in enumerate(centres)
     ]
     groups: dict[int, list[Note]] = {}
-    for at in np.argsort(distances.min(axis=1), kind="stable").tolist():
-        groups.setdefault(home[means.labels_[at]], []).append(notes[at])
+    nearest: list[int] = distances.min(axis=1).argsort(kind="stable").tolist()
+    for at in nearest:
+        groups.setdefault(home[int(means.labels_[at])], []).append(notes[at])
     types = [FaultType(tuple(group)) for group in groups.values()]
     return sorted((t for t in types if len(t.rows) > 1), key=lambda t: -len(t.rows))
 

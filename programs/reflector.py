@@ -144,7 +144,7 @@ def _one_sentence(profile: Profile, instruction: str, inputs: Fields) -> Request
     Asked for their common fault it invents one, so it is asked only to shorten them.
     """
     cases: Sequence[Fields] = inputs["focus"]
-    opening = _OPENINGS[profile.help][inputs.get("wording", 0)]
+    opening = _OPENINGS[profile.help][int(inputs.get("wording", 0))]
     if inputs["too_strict"]:
         opening = "Pass an output that"
     notes = list(dict.fromkeys(case["rationale"] for case in cases if case.get("rationale")))

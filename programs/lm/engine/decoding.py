@@ -1,7 +1,7 @@
 """One reply being written: its prompt, its JSON schema, and the choice of each token."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ class Decoding:
         self._logprobs: list[lm15.TokenLogprob] = []
         self._random = np.random.default_rng()
         self._ended = False
-        wanted: Mapping[str, Any] | None = self._config.response_format
+        wanted: Any = self._config.response_format
         self._matcher = _matcher(wanted["schema"], tokenizer) if wanted else None
         self._write_forced()
 

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from .quantize import BLOCK, MIX, Matrix, mixed
 
 # OpenVINO's converter reports each import to its maker. The runtime does without the converter.
-sys.modules.setdefault("openvino.tools.ovc", None)
+_modules: dict[str, Any] = sys.modules
+_modules.setdefault("openvino.tools.ovc", None)
 _ov: Any = import_module("openvino")
 _op: Any = import_module("openvino.opset13")
 
