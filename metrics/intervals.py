@@ -185,8 +185,11 @@ def _unseen_changes(kinds: Floats, times: NDArray[np.int64]) -> tuple[Floats, Fl
     added = np.zeros((2, RESAMPLES, len(Cell)))
     for name, cells in changes.items():
         if share := Share.of(*tallied[name], times):
+            rows = tallied[name][1]
+            # Few clusters show only roughly how rows move together, so twice that is allowed for.
+            size = min(2 * share.together, float(times @ rows**2) / float(times @ rows))
             for before, after in permutations(cells):
-                count = dice.exponential(share.together, RESAMPLES)
+                count = dice.exponential(size, RESAMPLES)
                 added[0, :, before] += count
                 added[1, :, after] += count
     return added[0], added[1]
