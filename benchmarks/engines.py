@@ -33,8 +33,8 @@ def through_rart(name: str):
     from dspy import lm15
 
     from rart.data.settings import ModelSettings
-    from rart.programs.lm.local import LocalRoute
-    from rart.programs.lm.loop import run, run_each
+    from rart.models.local import LocalRoute
+    from rart.models.loop import run, run_each
 
     route = LocalRoute(ModelSettings(name=name), Path())
 
@@ -54,8 +54,8 @@ def through_rart(name: str):
 def llama_cpp():
     from platformdirs import user_cache_path
 
-    from rart.programs.lm.convert import convert
-    from rart.programs.lm.weights import model_file
+    from rart.models.convert import convert
+    from rart.models.weights import model_file
 
     model_file(f"local/{MODEL}", Path())
     if not (gguf := user_cache_path("rart") / "models" / "smollm3-q4_0.gguf").exists():

@@ -25,7 +25,7 @@ from rart.data.settings import GateSettings, Models
 from rart.lifecycle.bulk import gate_file
 from rart.programs import Judge
 from rart.programs.assess import judge_rows
-from rart.programs.recipe import Recipe, Writer
+from rart.programs.gate_spec import GateSpec, Writer
 
 CONCURRENCY = 64
 RUBRIC = (
@@ -50,12 +50,12 @@ def write_items(count: int) -> Path:
     return path
 
 
-def recipe(url: str) -> Recipe:
+def spec(url: str) -> GateSpec:
     models = Models(name="openai/m", base_url=url, concurrency=CONCURRENCY)
     judge = Judge(RUBRIC)
     judge.set_lm(dspy.LM("openai/m", temperature=0))
     judges = {"grounded": judge.freeze()}
-    return Recipe(
+    return GateSpec(
         Path(), Path("calls.sqlite"), models, GateSettings(), judges, {"grounded": 1}, Writer()
     )
 
@@ -68,7 +68,7 @@ def counts(url: str) -> dict[str, int]:
 def speed() -> None:
     """Calls a second, as the endpoint counts them, with all of each client's own work timed."""
     with endpoint(0.2) as url:
-        made = recipe(url)
+        made = spec(url)
         judge = made.judges["grounded"]
 
         async def bare() -> None:
@@ -119,7 +119,7 @@ def speed() -> None:
 
 def start(url: str, source: Path, out: str) -> subprocess.Popen[bytes]:
     """`rart gate` with a cache for each `out`."""
-    Path("grounded.json").write_text(recipe(url).judges["grounded"].model_dump_json())
+    Path("grounded.json").write_text(spec(url).judges["grounded"].model_dump_json())
     words = f"gate {source} --out {out} --frozen grounded.json --base-url {url} "
     words += f"--concurrency {CONCURRENCY}"
     return subprocess.Popen(

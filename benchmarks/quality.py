@@ -18,11 +18,11 @@ from rart.data.sampling import balanced
 from rart.experiments.evaluation import measure
 from rart.experiments.plan import plan_tune
 from rart.experiments.tuning import tune
-from rart.experiments.wording import METRICS, change, interval
-from rart.experiments.workspace import Workspace
+from rart.lifecycle.workspace import Workspace
 from rart.metrics.intervals import paired
-from rart.optimizers.bench import Bench
 from rart.optimizers.cutoff import with_cutoffs
+from rart.optimizers.evaluator import Evaluator
+from rart.reports.wording import METRICS, change, interval
 
 
 def started(data: Path, root: Path) -> Project:
@@ -65,9 +65,11 @@ def main() -> None:
             plan = replace(plan, test=balanced(plan.test, asked.test_rows))
         summary = tune(space, plan)
         version = space.versions(criterion).get(summary["version"])
-        bench = Bench(space.judge(plan.start.rubric), None, probabilities=True)
+        evaluator = Evaluator(space.judge(plan.start.rubric), None, probabilities=True)
         floor = plan.settings.min_recall
-        cut, _ = with_cutoffs(bench, plan.start, plan.validation, floor, "Baseline", always=True)
+        cut, _ = with_cutoffs(
+            evaluator, plan.start, plan.validation, floor, "Baseline", always=True
+        )
         baseline, tuned = (
             measure(space, judge, plan.test, "Test rows")
             for judge in (space.frozen(cut), version.judge)

@@ -19,17 +19,17 @@ from rart.data.settings import TuneSettings
 from rart.experiments.simulation.replies import reply
 from rart.experiments.simulation.world import FAULTS, GUIDELINE, World, rubric, rule, rules_in
 from rart.metrics.alignment import alignment
+from rart.models.ledger import Ledger
+from rart.models.model import Model, Reply
 from rart.optimizers import RART
-from rart.optimizers.bench import Bench
 from rart.optimizers.cutoff import with_cutoffs
 from rart.optimizers.edits import Change, Draft
+from rart.optimizers.evaluator import Evaluator
 from rart.optimizers.evidence import separates_better
 from rart.optimizers.guards import Guards
 from rart.optimizers.selection import rank
 from rart.optimizers.whole import Screened
 from rart.programs import Judge, MetaJudge
-from rart.programs.lm.ledger import Allowance
-from rart.programs.lm.model import Model, Reply
 
 SETTINGS = TuneSettings()
 COMPLETE = rubric(FAULTS)
@@ -47,7 +47,7 @@ class Direct(Model):
     def __init__(self, number, *, noisy=False, deaf=False, lean=0, budget=sys.maxsize):
         vars(self).update(vars(Model.of(dspy.LM("openai/simulated", api_base="unused"), "judge")))
         self.number, self.noisy, self.deaf, self.lean = number, noisy, deaf, lean
-        self.allowance = Allowance(budget)
+        self.allowance = Ledger(limit=budget)
 
     async def ask(self, messages, schema, parse, options=None):
         system, user = (message["content"] for message in messages)
@@ -83,8 +83,8 @@ def on(model, module):
     return module
 
 
-def bench(model, meta_judge=None):
-    return Bench(on(model, Judge(GUIDELINE)), meta_judge, probabilities=model.noisy)
+def evaluator(model, meta_judge=None):
+    return Evaluator(on(model, Judge(GUIDELINE)), meta_judge, probabilities=model.noisy)
 
 
 def tune(model, guideline, **settings):
@@ -108,7 +108,7 @@ def gain(tasks):
 
         tune(model, GUIDELINE, on_round=note, max_rounds=100, targets={})
         free = Direct(number)
-        held_out = bench(free, on(free, MetaJudge()))
+        held_out = evaluator(free, on(free, MetaJudge()))
         for budget, draft in chosen.items():
             metrics = alignment(j.outcome for j in held_out.measure(draft, rows(number, "test")))
             found[budget, "score"].append(metrics["score"])
@@ -131,7 +131,7 @@ def harm(tasks, form, **settings):
 
 def cutoff(tasks):
     for name, lean in (("needs none", 0), ("leans to FAIL", 2), ("leans to PASS", -2)):
-        benches = {n: bench(Direct(n, noisy=True, lean=lean)) for n in tasks}
+        benches = {n: evaluator(Direct(n, noisy=True, lean=lean)) for n in tasks}
         fitted = (
             with_cutoffs(each, Draft(COMPLETE), rows(n, "validation"), SETTINGS.min_recall, "")[0]
             for n, each in benches.items()
@@ -146,7 +146,7 @@ def drop(tasks):
     for evidence, noisy in EVIDENCE.items():
         lost = []
         for number in tasks:
-            asked, train = bench(Direct(number, noisy=noisy)), rows(number, "train")
+            asked, train = evaluator(Direct(number, noisy=noisy)), rows(number, "train")
             validation = rows(number, "validation")
             screen = Screened(asked, Guards([], SETTINGS), [], validation, lambda *_: None)
             for edit in Random(number).sample(edits, 2):

@@ -1,1 +1,3 @@
 """The command line. Each command imports what it needs when it runs, so that help is quick."""
+
+from .. import data as data

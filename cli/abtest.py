@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..data.errors import InputError
-from .reading import SOURCE, reading_options
+from .read_options import SOURCE, reading_options
 from .shared import json_option
 
 if TYPE_CHECKING:
-    from ..data.reading import Reading
+    from ..data.read_options import ReadOptions
 
 
 @click.command()
@@ -34,7 +34,7 @@ def abtest(
     control: str | None,
     shares: tuple[str, ...],
     summed: bool,
-    reading: "Reading",
+    reading: "ReadOptions",
     as_json: bool,
 ) -> int:
     """Estimate each arm's effect in an online test. A sample-ratio mismatch exits with 1."""

@@ -25,9 +25,9 @@ def boundary(criteria: tuple[str, ...], count: int, out: Path, seed: int, as_jso
     from ..data.destinations import BATCH, check_destination
     from ..data.files import write_lines
     from ..data.progress import note
-    from ..data.reading import Record
+    from ..data.read_options import Record
     from ..lifecycle.boundary import boundary_cases
-    from ..programs.lm.ledger import Ledger
+    from ..models.ledger import Ledger
     from .output import print_json, say
 
     space = workspace()

@@ -19,7 +19,7 @@ def compare(runs: tuple[str, ...], as_json: bool) -> None:
     RUN is the start of a run's id. By default, the latest ten are shown.
     """
     from ..experiments.compare import compare_runs
-    from ..experiments.wording import change
+    from ..reports.wording import change
     from .output import print_json, say, table, warn
 
     found = compare_runs(workspace().store, runs)

@@ -9,12 +9,12 @@ import click
 
 from ..data.errors import InputError
 from .labels import show_merge
-from .reading import SOURCE, reading_options
+from .read_options import SOURCE, reading_options
 from .shared import json_option, workspace
 from .tune import report_unfinished, show_tuned
 
 if TYPE_CHECKING:
-    from ..data.reading import Reading
+    from ..data.read_options import ReadOptions
 
 _WORDS = {True: "DRIFT", False: "ok", None: "not enough data"}
 
@@ -39,11 +39,12 @@ def drift(
     retune: bool,
     no_reasons: bool,
     no_add: bool,
-    reading: "Reading",
+    reading: "ReadOptions",
     as_json: bool,
 ) -> int:
     """Check the judge against a week's raters. Drift exits with 1."""
     from ..data.progress import note
+    from ..experiments.retune import retune_week
     from ..lifecycle.monitor.drift import check_week
     from ..lifecycle.monitor.sample import verdicts_beside
     from ..lifecycle.monitor.week import Week
@@ -61,7 +62,7 @@ def drift(
         rule or space.settings.monitor.rule,
         reasons=not no_reasons,
         add=not no_add,
-        retune=retune,
+        retune=retune_week if retune else None,
     )
     if as_json:
         print_json(summary)
@@ -80,7 +81,7 @@ def drift(
 
 def _show(summary: Mapping[str, Any]) -> None:
     from ..data.benchmark import Merge
-    from ..experiments.wording import interval
+    from ..reports.wording import interval
     from .output import say, table, warn
 
     checks, rule = summary["checks"], summary["rule"]

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..data.errors import InputError
-from .reading import SOURCE, reading_options
+from .read_options import SOURCE, reading_options
 from .shared import POSITIVE, json_option, workspace
 
 if TYPE_CHECKING:
-    from ..data.reading import Reading
+    from ..data.read_options import ReadOptions
 
 _LISTED = 20
 
@@ -39,7 +39,7 @@ def evaluate(
     split: str,
     verdicts: Path | None,
     reasons: bool | None,
-    reading: "Reading",
+    reading: "ReadOptions",
     as_json: bool,
 ) -> int:
     """Measure a version, or recorded verdicts, against people's labels."""
@@ -78,7 +78,7 @@ def evaluate(
 
 
 def _show(criterion: str, result: Mapping[str, Any]) -> None:
-    from ..experiments.wording import METRICS, MISTAKES, interval
+    from ..reports.wording import METRICS, MISTAKES, interval
     from .output import clipped, say, table, warn
 
     what = f"version {result['version']}" if "version" in result else "recorded verdicts"

@@ -92,7 +92,7 @@ def _arms(asked: str) -> list[str]:
 
 def _report(study: Mapping[str, Any], as_json: bool) -> int:
     from ..data.progress import note
-    from ..experiments.wording import change, interval
+    from ..reports.wording import change, interval
     from .output import print_json, say, show_usage, table, warn
 
     if as_json:

@@ -24,7 +24,7 @@ def export(criterion: str, number: int | None, form: str, out: Path | None) -> N
     from ..data.destinations import EXPORT, check_destination
     from ..data.files import write_text
     from ..data.progress import note
-    from ..experiments.live import versions_of
+    from ..lifecycle.approved_gate import versions_of
 
     space = workspace()
     versions = versions_of(space, criterion)

@@ -8,11 +8,11 @@ import click
 
 from ..data.errors import InputError
 from .gate_options import GateOptions, gate_options
-from .reading import SOURCE, reading_options
+from .read_options import SOURCE, reading_options
 from .shared import NEW_FILE, POSITIVE, json_option
 
 if TYPE_CHECKING:
-    from ..data.reading import Reading
+    from ..data.read_options import ReadOptions
 
 
 @click.command()
@@ -32,7 +32,7 @@ def gate(
     workers: int | None,
     max_calls: int | None,
     restart: bool,
-    reading: "Reading",
+    reading: "ReadOptions",
     as_json: bool,
     **options: Any,
 ) -> int:
@@ -50,9 +50,9 @@ def gate(
     if engine == "local" and workers:
         raise InputError("--workers is for --engine ray. Use --concurrency, or add that.")
     chosen = RayEngine(workers) if engine == "ray" else local_engine
-    recipe = GateOptions(**options).source()()
+    spec = GateOptions(**options).source()()
     summary = gate_file(
-        recipe, items, out, engine=chosen, restart=restart, max_calls=max_calls, reading=reading
+        spec, items, out, engine=chosen, restart=restart, max_calls=max_calls, reading=reading
     )
     if as_json:
         print_json(summary)

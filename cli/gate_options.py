@@ -13,8 +13,8 @@ from .shared import FILE, POSITIVE, folder, project, workspace
 
 if TYPE_CHECKING:
     from ..data.settings import Settings
+    from ..programs.gate_spec import GateSpec, Writer
     from ..programs.intake import Intake
-    from ..programs.recipe import Recipe, Writer
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -60,23 +60,23 @@ class GateOptions:
     concurrency: int | None = None
     requests_per_minute: int | None = None
 
-    def source(self) -> Callable[[], "Recipe"]:
+    def source(self) -> Callable[[], "GateSpec"]:
         """A function that gives the gate with the versions that are approved when it is called."""
         if self.frozen:
-            recipe = self._from_exports()
-            return lambda: recipe
+            spec = self._from_exports()
+            return lambda: spec
         opened = project()
         settings = self._over(opened.settings)
         writer = self._writer(settings)
-        from ..experiments.live import ApprovedGate
+        from ..lifecycle.approved_gate import ApprovedGate
 
         intake = self._intake(settings)
         return ApprovedGate(workspace(opened), settings, writer, intake, self.criteria)
 
-    def _from_exports(self) -> "Recipe":
+    def _from_exports(self) -> "GateSpec":
         from ..data.context_fields import exported_fields
         from ..programs.frozen import FrozenJudge, Origin, exports_by_criterion
-        from ..programs.recipe import Recipe
+        from ..programs.gate_spec import GateSpec
 
         if self.criteria:
             raise InputError("Give --frozen or --criterion, not both.")
@@ -91,7 +91,7 @@ class GateOptions:
         fields = [exported_fields(path, labels, name) for name, path in paths.items()]
         settings, cache = settings_and_cache()
         settings = self._over(settings, names.pop())
-        return Recipe(
+        return GateSpec(
             root=folder(),
             cache=cache,
             models=settings.model,
@@ -123,7 +123,7 @@ class GateOptions:
         return settings.model_copy(update={"gate": settings.gate.model_copy(update=retries)})
 
     def _writer(self, settings: "Settings") -> "Writer":
-        from ..programs.recipe import Writer
+        from ..programs.gate_spec import Writer
 
         if self.generator:
             return Writer.read(self.generator, Path())

@@ -8,13 +8,13 @@ import click
 from ..data.errors import suggest
 from .audit import audit
 from .boundary import boundary
-from .reading import SOURCE, reading_options
+from .read_options import SOURCE, reading_options
 from .shared import json_option, project
 from .stats import stats
 
 if TYPE_CHECKING:
     from ..data.benchmark import Merge
-    from ..data.reading import Reading
+    from ..data.read_options import ReadOptions
     from ..data.rows import Row
 
 _LISTED = 20
@@ -40,7 +40,7 @@ def add(
     source: str | None,
     relabel: bool,
     widen: bool,
-    reading: "Reading",
+    reading: "ReadOptions",
     as_json: bool,
 ) -> None:
     """Merge labels into labels.jsonl.

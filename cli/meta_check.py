@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..data.errors import InputError
-from .reading import SOURCE, reading_options
+from .read_options import SOURCE, reading_options
 from .shared import NEW_FILE, POSITIVE, command, json_option, workspace
 
 if TYPE_CHECKING:
-    from ..data.reading import Reading
+    from ..data.read_options import ReadOptions
 
 _LISTED = 10
 _DRAWN = 100
@@ -37,7 +37,7 @@ def meta_check(
     tune: bool,
     budget: int,
     out: Path | None,
-    reading: "Reading",
+    reading: "ReadOptions",
     as_json: bool,
 ) -> int:
     """Measure the meta-judge against people's ratings of pairs of reasons."""
@@ -81,7 +81,7 @@ def meta_check(
 
 
 def _show(result: Mapping[str, Any]) -> None:
-    from ..experiments.wording import change, interval
+    from ..reports.wording import change, interval
     from .output import clipped, say, table
 
     held_out = " held-out" * ("gain" in result)

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from ..data.files import to_json
 from ..data.progress import printable
-from ..experiments.wording import METRICS, change, dollars, interval
+from ..reports.wording import METRICS, change, dollars, interval
 
 _PIPE_WIDTH = 200
 _CELL_CHARACTERS = 200

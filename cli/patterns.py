@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import click
 
 from ..data.errors import InputError
-from .reading import SOURCE, reading_options
+from .read_options import SOURCE, reading_options
 from .shared import command, confirmed, json_option, project, workspace
 
 if TYPE_CHECKING:
-    from ..data.reading import Reading
+    from ..data.read_options import ReadOptions
 
 _LISTED = 3
 
@@ -27,7 +27,7 @@ def patterns(
     criterion: str | None,
     accept: str | None,
     yes: bool,
-    reading: "Reading",
+    reading: "ReadOptions",
     as_json: bool,
 ) -> int:
     """Group raters' rationales and notes, and draft a guideline edit or a rule for each group."""
@@ -65,8 +65,8 @@ def patterns(
 
 def _accept(pattern_id: str, yes: bool, as_json: bool) -> int:
     from ..data.files import write_text
-    from ..experiments.diff import rubric_diff
     from ..lifecycle.monitor.patterns import remedy
+    from ..reports.diff import rubric_diff
     from .output import print_json, say, show_diff
 
     path, old, new = remedy(project(), pattern_id)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .gate_options import GateOptions, allow_missing_option
-from .reading import SOURCE, reading_options
+from .read_options import SOURCE, reading_options
 from .shared import POSITIVE, json_option, workspace
 
 if TYPE_CHECKING:
-    from ..data.reading import Reading
+    from ..data.read_options import ReadOptions
 
 
 @click.command()
@@ -28,18 +28,18 @@ def retries(
     items: Path,
     sample: int,
     max_calls: int | None,
-    reading: "Reading",
+    reading: "ReadOptions",
     as_json: bool,
     **options: Any,
 ) -> int:
     """Plot pass rate and cost against retries, for each of [gate.generators]."""
     from ..data.progress import note
     from ..experiments.retries import draw, retries_study
-    from ..experiments.wording import dollars, interval
+    from ..reports.wording import dollars, interval
     from .output import print_json, say, show_usage, table
 
-    recipe = GateOptions(**options).source()()
-    study = retries_study(workspace(), recipe, draw(recipe, items, sample, reading), max_calls)
+    spec = GateOptions(**options).source()()
+    study = retries_study(workspace(), spec, draw(spec, items, sample, reading), max_calls)
     if as_json:
         print_json(study)
     else:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import click
 
 from ..data.errors import InputError
-from .reading import SOURCE, reading_options
+from .read_options import SOURCE, reading_options
 from .shared import FOLDER, NEW_FILE, PORT, command, project
 
 if TYPE_CHECKING:
-    from ..data.reading import Reading
+    from ..data.read_options import ReadOptions
     from ..lifecycle.batch import Batch
 
 
@@ -31,7 +31,7 @@ def review(
     host: str,
     port: int,
     label_studio: Path | None,
-    reading: "Reading",
+    reading: "ReadOptions",
 ) -> None:
     """Serve a page on which people rate FILE's items, or its pairs of reasons."""
     import getpass

@@ -11,9 +11,9 @@ from ..data.errors import InputError, RartError
 from .shared import POSITIVE, command, confirmed, json_option, workspace
 
 if TYPE_CHECKING:
-    from ..experiments.approval import Comparison
-    from ..experiments.versions import Version, Versions
-    from ..experiments.workspace import Workspace
+    from ..lifecycle.approval import Comparison
+    from ..lifecycle.workspace import Workspace
+    from ..tracking.versions import Version, Versions
 
 _criterion = click.argument("criterion")
 _newest = click.option("--version", "number", type=POSITIVE, help="By default, the newest.")
@@ -31,8 +31,8 @@ def rubric() -> None:
 @json_option
 def list_versions(criteria: tuple[str, ...], as_json: bool) -> None:
     """List versions, and who approved which."""
-    from ..experiments.live import known_criteria, versions_of
-    from ..experiments.wording import interval
+    from ..lifecycle.approved_gate import known_criteria, versions_of
+    from ..reports.wording import interval
     from .output import print_json, say, table
 
     space = workspace()
@@ -108,7 +108,7 @@ def show(criterion: str, number: int | None, prompt: bool, as_json: bool) -> Non
 @json_option
 def diff(criterion: str, number: int | None, against: int | None, as_json: bool) -> None:
     """Show how a version differs from another, in text and in figures."""
-    from ..experiments.approval import baseline, compare_versions
+    from ..lifecycle.approval import baseline, compare_versions
     from .output import print_json
 
     space, versions = _open(criterion)
@@ -141,8 +141,8 @@ def approve(criterion: str, number: int | None, by: str | None, yes: bool, as_js
 @json_option
 def rollback(criterion: str, number: int | None, by: str | None, yes: bool, as_json: bool) -> int:
     """Go back to a version that was approved earlier."""
-    from ..experiments.approval import rollback_target
-    from ..experiments.live import known_criteria
+    from ..lifecycle.approval import rollback_target
+    from ..lifecycle.approved_gate import known_criteria
 
     space = workspace()
     (name,) = known_criteria(space, [criterion])
@@ -164,8 +164,8 @@ def rollback(criterion: str, number: int | None, by: str | None, yes: bool, as_j
 def retire(criterion: str, by: str | None, yes: bool, as_json: bool) -> int:
     """Take a criterion out of the gate. Its versions stay, and a rollback brings it back."""
     from ..data.progress import note
-    from ..experiments.live import known_criteria
-    from ..experiments.versions import live_number
+    from ..lifecycle.approved_gate import known_criteria
+    from ..tracking.versions import live_number
     from .output import print_json, say
 
     space = workspace()
@@ -195,7 +195,7 @@ def _who(by: str | None) -> str:
 
 
 def _open(criterion: str) -> tuple["Workspace", "Versions"]:
-    from ..experiments.live import versions_of
+    from ..lifecycle.approved_gate import versions_of
 
     space = workspace()
     return space, versions_of(space, criterion)
@@ -210,8 +210,8 @@ def _make_live(
     yes: bool,
     as_json: bool,
 ) -> int:
-    from ..experiments.approval import Comparison, baseline, compare_versions
-    from ..experiments.versions import live_number
+    from ..lifecycle.approval import Comparison, baseline, compare_versions
+    from ..tracking.versions import live_number
     from .output import print_json, say
 
     name = f"Version {version.number} of {versions.criterion}"

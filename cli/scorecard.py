@@ -109,8 +109,8 @@ def calibrate(
     from datetime import UTC, datetime
 
     from ..data.files import to_json, write_text
-    from ..experiments.wording import interval
     from ..lifecycle.calibration import propose, read_archive
+    from ..reports.wording import interval
     from .output import print_json, say, table, warn
 
     settings, cache = settings_and_cache()
@@ -150,7 +150,7 @@ def calibrate(
 
 def _scorer(settings: "Settings", cache: Path) -> "Scorer":
     from ..data.progress import note
-    from ..programs.lm.pool import ModelPool
+    from ..models.pool import ModelPool
     from ..programs.scorer import Scorer
 
     if (scorer_model := settings.model.for_role("scorer")).abilities.needs_help:

@@ -24,8 +24,8 @@ def separation(documents: Path | None, rounds: int | None, as_json: bool) -> int
     from ..data.progress import note
     from ..data.scorecard import EXAMPLES, Calibration
     from ..experiments.separation import read_cases, separation_study
-    from ..experiments.wording import interval
     from ..programs.scorer import Scorer
+    from ..reports.wording import interval
     from .output import print_json, say, show_usage, table
 
     space = workspace()

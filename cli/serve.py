@@ -29,7 +29,7 @@ def serve(host: str, port: int, max_requests: int, out: Path | None, **options: 
     If RART_TOKEN is set, requests must bear it. Off loopback it must be set.
     """
     from ..data.progress import note
-    from ..lifecycle.live_gate import LiveGate
+    from ..lifecycle.reloading_gate import ReloadingGate
     from ..web.gate_service import gate_service
     from ..web.guards import is_loopback, listen, run_server
 
@@ -38,7 +38,7 @@ def serve(host: str, port: int, max_requests: int, out: Path | None, **options: 
         raise InputError(
             f"Others can reach `{host}`. Set RART_TOKEN to a secret for clients to send."
         )
-    with LiveGate(GateOptions(**options).source(), out) as live:
+    with ReloadingGate(GateOptions(**options).source(), out) as live:
         listener, url = listen(host, port)
         note(f"The gate is at {url}, with {live.recipe.described}. See {url}/openapi.json")
         run_server(gate_service(live, token, max_requests), listener)

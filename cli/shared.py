@@ -9,7 +9,7 @@ from ..data.errors import InputError
 
 if TYPE_CHECKING:
     from ..data.project import Project
-    from ..experiments.workspace import Workspace
+    from ..lifecycle.workspace import Workspace
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -34,7 +34,7 @@ def project() -> "Project":
 def workspace(opened: "Project | None" = None) -> "Workspace":
     """The project's workspace, which closes when the command ends."""
     opened = opened or project()
-    from ..experiments.workspace import Workspace
+    from ..lifecycle.workspace import Workspace
 
     return click.get_current_context().with_resource(Workspace(opened))
 

@@ -14,8 +14,8 @@ def trend(out: Path | None, as_json: bool) -> None:
     """Write one HTML report over all the weeks that were checked."""
     from ..data.destinations import TREND, check_destination
     from ..data.files import write_text
-    from ..experiments.reports.trend import trend_report
     from ..lifecycle.monitor.trend import FINDINGS, trend
+    from ..reports.trend import trend_report
     from .output import print_json, say, table
 
     space = workspace()

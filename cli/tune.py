@@ -35,7 +35,7 @@ def tune(
     """Tune rubrics, and register each result as a candidate version."""
     from ..data.progress import note
     from ..experiments import plan, tuning
-    from ..programs.lm.destinations import destinations
+    from ..models.destinations import destinations
     from .output import print_json, say, show_usage
 
     space = workspace()
@@ -81,14 +81,14 @@ def report_unfinished(results: Mapping[str, Mapping[str, Any]]) -> int:
 
 
 def show_serving(costs: Mapping[str, Any], title: str) -> None:
-    from ..experiments.wording import serving
+    from ..reports.wording import serving
     from .output import say
 
     say("\n  ".join([f"{title}:", *(serving(form, cost) for form, cost in costs.items())]) + "\n")
 
 
 def show_tuned(criterion: str, result: Mapping[str, Any], root: Path) -> None:
-    from ..experiments.wording import METRICS, PARTS, STOPPED, change
+    from ..reports.wording import METRICS, PARTS, STOPPED, change
     from .output import say, show_before_after, show_diff, show_usage, table, warn
 
     say(f"\n{criterion}", "bold")

@@ -8,8 +8,8 @@ from typing import Any
 
 from .errors import InputError
 from .files import digest
-from .readers import Located, read_rows
-from .reading import Reading, Record
+from .read_options import ReadOptions, Record
+from .row_files import Located, read_rows
 from .rows import Label, OptionalName, Rating, Row
 
 # What a rating has besides its label and rationale. `guideline` is the digest of the one shown.
@@ -52,7 +52,7 @@ def content_id(record: Record) -> str:
 
 
 def read_answers(
-    path: Path, reading: Reading, criterion: str | None = None, source: str | None = None
+    path: Path, reading: ReadOptions, criterion: str | None = None, source: str | None = None
 ) -> list[Located[Answer]]:
     """`criterion` and `source` are for rows that name none."""
 

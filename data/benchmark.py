@@ -9,7 +9,7 @@ from .answers import Gathered, add_ratings, differing, gather
 from .errors import InputError
 from .files import MAX_FILE_BYTES, digest, refuse_huge, to_json, write_lines
 from .project import Project
-from .readers import MAX_ROW_CHARACTERS, Located, iter_rows
+from .row_files import MAX_ROW_CHARACTERS, Located, iter_rows
 from .rows import Row
 from .splits import straddling, with_splits
 from .widening import earlier_ids, widens

@@ -7,8 +7,8 @@ from pydantic import BaseModel, ConfigDict
 
 from .errors import InputError
 from .files import digest
-from .readers import read_rows
-from .reading import Reading, Record
+from .read_options import ReadOptions, Record
+from .row_files import read_rows
 from .rows import AnyContext, OptionalName, Text
 
 INPUTS = ("context", "output", "human_reason", "judge_reason")
@@ -34,7 +34,7 @@ class Pair(BaseModel):
         return digest(self.context or self.output or self.human_reason)
 
 
-def read_pairs(path: Path, reading: Reading) -> list[Pair]:
+def read_pairs(path: Path, reading: ReadOptions) -> list[Pair]:
     """Each pair once, with its raters' majority, in an order that the file's does not affect."""
 
     def rated(record: Record, _: str) -> Record | None:

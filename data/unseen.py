@@ -5,11 +5,11 @@ from shlex import quote
 
 from .answers import OF_A_RATING
 from .nested import as_object, leads
-from .reading import Reading, plain
+from .read_options import ReadOptions, plain
 from .rows import Row
 
 
-def unseen_columns(rows: Sequence[Row], reading: Reading) -> dict[str, int]:
+def unseen_columns(rows: Sequence[Row], reading: ReadOptions) -> dict[str, int]:
     """Each one, with the number of rows that have something in it."""
     paths = [
         path
@@ -33,7 +33,7 @@ def unseen_columns(rows: Sequence[Row], reading: Reading) -> dict[str, int]:
     return counts
 
 
-def flag_to_show(unseen: dict[str, int], rows: int, reading: Reading) -> str:
+def flag_to_show(unseen: dict[str, int], rows: int, reading: ReadOptions) -> str:
     """An example. It names no id, and no column that only some rows have: that may be a rater's."""
     likely = (n for n, count in unseen.items() if count == rows and not plain(n).endswith("_id"))
     now = reading.taken.get("context", [])

@@ -1,1 +1,3 @@
-"""Tuning runs, judge versions and studies, kept in MLflow. The command line is their interface."""
+"""A tuning run, an evaluation, a comparison, and the studies."""
+
+from .. import data as data

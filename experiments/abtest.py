@@ -11,8 +11,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from ..data.errors import InputError, suggest
-from ..data.readers import iter_rows
-from ..data.reading import Reading, named
+from ..data.read_options import ReadOptions, named
+from ..data.row_files import iter_rows
 from ..data.rows import Name
 from ..metrics.effects import effect, holm, sample_ratio_p
 
@@ -41,7 +41,7 @@ class _Row(BaseModel):
     arm: Name
 
 
-def read_table(path: Path, reading: Reading, outcomes: Sequence[str]) -> Table:
+def read_table(path: Path, reading: ReadOptions, outcomes: Sequence[str]) -> Table:
     """With no `outcomes`, each other column of numbers is one."""
     table, columns, not_numbers = Table(), set[str](), dict[str, str]()
     for found in iter_rows(path, _Row, reading):

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ..data.errors import InputError
-from .results import HEADLINE
-from .store import Store
+from ..reports.results import HEADLINE
+from ..tracking.store import Store
 
 RECENT = 10
 

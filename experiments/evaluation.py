@@ -6,17 +6,17 @@ from typing import Any
 
 from ..data.benchmark import data_digest
 from ..data.errors import InputError
-from ..data.readers import Located, read_rows
-from ..data.reading import Reading
-from ..data.rows import RecordedVerdict, Row, normal_name
+from ..data.read_options import ReadOptions
+from ..data.rows import Row, normal_name
 from ..data.sampling import shuffled
+from ..data.verdicts import read_verdicts
+from ..lifecycle.workspace import Workspace
+from ..models.ledger import Ledger
 from ..programs.assess import Judged, compare_reasons, judge_rows
 from ..programs.export import as_text
 from ..programs.frozen import FrozenJudge, Verdict
-from ..programs.lm.ledger import Ledger
 from ..programs.meta_judge import MetaJudge
-from .results import Result, as_json, usage, usage_metrics
-from .workspace import Workspace
+from ..reports.results import Result, as_json, usage, usage_metrics
 
 
 def measure(
@@ -82,7 +82,7 @@ def evaluate_version(
 def evaluate_verdicts(
     space: Workspace,
     path: Path,
-    reading: Reading,
+    reading: ReadOptions,
     asked: Sequence[str],
     split: str,
     *,
@@ -116,17 +116,3 @@ def evaluate_verdicts(
             **usage(ledger),
         }
     return found
-
-
-def read_verdicts(path: Path, reading: Reading) -> dict[tuple[str, str], RecordedVerdict]:
-    seen: dict[tuple[str, str], Located[RecordedVerdict]] = {}
-    for found in read_rows(path, RecordedVerdict, reading):
-        first = seen.setdefault((found.row.id, found.row.criterion), found)
-        if first.row != found.row:
-            raise InputError(
-                f"{found.place}: a second verdict for `{found.row.id}` ({first.place}). "
-                "Give one judge's verdicts at a time."
-            )
-    if not seen:
-        raise InputError(f"{path} holds no verdicts. Check that it is the right file.")
-    return {key: found.row for key, found in seen.items()}

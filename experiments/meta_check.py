@@ -9,19 +9,19 @@ from pydantic import TypeAdapter, ValidationError
 from ..data.errors import InputError
 from ..data.files import digest
 from ..data.pairs import Pair
-from ..data.reading import Record
+from ..data.read_options import Record
 from ..data.sampling import shuffled
+from ..lifecycle.workspace import Workspace
 from ..metrics.alignment import Outcome, confusion
 from ..metrics.intervals import estimates, paired
+from ..models.endpoint import Failure
+from ..models.ledger import Ledger
+from ..models.loop import run_each
 from ..programs.assess import judge_rows
 from ..programs.export import as_text
-from ..programs.lm.endpoint import Failure
-from ..programs.lm.ledger import Ledger
-from ..programs.lm.loop import run_each
 from ..programs.meta_judge import MetaJudge
+from ..reports.results import usage, usage_metrics
 from .compare import named_run
-from .results import usage, usage_metrics
-from .workspace import Workspace
 
 Found = Record | Failure
 # Agreement plays the part of a PASS, so these two are recall and specificity by other names.

@@ -8,13 +8,13 @@ import dspy
 from ..data.errors import InputError
 from ..data.pairs import INPUTS, Pair
 from ..data.progress import bar
-from ..data.reading import Record
-from ..programs.lm.ledger import Ledger
+from ..data.read_options import Record
+from ..integrations.gepa import gepa_options, without_printing
+from ..lifecycle.workspace import Workspace
+from ..models.ledger import Ledger
 from ..programs.meta_judge import MetaJudge
-from .gepa import gepa_options, hushed
+from ..reports.results import usage
 from .meta_check import ask_each, gain, meta_check
-from .results import usage
-from .workspace import Workspace
 
 _dspy: Any = dspy
 _LEAST = 12
@@ -42,7 +42,7 @@ def tune_meta_judge(space: Workspace, pairs: Sequence[Pair], budget: int) -> Rec
 
     with Ledger().open() as ledger:
         before = ask_each(student, test)
-        with bar("Tuning the meta-judge", budget, "call") as progress, hushed():
+        with bar("Tuning the meta-judge", budget, "call") as progress, without_printing():
             options = gepa_options(student.model(), reflector)
             optimizer = _dspy.GEPA(metric, max_metric_calls=budget, **options)
             best = optimizer.compile(student, trainset=examples(train), valset=examples(validation))

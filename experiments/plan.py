@@ -1,6 +1,6 @@
 """What a tune will work on, checked before any call is made, and what it may cost."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from ..data.errors import InputError
@@ -10,43 +10,18 @@ from ..data.rows import Row, Split
 from ..data.sampling import require_both_labels, sample
 from ..data.settings import TuneSettings
 from ..data.splits import straddling
+from ..lifecycle.workspace import Workspace
+from ..models.model import Messages, estimate_tokens
 from ..optimizers.edits import Draft, replay
 from ..optimizers.faults import MAX_TYPES
+from ..optimizers.plan import Plan as Plan
 from ..optimizers.proposals import focus_tokens
 from ..optimizers.subsets import FITTING_ROWS
 from ..optimizers.teleprompter import Method
 from ..programs.clauses import standalone
-from ..programs.lm.model import Messages, estimate_tokens
 from .serving import REPLY_TOKENS, prompt_tokens, serving
-from .workspace import Workspace
 
 _USUAL_CLAUSE = "Fail an output that has a fault which takes about this many words to name."
-
-
-@dataclass(frozen=True)
-class Plan:
-    criterion: str
-    method: Method
-    seed: int
-    settings: TuneSettings
-    guideline: str
-    start: Draft
-    train: list[Row]
-    validation: list[Row]
-    test: list[Row]
-    # The ids of a drifting week's rows, which a retune reports apart from the older ones.
-    new_week: frozenset[str] = frozenset()
-
-    @property
-    def test_calls(self) -> int:
-        """About the most that measuring before and after can take."""
-        each = 2 + (self.clauses if self.settings.form != "whole" else 0)
-        return each * len(self.test) + 2 * sum(row.explained for row in self.test)
-
-    @property
-    def clauses(self) -> int:
-        """How many clauses the tuned rubric may come to have."""
-        return len(standalone(self.start.rubric)) + min(MAX_TYPES, 3 * self.settings.max_rounds)
 
 
 def plan_tune(

@@ -8,14 +8,14 @@ from random import Random
 from typing import Any
 
 from ..data.items import Decision, Item
-from ..data.reading import Reading
+from ..data.read_options import ReadOptions
+from ..lifecycle.workspace import Workspace
 from ..metrics.intervals import rate
-from ..programs.lm.ledger import Ledger
-from ..programs.lm.loop import run_each
-from ..programs.recipe import Recipe, Writer
-from .reports.retries import retries_report
-from .results import usage_metrics
-from .workspace import Workspace
+from ..models.ledger import Ledger
+from ..models.loop import run_each
+from ..programs.gate_spec import GateSpec, Writer
+from ..reports.results import usage_metrics
+from ..reports.retries import retries_report
 
 # A budget is enough if all further retries would serve no more than this share of the items.
 ENOUGH = 0.01
@@ -29,31 +29,31 @@ class Trace:
     spent: list[tuple[int, float | None]]
 
 
-def contenders(recipe: Recipe) -> dict[str, Recipe]:
+def contenders(spec: GateSpec) -> dict[str, GateSpec]:
     """The gate with each of `[gate.generators]`, or else with its own generator."""
     found = {
         name: replace(
-            recipe,
-            models=recipe.models.model_copy(update={"generator": own}),
-            writer=Writer.read(own.generator, recipe.root) if own.generator else recipe.writer,
+            spec,
+            models=spec.models.model_copy(update={"generator": own}),
+            writer=Writer.read(own.generator, spec.root) if own.generator else spec.writer,
         )
-        for name, own in recipe.settings.generators.items()
+        for name, own in spec.settings.generators.items()
     }
-    return found or {recipe.writer.function or recipe.models.for_role("generator").name: recipe}
+    return found or {spec.writer.function or spec.models.for_role("generator").name: spec}
 
 
-def draw(recipe: Recipe, path: Path, count: int, reading: Reading) -> list[Item]:
+def draw(spec: GateSpec, path: Path, count: int, reading: ReadOptions) -> list[Item]:
     """A sample that is the same each time, from a file of any length."""
     dice = Random(0)
-    items = (found.row for found in recipe.read_items(path, reading))
+    items = (found.row for found in spec.read_items(path, reading))
     return heapq.nsmallest(count, items, key=lambda _: dice.random())
 
 
 def retries_study(
-    space: Workspace, recipe: Recipe, items: Sequence[Item], max_calls: int | None = None
+    space: Workspace, spec: GateSpec, items: Sequence[Item], max_calls: int | None = None
 ) -> dict[str, Any]:
-    retries, generators = recipe.settings.retries, contenders(recipe)
-    parameters = {"items": len(items), "retries": retries, "judges": recipe.described}
+    retries, generators = spec.settings.retries, contenders(spec)
+    parameters = {"items": len(items), "retries": retries, "judges": spec.described}
     found: dict[str, Any] = {}
     with (
         space.store.run("retries", "retries", parameters) as run,
@@ -73,9 +73,9 @@ def retries_study(
         return summary | {"report": space.store.publish(run, summary, retries_report(summary))}
 
 
-def _traces(recipe: Recipe, items: Sequence[Item], title: str) -> list[Trace]:
-    with recipe.pool() as pool:
-        gate = recipe.build(pool)
+def _traces(spec: GateSpec, items: Sequence[Item], title: str) -> list[Trace]:
+    with spec.pool() as pool:
+        gate = spec.build(pool)
 
         async def traced(item: Item) -> Trace:
             spent: list[tuple[int, float | None]] = []
@@ -85,7 +85,7 @@ def _traces(recipe: Recipe, items: Sequence[Item], title: str) -> list[Trace]:
                 )
             return Trace(decision, spent)
 
-        return run_each(traced, items, recipe.width, title)
+        return run_each(traced, items, spec.width, title)
 
 
 def _summary(traces: Sequence[Trace], retries: int) -> dict[str, Any]:

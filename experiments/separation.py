@@ -8,18 +8,18 @@ from pydantic import BaseModel, Field
 
 from ..data.errors import InputError
 from ..data.progress import bar
-from ..data.readers import read_rows
-from ..data.reading import Reading, Record
+from ..data.read_options import ReadOptions, Record
+from ..data.row_files import read_rows
 from ..data.rows import Name, Text
 from ..data.scorecard import ScorecardSettings, read_document
+from ..lifecycle.workspace import Workspace
 from ..metrics.effects import mean_estimate
 from ..metrics.intervals import Estimate, rate
-from ..programs.lm.ledger import Ledger
-from ..programs.lm.loop import run, run_each
+from ..models.ledger import Ledger
+from ..models.loop import run, run_each
 from ..programs.score_gate import mend, model_writer
 from ..programs.scorer import Card, Scorer
-from .results import usage_metrics
-from .workspace import Workspace
+from ..reports.results import usage_metrics
 
 ARMS = ("self", "separate")
 
@@ -44,7 +44,7 @@ def read_cases(folder: Path, settings: ScorecardSettings) -> list[Case]:
     """Each document that `defects.jsonl` names, as it is and with each defect alone."""
     sound: dict[str, Case] = {}
     planted: list[Case] = []
-    for found in read_rows(folder / "defects.jsonl", _Defect, Reading()):
+    for found in read_rows(folder / "defects.jsonl", _Defect, ReadOptions()):
         defect = found.row
         text = read_document(folder / defect.file, settings.max_characters)
         if defect.dimension not in settings.dimensions or text.count(defect.old) != 1:

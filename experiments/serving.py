@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 from ..data.rows import Row
+from ..lifecycle.workspace import Workspace
+from ..models.model import Messages, estimate_tokens
 from ..optimizers.edits import Draft
 from ..programs.assess import Judged
 from ..programs.clauses import standalone
 from ..programs.frozen import Form, FrozenJudge
-from ..programs.lm.model import Messages, estimate_tokens
-from .workspace import Workspace
 
 REPLY_TOKENS = {"judge": 40, "meta_judge": 35, "reflector": 250}
 _SAMPLE = 200

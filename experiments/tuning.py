@@ -9,23 +9,23 @@ from typing import Any
 from ..data.benchmark import data_digest
 from ..data.progress import note
 from ..data.rows import Row
+from ..lifecycle.workspace import Workspace
 from ..metrics.intervals import paired
+from ..models.ledger import BudgetSpent, Ledger
 from ..optimizers.record import Round, Tuning
 from ..optimizers.teleprompter import RART
 from ..programs.export import as_text
 from ..programs.frozen import FrozenJudge
-from ..programs.lm.ledger import BudgetSpent, Ledger
-from .cautions import cautions
-from .diff import rubric_diff
+from ..reports.cautions import cautions
+from ..reports.diff import rubric_diff
+from ..reports.results import HEADLINE, Result, as_json, described, usage, usage_metrics
+from ..reports.tuning import tuning_report
+from ..tracking.store import Run
+from ..tracking.versions import Version, Versions
 from .evaluation import measure, test_record
 from .meta_check import last_check
 from .plan import Plan
-from .reports.tuning import tuning_report
-from .results import HEADLINE, Result, as_json, described, usage, usage_metrics
 from .serving import clause_figures, serving
-from .store import Run
-from .versions import Version, Versions
-from .workspace import Workspace
 
 
 def tune(space: Workspace, plan: Plan, max_calls: int | None = None) -> dict[str, Any]:

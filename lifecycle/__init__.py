@@ -1,1 +1,3 @@
 """The jobs around a judge."""
+
+from .. import data as data

@@ -3,10 +3,10 @@
 from typing import Any
 
 from ..data.errors import InputError
-from ..data.reading import Record
+from ..data.read_options import Record
 from ..data.sampling import shuffled
-from ..experiments.workspace import Workspace
 from ..programs.assess import judge_rows
+from .workspace import Workspace
 
 
 def audit(space: Workspace, criterion: str, depth: int) -> tuple[list[Record], dict[str, Any]]:

@@ -15,9 +15,9 @@ from ..data.destinations import RATINGS, check_destination
 from ..data.errors import InputError
 from ..data.files import digest, held, to_json
 from ..data.project import Project
-from ..data.readers import iter_rows, read_rows
-from ..data.reading import Reading, Record
+from ..data.read_options import ReadOptions, Record
 from ..data.results import MAX_RESULT_CHARACTERS
+from ..data.row_files import iter_rows, read_rows
 from ..data.rows import AnyContext, Name, OptionalName, Text
 
 # What a file may hold of earlier answers. A rating must not pass them on as its own.
@@ -54,7 +54,7 @@ class Batch:
 
     @classmethod
     def read(
-        cls, project: Project, path: Path, reading: Reading, criteria: Sequence[str]
+        cls, project: Project, path: Path, reading: ReadOptions, criteria: Sequence[str]
     ) -> "Batch":
         """A row that names no criterion is rated on each of `criteria`, or of the project's."""
         rows = read_rows(path, _ToRate, reading)

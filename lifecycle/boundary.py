@@ -6,13 +6,13 @@ from itertools import chain, zip_longest
 from random import Random
 
 from ..data.answers import content_id
-from ..data.reading import Record
+from ..data.read_options import Record
 from ..data.rows import Context, Label, Row
 from ..data.sampling import shuffled
+from ..models.endpoint import Failure
+from ..models.loop import run_each
+from ..models.model import Model
 from ..programs.generator import Generator
-from ..programs.lm.endpoint import Failure
-from ..programs.lm.loop import run_each
-from ..programs.lm.model import Model
 
 _MINIMAL = (
     "The context holds an `output` that people gave a {label}. Write it again with the smallest "

@@ -11,26 +11,26 @@ from ..data.errors import InputError, Stopped
 from ..data.files import held, replacing
 from ..data.items import OUTCOMES, Decision, Item, Result
 from ..data.progress import bar, note
-from ..data.reading import Reading
-from ..programs.lm.ledger import Ledger
-from ..programs.lm.loop import drain
-from ..programs.recipe import Recipe
+from ..data.read_options import ReadOptions
+from ..models.ledger import Ledger
+from ..models.loop import drain
+from ..programs.gate_spec import GateSpec
 from .journal import Journal
 
 Finish = Callable[[Item, Decision], None]
-Engine = Callable[[Recipe, str, Iterator[Item], Finish], None]
+Engine = Callable[[GateSpec, str, Iterator[Item], Finish], None]
 
 _UNFINISHED = Decision(outcome="error", cause="the job stopped before this item was finished")
 
 
-def local_engine(recipe: Recipe, job: str, items: Iterator[Item], finish: Finish) -> None:
-    with recipe.pool() as pool:
-        gate = recipe.build(pool, job)
+def local_engine(spec: GateSpec, job: str, items: Iterator[Item], finish: Finish) -> None:
+    with spec.pool() as pool:
+        gate = spec.build(pool, job)
 
         async def work(item: Item) -> None:
             finish(item, await gate.decide(item))
 
-        drain(work, [items] * recipe.width)
+        drain(work, [items] * spec.width)
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Tally:
             self.first_failures.update([] if number else failed)
             self.broken_rules.update(attempt.rules.keys())
 
-    def summary(self, recipe: Recipe) -> dict[str, Any]:
+    def summary(self, spec: GateSpec) -> dict[str, Any]:
         tried = self.first_attempts
         return {
             "n": self.outcomes.total(),
@@ -69,7 +69,7 @@ class Tally:
                     "failures": self.failures[name],
                     "first_attempt_failures": self.first_failures[name],
                 }
-                for name, version in recipe.versions.items()
+                for name, version in spec.versions.items()
             },
             "rules": dict(self.broken_rules),
             "first_error": self.first_error,
@@ -77,14 +77,14 @@ class Tally:
 
 
 def gate_file(
-    recipe: Recipe,
+    spec: GateSpec,
     source: Path,
     out: Path,
     *,
     engine: Engine = local_engine,
     restart: bool = False,
     max_calls: int | None = None,
-    reading: Reading | None = None,
+    reading: ReadOptions | None = None,
 ) -> dict[str, Any]:
     """Write one result for each item. If the job is `stopped`, the rest are errors."""
     check_destination(out, RESULTS)
@@ -92,25 +92,25 @@ def gate_file(
         raise InputError(f"{out} is the input. Name another --out.")
     stopped = None
     with held(out), Journal.beside(out) as journal, Ledger(max_calls).open() as ledger:
-        items = recipe.read_items(source, reading or Reading())
-        journal.begin(items, recipe.digest, restart=restart)
+        items = spec.read_items(source, reading or ReadOptions())
+        journal.begin(items, spec.digest, restart=restart)
         total, kept = journal.counts()
         if kept:
             note(f"{kept:,} of {total:,} items were finished earlier.")
         with bar("Gating", total - kept, "item") as progress:
 
             def finish(item: Item, decision: Decision) -> None:
-                journal.finish(Result.of(item, decision, recipe.digest))
+                journal.finish(Result.of(item, decision, spec.digest))
                 progress.update()
 
             try:
                 if kept < total:
-                    engine(recipe, journal.job, journal.pending(), finish)
+                    engine(spec, journal.job, journal.pending(), finish)
             except Stopped as error:
                 stopped = str(error)
-        tally = _write(journal, out, recipe.digest)
+        tally = _write(journal, out, spec.digest)
     used = ledger.summary(("judge", "generator"))
-    return tally.summary(recipe) | used | {"resumed": kept, "stopped": stopped, "out": str(out)}
+    return tally.summary(spec) | used | {"resumed": kept, "stopped": stopped, "out": str(out)}
 
 
 def _write(journal: Journal, out: Path, gate_digest: str) -> Tally:

@@ -9,13 +9,13 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator
 
 from ..data.errors import InputError, Stopped
-from ..data.readers import read_rows
-from ..data.reading import Reading, Record
+from ..data.read_options import ReadOptions, Record
+from ..data.row_files import read_rows
 from ..data.rows import Label, Name, normal_name
 from ..data.scorecard import Calibration, ScorecardSettings, files_in_diff, read_document
 from ..metrics.intervals import rate
 from ..metrics.scorecard import best_cut, tally, under_nearly_all
-from ..programs.lm.loop import run_each
+from ..models.loop import run_each
 from ..programs.scorer import Card, Scorer
 
 _LEAST = 3
@@ -47,7 +47,7 @@ def read_archive(
     paths = sorted(p for p in folder.rglob("*") if p.suffix.lower() in (".md", ".txt", ".rst"))
     named = {normal_name(path.relative_to(folder).as_posix()): path for path in paths}
     labels = labels or next(iter(sorted(folder.glob("labels.*"))), None)
-    spelling = Reading(passes=("accept", "accepted"), fails=("reject", "rejected"))
+    spelling = ReadOptions(passes=("accept", "accepted"), fails=("reject", "rejected"))
     listed: dict[str, _Listed] = {}
     for found in read_rows(labels, _Listed, spelling) if labels else ():
         if found.row.file not in named or listed.setdefault(found.row.file, found.row) != found.row:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from ..data.errors import InputError
 from ..data.items import Item, Result
-from ..data.readers import Located
 from ..data.results import read_results
+from ..data.row_files import Located
 
 _TABLES = """
 PRAGMA journal_mode = WAL;

@@ -15,11 +15,11 @@ from pydantic import BaseModel
 from ..data.errors import InputError, RartError, Stopped
 from ..data.items import Decision, Item
 from ..data.settings import Models
-from ..programs.lm.cache import CallCache
-from ..programs.lm.ledger import Ledger, Usage, record
-from ..programs.lm.loop import drain
-from ..programs.lm.pool import ModelPool
-from ..programs.recipe import Recipe
+from ..models.cache import CallCache
+from ..models.ledger import Ledger, Usage, record
+from ..models.loop import drain
+from ..models.pool import ModelPool
+from ..programs.gate_spec import GateSpec
 from .bulk import Finish
 
 # Items that Ray holds at a time. Its workers start afresh for each such load.
@@ -52,12 +52,12 @@ class RayEngine:
             raise InputError("--engine ray needs an extra: pip install 'rart[ray]'") from None
         self._workers = workers
 
-    def __call__(self, recipe: Recipe, job: str, items: Iterator[Item], finish: Finish) -> None:
-        if recipe.writer.function:
-            recipe.writer.load()  # Here a fault in the file gets its own message.
+    def __call__(self, spec: GateSpec, job: str, items: Iterator[Item], finish: Finish) -> None:
+        if spec.writer.function:
+            spec.writer.load()  # Here a fault in the file gets its own message.
         try:
             with self._connected():
-                self._run(recipe, job, items, finish)
+                self._run(spec, job, items, finish)
         except (self._ray.exceptions.RayError, ConnectionError) as error:
             cause = str(error).strip().rpartition("\n")[2][:300]
             raise Stopped(
@@ -65,24 +65,24 @@ class RayEngine:
                 "release of rart. Then run the command again; finished items are kept."
             ) from None
 
-    def _run(self, recipe: Recipe, job: str, items: Iterator[Item], finish: Finish) -> None:
+    def _run(self, spec: GateSpec, job: str, items: Iterator[Item], finish: Finish) -> None:
         ray = self._ray
         wanted = self._workers or int(ray.cluster_resources().get("CPU", 1))
-        workers, models = share_out(recipe, wanted)
-        recipe = replace(recipe, models=models, root=recipe.root.resolve())
+        workers, models = share_out(spec, wanted)
+        spec = replace(spec, models=models, root=spec.root.resolve())
         here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
             ray.get_runtime_context().get_node_id(), soft=False
         )
         keeper = ray.remote(CallCache).options(
             num_cpus=0, scheduling_strategy=here, max_restarts=-1, max_task_retries=-1
         )
-        cache = keeper.remote(recipe.cache.resolve())
+        cache = keeper.remote(spec.cache.resolve())
         while load := {item.id: item for item in islice(items, _LOAD)}:
             rows = [{"item": item.model_dump_json()} for item in load.values()]
-            blocks = -(-len(rows) // recipe.width)
+            blocks = -(-len(rows) // spec.width)
             reports = self._data.from_items(rows, override_num_blocks=blocks).map_batches(
                 Worker,
-                fn_constructor_args=(recipe, job, cache),
+                fn_constructor_args=(spec, job, cache),
                 batch_size=None,
                 compute=self._data.ActorPoolStrategy(
                     size=workers,
@@ -121,9 +121,9 @@ class RayEngine:
             self._ray.shutdown()
 
 
-def share_out(recipe: Recipe, wanted: int) -> tuple[int, Models]:
+def share_out(spec: GateSpec, wanted: int) -> tuple[int, Models]:
     """How many workers the limits allow, and each one's part of those limits."""
-    models, writes = recipe.models, recipe.settings.retries and not recipe.writer.function
+    models, writes = spec.models, spec.settings.retries and not spec.writer.function
     roles = {role: models.for_role(role) for role in _ROLES}
     # Each worker would start an embedded model of its own, on the same cores.
     embedded = roles["judge"].embedded or (writes and roles["generator"].embedded)
@@ -158,8 +158,8 @@ class _SharedCache:
 class Worker:
     """If one dies, Ray gives its batches to the next, which finds their calls in the cache."""
 
-    def __init__(self, recipe: Recipe, job: str, keeper: Any) -> None:
-        self._gate = recipe.build(ModelPool(recipe.models, recipe.root, _SharedCache(keeper)), job)
+    def __init__(self, spec: GateSpec, job: str, keeper: Any) -> None:
+        self._gate = spec.build(ModelPool(spec.models, spec.root, _SharedCache(keeper)), job)
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[str]]:
         report = _Report()

@@ -9,8 +9,8 @@ from ..metrics.separation import best_cut
 from ..programs.assess import Judged
 from ..programs.frozen import WHOLE
 from ..programs.runtime import log_odds
-from .bench import Bench
 from .edits import Draft
+from .evaluator import Evaluator
 from .evidence import failed, has_probabilities, scores, separates_better
 
 FOLDS = 5
@@ -19,7 +19,7 @@ _CLEAR = 1.645
 
 
 def with_cutoffs(
-    bench: Bench,
+    evaluator: Evaluator,
     draft: Draft,
     rows: Sequence[Row],
     min_recall: float,
@@ -35,7 +35,7 @@ def with_cutoffs(
     """
     if draft.form == "whole":
         draft = replace(draft, cutoffs={})
-    own, extra = bench.labels(draft, rows, title), bench.labels(draft, more, title)
+    own, extra = evaluator.labels(draft, rows, title), evaluator.labels(draft, more, title)
     if not has_probabilities([*own, *extra]) or (draft.form == "clauses" and not draft.cutoffs):
         return draft, own
     # Dealt by label, so that every fold leaves both labels to fit on.
@@ -45,7 +45,7 @@ def with_cutoffs(
         held = set(order[fold::FOLDS])
         others = [item for at, item in enumerate(own) if at not in held]
         fitted = _fitted(draft, [*others, *extra], min_recall)
-        for at, item in zip(held, bench.labels(fitted, [rows[at] for at in held]), strict=True):
+        for at, item in zip(held, evaluator.labels(fitted, [rows[at] for at in held]), strict=True):
             crossed[at] = item
     lead = separates_better(own, crossed, labels=True)
     mends_recall = _recall(own) < min_recall <= _recall(crossed)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ..programs.frozen import Form
-from ..programs.judge import Judge, settled
+from ..programs.judge import Judge, normal_rubric
 from ..programs.reflector import Edit
 from .clauses import LOCK, Clause, clauses, inserted, removed, replaced
 
@@ -67,7 +67,7 @@ class Draft:
             expected = [*texts, change.new] if change.op == "replace" else texts
         if not expected:
             raise Refused("it would leave no clause")
-        rubric = settled(rubric)
+        rubric = normal_rubric(rubric)
         if sorted(clause.text for clause in clauses(rubric)) != sorted(expected):
             raise Refused("it would not stand as one clause of Markdown")
         return Draft(rubric, _netted(self.changes, change), self.form)
@@ -87,7 +87,7 @@ def as_change(edit: Edit, rubric: str, shown: Sequence[str], round_number: int) 
 
 def replay(guideline: str, changes: Sequence[Change]) -> tuple[Draft, list[str]]:
     """Tuned changes on top of an edited guideline, and the conflicts, where the guideline wins."""
-    draft = Draft(settled(guideline))
+    draft = Draft(normal_rubric(guideline))
     conflicts: list[str] = []
     for change in changes:
         if change.new in (clause.text for clause in clauses(draft.rubric)):

@@ -8,8 +8,8 @@ from typing import Any
 
 from ..data.files import to_json
 from ..data.rows import Row
+from ..models.model import estimate_tokens
 from ..programs.assess import Judged
-from ..programs.lm.model import estimate_tokens
 
 KINDS = ("missed_fail", "false_fail", "wrong_reason")
 _ITEM = ("context", "output")

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..data.rows import Row
 from ..metrics.separation import best_cut
-from ..programs.lm.endpoint import Failure
-from ..programs.lm.loop import run_each
+from ..models.endpoint import Failure
+from ..models.loop import run_each
 from ..programs.meta_judge import MetaJudge
 from ..programs.runtime import log_odds
 from .cutoff import chance

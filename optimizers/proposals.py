@@ -8,10 +8,10 @@ from typing import Any
 from ..data.profiles import Profile
 from ..data.rows import Row
 from ..data.settings import TuneSettings
+from ..models.endpoint import Failure
+from ..models.loop import run_each
+from ..models.model import Model, estimate_tokens
 from ..programs.assess import Judged
-from ..programs.lm.endpoint import Failure
-from ..programs.lm.loop import run_each
-from ..programs.lm.model import Model, estimate_tokens
 from ..programs.reflector import FEW_CASES, Reflector, wordings
 from .clauses import numbered
 from .edits import Change, Draft, as_change

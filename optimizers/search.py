@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from ..data.rows import Row
 from ..data.sampling import balanced
 from ..data.settings import TuneSettings
+from ..models.endpoint import Failure
+from ..models.ledger import BudgetSpent, Ledger
 from ..programs.frozen import Form
-from ..programs.lm.endpoint import Failure
-from ..programs.lm.ledger import BudgetSpent, Ledger
-from .bench import Bench
 from .edits import Change, Draft, Refused
+from .evaluator import Evaluator
 from .faults import fault_types
 from .focus import Focus
 from .guards import Guards
@@ -27,7 +27,7 @@ from .whole import Reviser, Screened
 class Search:
     """One tune. With no meta-judge on the bench and no rationales, it is vanilla."""
 
-    bench: Bench
+    evaluator: Evaluator
     proposer: Proposer
     train: Sequence[Row]
     validation: Sequence[Row]
@@ -40,7 +40,7 @@ class Search:
         self.guards = Guards(self.train, self.settings)
         # From the far end, which the choice of clauses reaches last.
         spare = balanced(self.train, len(self.validation), from_end=True)
-        self.standings = Standings(self.bench, self.validation, spare, self.settings)
+        self.standings = Standings(self.evaluator, self.validation, spare, self.settings)
         self._rejections: list[Rejection] = []
         self._warnings: list[str] = []
         self._wordings: Proposals | None = None
@@ -106,17 +106,17 @@ class Search:
         return stopped
 
     def _reviser(self, form: Form) -> Reviser:
-        parts = self.bench, self.guards, self.train, self.validation, self._reject
+        parts = self.evaluator, self.guards, self.train, self.validation, self._reject
         if form == "clauses":
             return Subsets(*parts, self.settings.min_recall)
         return Reviser(*parts) if self.settings.search == "plain" else Screened(*parts)
 
     def _read_rationales(self) -> None:
-        if not self.bench.meta_judge:
+        if not self.evaluator.meta_judge:
             return
         self.proposer.types = fault_types(self.train)
-        fit = fit_meta_judge(self.bench.meta_judge, self.proposer.types)
-        self.bench.meta_judge = None if fit.fault else fit.meta_judge
+        fit = fit_meta_judge(self.evaluator.meta_judge, self.proposer.types)
+        self.evaluator.meta_judge = None if fit.fault else fit.meta_judge
         if fit.fault:
             self._warnings.append(
                 f"The meta-judge {fit.fault}. So the search went by labels alone, and the reason "

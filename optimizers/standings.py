@@ -9,9 +9,9 @@ from ..data.rows import Row
 from ..data.settings import TuneSettings
 from ..metrics.alignment import alignment
 from ..programs.assess import Judged
-from .bench import Bench
 from .cutoff import with_cutoffs
 from .edits import Draft
+from .evaluator import Evaluator
 from .evidence import gain, separates_better
 from .record import Candidate
 from .selection import Metrics, beats_chance, rank
@@ -27,10 +27,14 @@ class Standings:
     """`leader` is what the search builds on. `best` is its result: the last leader to be proven."""
 
     def __init__(
-        self, bench: Bench, validation: Sequence[Row], spare: Sequence[Row], settings: TuneSettings
+        self,
+        evaluator: Evaluator,
+        validation: Sequence[Row],
+        spare: Sequence[Row],
+        settings: TuneSettings,
     ) -> None:
         """`spare` are training rows, on which a doubtful gain is tried again."""
-        self._bench, self._settings = bench, settings
+        self._evaluator, self._settings = evaluator, settings
         self.validation, self._spare = validation, spare
 
     def open(self, start: Draft, fitting: Sequence[Row]) -> Candidate:
@@ -89,7 +93,7 @@ class Standings:
             return True
         # Reasons cost calls, and are asked for only if they are what the gain is in.
         by_labels = separates_better(old.judged, new.judged).z >= lead
-        ask = self._bench.labels if by_labels else self._bench.measure
+        ask = self._evaluator.labels if by_labels else self._evaluator.measure
         # The rows that chose its clauses and cutoffs would flatter it.
         spare = [row for row in self._spare if row not in fitting]
         before, after = (ask(c.draft, spare, "Confirming the gain") for c in (old, new))
@@ -105,9 +109,11 @@ class Standings:
         self, draft: Draft, fitting: Sequence[Row], title: str
     ) -> tuple[Draft, list[Judged]]:
         floor = self._settings.min_recall
-        cut, crossed = with_cutoffs(self._bench, draft, self.validation, floor, title, more=fitting)
+        cut, crossed = with_cutoffs(
+            self._evaluator, draft, self.validation, floor, title, more=fitting
+        )
         # A clause's probability counts from its cutoff, so each fold's are on a scale of their own.
-        alike = (item.verdict.probability for item in self._bench.labels(cut, self.validation))
+        alike = (item.verdict.probability for item in self._evaluator.labels(cut, self.validation))
         return cut, [
             replace(item, verdict=replace(item.verdict, probability=chance))
             for item, chance in zip(crossed, alike, strict=True)
@@ -117,7 +123,7 @@ class Standings:
         self, draft: Draft, judged: Sequence[Judged], number: int, *, reasons: bool = True
     ) -> Candidate:
         if reasons:
-            judged = self._bench.with_reasons(draft, judged, f"Round {number}, validation")
+            judged = self._evaluator.with_reasons(draft, judged, f"Round {number}, validation")
         outcomes = (item.outcome for item in judged)
         metrics: Metrics = alignment(outcomes, self._settings.weights, errors_as_misses=True)
         errors = sum(item.mistake == "error" for item in judged)

@@ -42,7 +42,7 @@ class Subsets(Reviser):
         return self._levelled(replace(draft, form="clauses"), "Asking each clause")
 
     def judge_training(self, draft: Draft, title: str) -> list[Judged]:
-        return self.bench.measure(draft, self.fitting, title)
+        return self.evaluator.measure(draft, self.fitting, title)
 
     def revise(self, parent: Draft, proposals: Proposals, title: str) -> Draft | None:
         """The parent with the edits that help, and without the clauses that then do not."""
@@ -50,7 +50,7 @@ class Subsets(Reviser):
         allowed = [[c for c in each if self.applied(parent, c)] for each in proposals]
         changes = self._best_wordings([each for each in allowed if each], title)
         drafts = [parent, *(_alone(change) for change in changes if change.new)]
-        self.bench.ask_clauses([(draft, self.fitting) for draft in drafts], title)
+        self.evaluator.ask_clauses([(draft, self.fitting) for draft in drafts], title)
         waiting = [change for change in changes if self._fires_on_its_own(change, self.fitting)]
         draft = parent
         while found := self._most_helpful(draft, waiting):
@@ -72,7 +72,7 @@ class Subsets(Reviser):
             return [*sorted(own, key=lambda row: row.id not in paid)[:_OWN_ROWS], *passes]
 
         worded = [change for each in proposals for change in each if change.new]
-        self.bench.ask_clauses([(_alone(change), probe(change)) for change in worded], title)
+        self.evaluator.ask_clauses([(_alone(change), probe(change)) for change in worded], title)
         best: list[Change] = []
         for each in proposals:
             first, *others = sorted(each, key=lambda c: -self._firing(c, probe(c)))
@@ -86,7 +86,7 @@ class Subsets(Reviser):
         own = np.array([row.id in ids and row.label == "FAIL" for row in rows], dtype=bool)
         if not change.new or not own.any():
             return 1
-        judged = self.bench.labels(_alone(change), rows)
+        judged = self.evaluator.labels(_alone(change), rows)
         return separation(own, scores(judged, by_probability=has_probabilities(judged)))
 
     def _fires_on_its_own(self, change: Change, rows: Sequence[Row]) -> bool:
@@ -131,18 +131,18 @@ class Subsets(Reviser):
 
         before, after = self._judged(old), self._judged(new)
         reasons = share_lead(cited_rightly(old, before), cited_rightly(new, after))
-        return separates_better(before, after), reasons if self.bench.meta_judge else Lead()
+        return separates_better(before, after), reasons if self.evaluator.meta_judge else Lead()
 
     def _judged(self, draft: Draft) -> list[Judged]:
-        return self.bench.labels(self._levelled(draft, ""), self.fitting)
+        return self.evaluator.labels(self._levelled(draft, ""), self.fitting)
 
     def _levelled(self, draft: Draft, title: str) -> Draft:
         """Models lean differently on each clause, so each counts from its usual PASS."""
         draft, cutoffs = replace(draft, cutoffs={}), dict[str, float]()
-        if not has_probabilities(self.bench.labels(draft, self.fitting, title)):
+        if not has_probabilities(self.evaluator.labels(draft, self.fitting, title)):
             return draft
         passes = [row for row in self.fitting if row.label == "PASS"]
-        for clause, answers in self.bench.answers(draft, passes).items():
+        for clause, answers in self.evaluator.answers(draft, passes).items():
             odds = scores([a for a in answers if a.verdict.label != "ERROR"], by_probability=True)
             cutoffs[clause] = chance(float(odds.mean())) if len(odds) else 0.5
         return replace(draft, cutoffs=cutoffs)

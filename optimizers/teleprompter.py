@@ -11,13 +11,13 @@ from ..data.errors import InputError, explain
 from ..data.progress import note
 from ..data.sampling import sample
 from ..data.settings import AFTER_SEARCH, TuneSettings
+from ..models.ledger import Ledger
+from ..models.pool import LOGPROBS
 from ..programs.judge import Judge
-from ..programs.lm.ledger import Ledger
-from ..programs.lm.pool import LOGPROBS
 from ..programs.meta_judge import MetaJudge
 from ..programs.reflector import Reflector
-from .bench import Bench
 from .edits import Change, Draft
+from .evaluator import Evaluator
 from .evidence import has_probabilities
 from .examples import Labelled, as_rows
 from .proposals import Proposer
@@ -87,7 +87,7 @@ class RART(Teleprompter):
             if settings.calibrate:
                 asked.predict.config |= LOGPROBS
             tuning = Search(
-                Bench(
+                Evaluator(
                     asked, self.meta_judge if reasons else None, probabilities=settings.calibrate
                 ),
                 Proposer(self.reflector, train, settings, reasons, self.seed),

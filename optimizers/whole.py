@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from ..data.rows import Row
 from ..programs.assess import Judged
-from .bench import Bench
 from .edits import Change, Draft, Refused
+from .evaluator import Evaluator
 from .evidence import separates_better
 from .guards import Guards
 from .proposals import Proposals
@@ -27,7 +27,7 @@ _BEHIND = -1.645
 class Reviser:
     """What a form does in a round. This one judges every training row, and takes every edit."""
 
-    bench: Bench
+    evaluator: Evaluator
     guards: Guards
     train: Sequence[Row]
     validation: Sequence[Row]
@@ -43,7 +43,7 @@ class Reviser:
         return Draft(draft.rubric, draft.changes)
 
     def judge_training(self, draft: Draft, title: str) -> list[Judged]:
-        return self.bench.measure(draft, self.train, title)
+        return self.evaluator.measure(draft, self.train, title)
 
     def revise(self, parent: Draft, proposals: Proposals, title: str) -> Draft | None:
         """The parent with the first wording of each edit that the guards allow."""
@@ -77,7 +77,7 @@ class Screened(Reviser):
         judged: list[Judged] = []
         while len(judged) < len(rows) and _lessons(judged) < _ENOUGH_MISTAKES:
             batch = rows[len(judged) : len(judged) + max(_FIRST_BATCH, len(judged) // 2)]
-            judged += self.bench.measure(draft, batch, title)
+            judged += self.evaluator.measure(draft, batch, title)
         self._next_row = (self._next_row + len(judged)) % len(rows)
         read = self._read.setdefault(draft.rubric, {})
         read |= {item.row.id: item for item in judged}
@@ -85,13 +85,13 @@ class Screened(Reviser):
 
     def revise(self, parent: Draft, proposals: Proposals, title: str) -> Draft | None:
         # A judge that leans, or is weak, says too little by its own labels on a few rows.
-        if len(proposals) > 1 and not parent.cutoffs and not self.bench.needs_help:
+        if len(proposals) > 1 and not parent.cutoffs and not self.evaluator.needs_help:
             proposals = self._on_target(parent, proposals, title)
         draft, size = super().revise(parent, proposals, title), _FIRST_SLICE
         # A winner wastes nothing here, since its full pass needs these verdicts anyway.
         while draft and size < len(self.validation):
             old, new = (
-                self.bench.labels(d, self.validation[:size], title) for d in (parent, draft)
+                self.evaluator.labels(d, self.validation[:size], title) for d in (parent, draft)
             )
             if separates_better(old, new).z < _BEHIND:
                 for change in draft.since(parent):
@@ -109,7 +109,7 @@ class Screened(Reviser):
             own = [row for row in self.train if row.id in ids and row.label == "FAIL"][:_OWN_ROWS]
             if change.op != "add" or not own:
                 return True
-            judged = self.bench.labels(Draft(change.new), own, title)
+            judged = self.evaluator.labels(Draft(change.new), own, title)
             if 2 * sum(item.verdict.label == "FAIL" for item in judged) >= len(own):
                 return True
             self.reject(change, "it did not fail the rows that led to it")

@@ -13,9 +13,9 @@ import dspy
 from dspy.utils.exceptions import AdapterParseError
 
 from ..data.profiles import Profile, known_profile
-from .lm.endpoint import Failure
-from .lm.loop import run
-from .lm.model import Messages, Model, Reply, Schema
+from ..models.endpoint import Failure
+from ..models.loop import run
+from ..models.model import Messages, Model, Reply, Schema
 
 Fields = Mapping[str, Any]
 

@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from ..data.rows import Row
 from ..metrics.alignment import Outcome, ReasonMatch
+from ..models.endpoint import Failure
+from ..models.local import MAX_SLOTS
+from ..models.loop import run_each
+from ..models.model import Model
 from .frozen import FrozenJudge, Verdict
-from .lm.endpoint import Failure
-from .lm.local import MAX_SLOTS
-from .lm.loop import run_each
-from .lm.model import Model
 from .meta_judge import MetaJudge
 
 Result = TypeVar("Result")

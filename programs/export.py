@@ -10,10 +10,10 @@ from typing import Any
 from ..data.files import to_json
 from ..data.profiles import prefix
 from ..data.settings import ModelSettings
+from ..models.model import Messages
+from ..models.wire import chat_body
 from . import portable, portable_server, runtime
 from .frozen import FrozenJudge
-from .lm.model import Messages
-from .lm.wire import chat_body
 
 _PYTHON = '''\
 """A frozen judge, exported by rart. It needs only Python's standard library.

@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from ..data.errors import InputError, explain
 from ..data.files import digest, read_text
 from ..data.rows import Context, OptionalName, VerdictLabel
-from .lm.endpoint import Failure
-from .lm.loop import together
-from .lm.model import Messages, Model, Reply
+from ..models.endpoint import Failure
+from ..models.loop import together
+from ..models.model import Messages, Model, Reply
 from .runtime import (
     apply_cutoff,
     combine,

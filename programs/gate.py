@@ -12,11 +12,11 @@ from ..data.errors import InputError, explain
 from ..data.items import Attempt, Decision, Finding, Item
 from ..data.rows import Context
 from ..data.rules import Rule
+from ..models.endpoint import Failure
+from ..models.loop import run, submit
 from .frozen import FrozenJudge, exports_by_criterion
 from .generator import FunctionGenerator, Generator
 from .judge import Judge
-from .lm.endpoint import Failure
-from .lm.loop import run, submit
 from .metric import ServedJudge
 
 AnyJudge = Judge | FrozenJudge | ServedJudge | str | Path

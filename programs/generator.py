@@ -12,10 +12,10 @@ import dspy
 from ..data.files import digest
 from ..data.profiles import Profile
 from ..data.rows import Context
+from ..models.cache import Cache
+from ..models.endpoint import Failure, without_keys
+from ..models.model import Reply
 from .adapter import Fields, PinnedModule, Request, object_schema
-from .lm.cache import Cache
-from .lm.endpoint import Failure, without_keys
-from .lm.model import Reply
 from .runtime import read_object, render
 
 _dspy: Any = dspy

@@ -11,8 +11,8 @@ from ..data.context_fields import CONTEXT, IN_EACH, ContextFields
 from ..data.errors import InputError, explain
 from ..data.items import Item
 from ..data.progress import bar, note
-from ..data.readers import Located, iter_rows
-from ..data.reading import Reading, Record, renamed
+from ..data.read_options import ReadOptions, Record, renamed
+from ..data.row_files import Located, iter_rows
 from ..data.rules import Rule, values_at
 
 OUTPUT = "output"
@@ -37,7 +37,9 @@ class Inspector:
         self.writes_first = bool(retries) or OUTPUT in intake.allowed
         self._said = set(intake.allowed)
 
-    def read(self, path: Path, reading: Reading, *, instructed: bool) -> Iterator[Located[Item]]:
+    def read(
+        self, path: Path, reading: ReadOptions, *, instructed: bool
+    ) -> Iterator[Located[Item]]:
         """A file's items. After the last, it says what about them may be a mistake.
 
         `instructed` says whether the generator has an instruction of the user's.
@@ -79,7 +81,7 @@ class Inspector:
         """A request's body as an item. Its fields are found as a file's columns are, and kept."""
         # A caller's `item_id` is not taken for the id, unless the project says so.
         fields = [CONTEXT, OUTPUT, *["id"] * ("id" in self._habits)]
-        columns = Reading(habits=self._habits).match(list(body), fields, "The body")
+        columns = ReadOptions(habits=self._habits).match(list(body), fields, "The body")
         try:
             item = Item.model_validate({"id": default_id} | body | renamed(body, columns))
         except ValidationError as error:

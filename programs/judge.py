@@ -9,11 +9,11 @@ import dspy
 from ..data.errors import InputError
 from ..data.profiles import Profile
 from ..data.rows import Context
+from ..models.endpoint import Failure
+from ..models.model import Model
+from ..models.pool import LOGPROBS
 from .adapter import Fields, PinnedModule, Request
 from .frozen import WHOLE, Form, FrozenJudge
-from .lm.endpoint import Failure
-from .lm.model import Model
-from .lm.pool import LOGPROBS
 from .prompts import prompt
 from .runtime import read_verdict, render
 
@@ -38,7 +38,7 @@ class Judge(PinnedModule):
     role = "judge"
 
     def __init__(self, rubric: str | None = None, *, form: Form = "whole") -> None:
-        super().__init__(JudgeSignature, None if rubric is None else settled(rubric))
+        super().__init__(JudgeSignature, None if rubric is None else normal_rubric(rubric))
         if form not in get_args(Form):
             raise InputError(f"Judge: `{form}` is no form. Choose whole or clauses.")
         self.form: Form = form
@@ -60,7 +60,7 @@ class Judge(PinnedModule):
         Unless `cutoffs` are given, a clause keeps its own, and a whole rubric's is dropped.
         """
         copy = self.copied()
-        copy.predict.signature = self.predict.signature.with_instructions(settled(rubric))
+        copy.predict.signature = self.predict.signature.with_instructions(normal_rubric(rubric))
         copy.form = form or self.form
         kept = {clause: value for clause, value in self.cutoffs.items() if clause != WHOLE}
         copy.cutoffs = kept if cutoffs is None else dict(cutoffs)
@@ -119,7 +119,7 @@ class Judge(PinnedModule):
         )
 
 
-def settled(rubric: str) -> str:
+def normal_rubric(rubric: str) -> str:
     """The rubric as DSPy holds it. DSPy tidies indentation each time it copies an instruction."""
     while (tidied := inspect.cleandoc(rubric).strip()) != rubric:
         rubric = tidied
@@ -139,3 +139,7 @@ def _demos(demos: Sequence[Fields]) -> list[dict[str, Any]]:
         }
         for demo in demos
     ]
+
+
+# An earlier name.
+settled = normal_rubric

@@ -7,10 +7,10 @@ import dspy
 
 from ..data.profiles import Profile
 from ..data.rows import Context
+from ..models.model import Messages, Reply
+from ..models.pool import LOGPROBS
 from .adapter import Fields, PinnedModule, Request, object_schema
-from .judge import settled
-from .lm.model import Messages, Reply
-from .lm.pool import LOGPROBS
+from .judge import normal_rubric
 from .runtime import probability, read_object, render
 
 _dspy: Any = dspy
@@ -67,7 +67,9 @@ class MetaJudge(PinnedModule):
     role = "meta_judge"
 
     def __init__(self, instruction: str | None = None) -> None:
-        super().__init__(MetaJudgeSignature, None if instruction is None else settled(instruction))
+        super().__init__(
+            MetaJudgeSignature, None if instruction is None else normal_rubric(instruction)
+        )
         self.cutoff: float | None = None
 
     def forward(

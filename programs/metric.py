@@ -10,11 +10,11 @@ from ..data.errors import InputError, Stopped
 from ..data.project import user_cache
 from ..data.rows import Context
 from ..data.settings import Models, is_embedded
+from ..models.loop import run
+from ..models.model import Model
+from ..models.pool import ModelPool
+from ..models.routes import SERVER_PREFIX
 from .frozen import FrozenJudge, Origin, Verdict
-from .lm.loop import run
-from .lm.model import Model
-from .lm.pool import ModelPool
-from .lm.routes import SERVER_PREFIX
 
 
 class ServedJudge:

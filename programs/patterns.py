@@ -8,8 +8,8 @@ from pydantic import BaseModel, ValidationError
 
 from ..data.errors import explain
 from ..data.profiles import Profile
+from ..models.model import Reply
 from .adapter import Fields, PinnedModule, Request, object_schema
-from .lm.model import Reply
 from .runtime import quote, read_object
 
 _dspy: Any = dspy

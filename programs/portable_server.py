@@ -1,6 +1,6 @@
 """A client for an OpenAI-style server, on the standard library alone.
 
-The python export holds a copy of this file. It retries and concedes as `lm/` does.
+The python export holds a copy of this file. It retries and concedes as `rart.models` does.
 """
 
 import http.client

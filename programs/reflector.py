@@ -9,8 +9,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from ..data.errors import explain
 from ..data.profiles import Profile
 from ..data.rows import Text
+from ..models.model import Reply, Schema
 from .adapter import Fields, PinnedModule, Request, object_schema
-from .lm.model import Reply, Schema
 from .runtime import quote, read_object
 
 _dspy: Any = dspy

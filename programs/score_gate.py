@@ -7,9 +7,9 @@ import dspy
 
 from ..data.errors import Stopped
 from ..data.scorecard import blank_card
+from ..models.endpoint import Failure
+from ..models.loop import run
 from .generator import Generator
-from .lm.endpoint import Failure
-from .lm.loop import run
 from .scorer import Card, Scorer
 
 Writer = Callable[[str, str], str | None]

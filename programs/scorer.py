@@ -12,9 +12,9 @@ from ..data.errors import InputError, explain
 from ..data.profiles import Profile
 from ..data.scorecard import ScorecardSettings, blank_card
 from ..metrics.scorecard import tally
+from ..models.endpoint import Failure
+from ..models.model import Reply
 from .adapter import Fields, PinnedModule, Request, object_schema
-from .lm.endpoint import Failure
-from .lm.model import Reply
 from .runtime import read_object, render
 
 _dspy: Any = dspy

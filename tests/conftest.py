@@ -11,7 +11,7 @@ import rart.data  # noqa: F401  Switches off the libraries' calls home before th
 from rart.cli.main import run
 from rart.data.project import Project
 from rart.data.settings import Models
-from rart.programs.lm.pool import ModelPool
+from rart.models.pool import ModelPool
 
 settings.register_profile(
     "quick",
@@ -49,7 +49,7 @@ def pool(server, tmp_path):
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
     """MLflow takes seconds to make its tables, so projects start from a copy."""
-    from rart.experiments.store import Store
+    from rart.tracking.store import Store
 
     project = Project.create(tmp_path_factory.mktemp("template"))
     Store(project)
@@ -100,7 +100,7 @@ class Folder:
         )
 
     def store(self):
-        from rart.experiments.store import Store
+        from rart.tracking.store import Store
 
         return Store(Project.open(self.root))
 

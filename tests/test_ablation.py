@@ -10,8 +10,8 @@ from scripted import SEED, Raw, features, rule
 from rart.data.rows import Row
 from rart.data.sampling import redrawn
 from rart.data.splits import straddling
-from rart.experiments.reports import ablation
 from rart.metrics.intervals import sign_test
+from rart.reports import ablation
 
 PEERS = ["gepa", "gepa-rationales", "mlflow"]
 

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from rart.experiments.versions import Versions
+from rart.tracking.versions import Versions
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from test_labels import stored
 
 from rart.data.items import Item
 from rart.data.nested import structure
-from rart.data.readers import read_rows
-from rart.data.reading import Reading
+from rart.data.read_options import ReadOptions
+from rart.data.row_files import read_rows
 
 ORDERS = (
     "ticket_id,query,plan,response,label,reasoning\n"
@@ -77,7 +77,7 @@ def test_ragas_rows_give_the_question_and_a_list_of_passages(folder, names, cell
     file = folder.write("a.csv", f'id,{",".join(names)},reference,label\n1,When?,"{quoted}",9,r,no')
     assert add(folder, file, "--json").json["unseen"] == ["reference"]
     assert stored(folder)[0]["context"] == {names[0]: "When?", names[1]: PASSAGES}
-    assert read_rows(file, Item, Reading())[0].row.context == stored(folder)[0]["context"]
+    assert read_rows(file, Item, ReadOptions())[0].row.context == stored(folder)[0]["context"]
 
 
 @given(st.lists(st.text(st.characters(codec="utf-8"))), st.text())

@@ -12,13 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rart.data.settings import Models
+from rart.models.engine import prefixes
+from rart.models.engine.decoding import END, Decoding
+from rart.models.engine.prefixes import Prefixes
+from rart.models.loop import run, together
+from rart.models.pool import LOGPROBS, ModelPool
+from rart.models.wire import build_request
 from rart.programs import Judge
-from rart.programs.lm.engine import prefixes
-from rart.programs.lm.engine.decoding import END, Decoding
-from rart.programs.lm.engine.prefixes import Prefixes
-from rart.programs.lm.loop import run, together
-from rart.programs.lm.pool import LOGPROBS, ModelPool
-from rart.programs.lm.wire import build_request
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"

@@ -14,10 +14,10 @@ from scripted import SEED, Raw, rule
 from rart.data import InputError
 from rart.data.destinations import EXPORT
 from rart.data.settings import ModelSettings
+from rart.models.loop import run
 from rart.programs import FrozenJudge, Gate, Judge, JudgeMetric
 from rart.programs.export import export
 from rart.programs.frozen import WHOLE
-from rart.programs.lm.loop import run
 from rart.programs.runtime import quote
 
 RUBRIC = f'{SEED}\n- {rule("price")}\n- Keep {{braces}}, """quotes""" and \\n. 한국어'

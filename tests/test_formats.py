@@ -17,7 +17,7 @@ from test_labels import stored
 from rart.data.answers import read_answers
 from rart.data.benchmark import add_labels
 from rart.data.project import Project
-from rart.data.reading import Reading
+from rart.data.read_options import ReadOptions
 from rart.metrics.likeness import near_duplicates
 from rart.metrics.panels import agreement
 
@@ -208,7 +208,7 @@ def test_raters_rows_become_a_majority_and_nothing_is_overwritten(folder):
 def test_concurrent_imports_lose_nothing(folder):
     def add(part):
         rows = [{"output": f"{part} {n}", "label": "PASS"} for n in range(200)]
-        found = read_answers(folder.rows(rows, f"{part}.jsonl"), Reading(), "tone")
+        found = read_answers(folder.rows(rows, f"{part}.jsonl"), ReadOptions(), "tone")
         add_labels(Project.open(folder.root), found)
 
     with ThreadPoolExecutor(4) as threads:

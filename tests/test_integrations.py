@@ -38,7 +38,7 @@ def mlflow(empty_store, tmp_path_factory):
 
 
 def test_a_scorer_sends_the_frozen_prompt_in_mlflows_evaluate(mlflow, exported, server):
-    from rart.experiments.genai import JudgeScorer
+    from rart.integrations.genai import JudgeScorer
 
     server.first = lambda call: "broken" in call.text and Raw("?")
     scorer = JudgeScorer(exported, lm_for(server), name="tone")
@@ -52,7 +52,7 @@ def test_a_scorer_sends_the_frozen_prompt_in_mlflows_evaluate(mlflow, exported, 
 
 
 def test_rart_aligns_an_mlflow_judge_from_assessed_traces(mlflow, server):
-    from rart.experiments.genai import RARTAligner
+    from rart.integrations.genai import RARTAligner
 
     ids = []
     for row in scripted.rows(groups=(12, 0, 0)):

@@ -9,11 +9,11 @@ from scripted import SEED, Raw, Server
 from rart.data import InputError, Stopped
 from rart.data.rows import Row
 from rart.data.settings import Models
+from rart.models import endpoint
+from rart.models.ledger import BudgetSpent, Ledger
+from rart.models.weights import model_file
 from rart.programs import Judge
 from rart.programs.assess import judge_rows
-from rart.programs.lm import endpoint
-from rart.programs.lm.ledger import BudgetSpent, Ledger
-from rart.programs.lm.weights import model_file
 
 
 @pytest.fixture(autouse=True)

@@ -17,12 +17,12 @@ from test_serve import serve  # noqa: F401
 
 from rart.data import InputError, Stopped
 from rart.data.settings import Models, ModelSettings
+from rart.models import throttle
+from rart.models.cuts import dropped_text
+from rart.models.destinations import destinations
+from rart.models.pool import LOGPROBS, parameters
+from rart.models.wire import chat_body
 from rart.programs import Judge
-from rart.programs.lm import throttle
-from rart.programs.lm.cuts import dropped_text
-from rart.programs.lm.destinations import destinations
-from rart.programs.lm.pool import LOGPROBS, parameters
-from rart.programs.lm.wire import chat_body
 
 URL = "http://127.0.0.1:11434/v1"
 PASSED = json.dumps({"label": "PASS", "reason": "fine"})

@@ -8,9 +8,9 @@ from scripted import SEED, Raw, add, features, rule
 from searches import in_turn, labelled, logprobs, search, wording, words_types
 
 from rart.data.rows import Row
+from rart.models.model import estimate_tokens
 from rart.optimizers.faults import FaultType, Note, fault_types
 from rart.optimizers.meta_fit import _pairs
-from rart.programs.lm.model import estimate_tokens
 
 STOCK = ["It promises a refund.", "The tone is sarcastic.", "Gives away how the story ends."]
 OWN = [

@@ -13,8 +13,8 @@ from test_labels import stored
 
 from rart.data.files import digest
 from rart.data.items import Item
-from rart.data.readers import read_rows
-from rart.data.reading import Reading
+from rart.data.read_options import ReadOptions
+from rart.data.row_files import read_rows
 
 INNER = [
     "Scores:\n| id | question | answer | context |\n|---|---|---|---|\n| 9 | Why? | So. | x |",
@@ -33,7 +33,7 @@ def test_what_a_cell_holds_is_never_the_header(tmp_path, delimiter, header, cell
     rows = [[str(n), cell] for n, cell in enumerate(cells)]
     with (path := tmp_path / "a.csv").open("w", newline="") as file:
         csv.writer(file, delimiter=delimiter).writerows([header, *rows])
-    found = [dict(each.row) for each in read_rows(path, Item, Reading())]
+    found = [dict(each.row) for each in read_rows(path, Item, ReadOptions())]
     assert [[row[name] for name in header] for row in found] == rows
 
 
@@ -60,7 +60,7 @@ def test_a_stray_cell_far_from_the_table_costs_no_memory(folder, monkeypatch):
     monkeypatch.setattr("python_calamine.CalamineWorkbook", None)
     tracemalloc.start()
     try:
-        assert len(read_rows(path, Item, Reading())) == 2
+        assert len(read_rows(path, Item, ReadOptions())) == 2
         assert tracemalloc.get_traced_memory()[1] < 20e6
     finally:
         tracemalloc.stop()

@@ -8,8 +8,8 @@ from test_labels import stored
 
 from rart.data.formats.traces import traced_item
 from rart.data.items import Item
-from rart.data.readers import read_rows
-from rart.data.reading import Reading
+from rart.data.read_options import ReadOptions
+from rart.data.row_files import read_rows
 
 # Each export holds these two rows: an id, a question, an answer, a label and a rationale.
 CASES = [("a", "몇 시?", "아홉 시.", True, ""), ("b", "Open?", "Go away.", False, "Rude.")]
@@ -176,7 +176,7 @@ EXPORTS = [
 def test_each_export_gives_peoples_labels_and_the_same_items(folder, shape, kind, flags):
     folder("labels", "add", path := write(folder, [shape(*case) for case in CASES], kind), *flags)
     check(folder)
-    items = [each.row for each in read_rows(path, Item, Reading())]
+    items = [each.row for each in read_rows(path, Item, ReadOptions())]
     assert [(item.id, item.context, item.output) for item in items] == [
         (row["id"], row["context"], row["output"]) for row in stored(folder)
     ]
@@ -235,7 +235,7 @@ def test_map_reaches_into_an_export(folder):
 
 def test_a_table_that_counts_tokens_is_no_export(folder):
     file = folder.write("a.csv", "id,input_tokens,output_tokens,summary\n1,20,30,Fine.\n")
-    assert read_rows(file, Item, Reading())[0].row.output is None
+    assert read_rows(file, Item, ReadOptions())[0].row.output is None
 
 
 @pytest.mark.parametrize("shape", [argilla, langsmith_feedback, langfuse_api])

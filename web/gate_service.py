@@ -14,8 +14,8 @@ from pydantic import BaseModel, Field
 from ..data.errors import InputError, RartError
 from ..data.items import Item, Result
 from ..data.rows import Name
-from ..lifecycle.live_gate import LiveGate
-from ..programs.lm.loop import submit
+from ..lifecycle.reloading_gate import ReloadingGate
+from ..models.loop import submit
 from .guards import Body, Guard, new_app
 
 _ANSWERS: dict[int | str, dict[str, Any]] = {
@@ -43,7 +43,7 @@ class Health(BaseModel):
     problems: list[str] = []
 
 
-def gate_service(live: LiveGate, token: str | None, max_requests: int) -> Guard:
+def gate_service(live: ReloadingGate, token: str | None, max_requests: int) -> Guard:
     """With no token, only requests to a loopback address are answered."""
     app = new_app(title="rart gate", version=version("rart"))
     secured = [Security(HTTPBearer(auto_error=False))] if token else []
@@ -91,7 +91,7 @@ def gate_service(live: LiveGate, token: str | None, max_requests: int) -> Guard:
         response.status_code = 503 if faults else 200
         return Health(
             status="down" if faults else "degraded" if warnings else "ok",
-            versions=dict(live.recipe.versions),
+            versions=dict(live.spec.versions),
             problems=[*faults, *warnings],
         )
 

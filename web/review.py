@@ -15,7 +15,7 @@ from ..data.answers import content_id
 from ..data.errors import RartError
 from ..data.files import replacing, to_json
 from ..data.project import Project
-from ..data.reading import Record
+from ..data.read_options import Record
 from ..data.rows import Label
 from ..lifecycle.batch import Batch, Ratings
 from .guards import Body, Guard, new_app

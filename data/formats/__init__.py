@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from ..errors import InputError
-from ..reading import Reading, Record
+from ..read_options import ReadOptions, Record
 from . import documents, exports, stores, tables, traces, workbooks
 from .assessed import labelled
 
@@ -23,7 +23,7 @@ _FILES = {
 
 
 def records(
-    source: Path, reading: Reading, fields: Collection[str], longest: int, *, ours: bool = False
+    source: Path, reading: ReadOptions, fields: Collection[str], longest: int, *, ours: bool = False
 ) -> Iterator[tuple[str, Record]]:
     """A place is like `line 3`. A file that is not `ours` may be another tool's export."""
     kind, _, name = source.as_posix().partition(":")

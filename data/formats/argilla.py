@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..nested import as_list, as_object
-from ..reading import Reading, Record
+from ..read_options import ReadOptions, Record
 from .assessed import Assessed, Form
 
 _RESPONSES = ".responses"
@@ -16,7 +16,7 @@ def fits(keys: set[str]) -> bool:
     return keys >= {"fields", "responses"} or any(k.endswith(f"{_RESPONSES}.users") for k in keys)
 
 
-def exported(record: Record, reading: Reading) -> Assessed:
+def exported(record: Record, reading: ReadOptions) -> Assessed:
     """Suggestions are a model's, and are never read as labels."""
     if "fields" in record:
         item = as_object(record.get("metadata")) | {"id": record.get("id")}

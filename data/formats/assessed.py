@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..progress import note
-from ..reading import Reading, Record, named, plain, spellings
+from ..read_options import ReadOptions, Record, named, plain, spellings
 
 NOT_A_PERSON = "a model or a program assessed it"
 
@@ -51,7 +51,7 @@ def unnamed(name: str, values: Sequence[Any], rationale: str) -> list[Form]:
 def labelled(
     found: Iterable[tuple[str, Assessed | Record]],
     source: Path,
-    reading: Reading,
+    reading: ReadOptions,
     fields: Collection[str],
 ) -> Iterator[tuple[str, Record]]:
     """A record for each label or, for a reader of no label and no rater, for each item."""
@@ -70,7 +70,7 @@ def labelled(
 
 
 def _rows(
-    items: Sequence[tuple[str, Assessed]], source: Path, reading: Reading
+    items: Sequence[tuple[str, Assessed]], source: Path, reading: ReadOptions
 ) -> Iterator[tuple[str, Record]]:
     """Which name is a label is decided once for the file, since a form shows only some of them."""
     values: dict[str, list[Any]] = defaultdict(list)
@@ -107,7 +107,7 @@ def _row(
     name: str,
     criteria: Mapping[str, str | None],
     reason: str | None,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> Record:
     answers = {n: v for n, v in (form.choices | form.texts).items() if n not in criteria}
     own = (named(f"{name}_{word}", answers) for word in spellings("rationale"))
@@ -118,7 +118,7 @@ def _row(
 
 
 def _criteria(
-    values: Mapping[str, Sequence[Any]], first: Assessed, source: Path, reading: Reading
+    values: Mapping[str, Sequence[Any]], first: Assessed, source: Path, reading: ReadOptions
 ) -> dict[str, str | None]:
     """The names that hold labels, each with its criterion. None leaves that to the row or flag."""
     asked = reading.criterion or first.item.get("criterion") or reading.mapped("criterion")
@@ -157,20 +157,20 @@ def _criteria(
     )
 
 
-def _is_one_or_zero(values: Sequence[Any], reading: Reading) -> bool:
+def _is_one_or_zero(values: Sequence[Any], reading: ReadOptions) -> bool:
     """These tools store a yes or a no so. A 1 among other numbers is a point on a scale."""
     unknown = {plain(str(value)) for value in values if not reading.understands(value)}
     is_said = any(plain(str(word)) in ("0", "1") for word in (*reading.passes, *reading.fails))
     return bool(unknown) and unknown <= {"0", "1"} and not is_said
 
 
-def _only_reason(texts: Collection[str], reading: Reading) -> str | None:
+def _only_reason(texts: Collection[str], reading: ReadOptions) -> str | None:
     """A form with one box for text can call it anything."""
     free = set(texts) - {"note", *reading.columns.values()}
     return free.pop() if len(free) == 1 else None
 
 
-def _cause(form: Form, reading: Reading) -> str:
+def _cause(form: Form, reading: ReadOptions) -> str:
     name = next(iter(form.choices), None)
     if name is None or form.choices[name] in (None, ""):
         return "it has no label"

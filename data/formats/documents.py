@@ -9,11 +9,11 @@ from pydantic_core import from_json
 from ..errors import InputError
 from ..files import MAX_FILE_BYTES, ROWS_REMEDY, detect_encoding, read_lines, read_text
 from ..nested import as_list, as_object
-from ..reading import Reading, Record
+from ..read_options import ReadOptions, Record
 
 
 def json_records(
-    path: Path, reading: Reading, known: set[str], longest: int
+    path: Path, reading: ReadOptions, known: set[str], longest: int
 ) -> Iterator[tuple[str, Record]]:
     encoding = reading.encoding or detect_encoding(path)
     first = next(filter(str.strip, read_lines(path, encoding, MAX_FILE_BYTES)), "")

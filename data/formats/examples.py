@@ -4,7 +4,7 @@ In JSON those are three objects. In CSV their keys are columns, such as `input_q
 """
 
 from ..nested import as_list, as_object, under
-from ..reading import Reading, Record, plain, spellings
+from ..read_options import ReadOptions, Record, plain, spellings
 from .assessed import Assessed
 from .phoenix import annotated
 from .turns import context_of, lone_output
@@ -18,7 +18,7 @@ def fits(keys: set[str]) -> bool:
     return _is_flat(keys) or not (keys.isdisjoint(_INPUTS) or keys.isdisjoint(_OUTPUTS))
 
 
-def exported(record: Record, reading: Reading) -> Assessed | Record | None:
+def exported(record: Record, reading: ReadOptions) -> Assessed | Record | None:
     """A label is among the outputs or the metadata. If it is the only output, as in a data set
     for testing a judge, the text that was judged is among the inputs."""
     if flat := _is_flat(set(record)):
@@ -62,5 +62,5 @@ def _is_flat(keys: set[str]) -> bool:
     return both and others <= usual
 
 
-def _is_of_a_label(name: str, reading: Reading) -> bool:
+def _is_of_a_label(name: str, reading: ReadOptions) -> bool:
     return name == reading.criterion or any(reading.has(field, [name]) for field in _OF_A_LABEL)

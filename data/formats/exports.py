@@ -7,13 +7,13 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..nested import leads
-from ..reading import Reading, Record, named
+from ..read_options import ReadOptions, Record, named
 from . import argilla, examples, label_studio, langfuse, langsmith, phoenix, promptfoo
 from .assessed import Assessed, labelled
 from .turns import CHAT_COLUMNS, split_chat
 
 # A reader gives None for a row that only looked like one of its tool's.
-Read = Callable[[Record, Reading], Assessed | Record | None]
+Read = Callable[[Record, ReadOptions], Assessed | Record | None]
 
 _TOOLS: list[tuple[str, Callable[[set[str]], bool], Read]] = [
     ("a task as Label Studio", label_studio.fits, label_studio.exported),
@@ -27,7 +27,10 @@ _TOOLS: list[tuple[str, Callable[[set[str]], bool], Read]] = [
 
 
 def flattened(
-    records: Iterable[tuple[str, Record]], source: Path, reading: Reading, fields: Collection[str]
+    records: Iterable[tuple[str, Record]],
+    source: Path,
+    reading: ReadOptions,
+    fields: Collection[str],
 ) -> Iterator[tuple[str, Record]]:
     """Flat records, whichever tool wrote the file. Those of no tool are left as they are."""
 
@@ -55,7 +58,7 @@ def flattened(
         yield place, split_chat(record, reading) if may_chat(tuple(record)) else record
 
 
-def _with_mapped(found: Assessed | Record, raw: Record, reading: Reading) -> Assessed | Record:
+def _with_mapped(found: Assessed | Record, raw: Record, reading: ReadOptions) -> Assessed | Record:
     """The user can map any part of the row as the tool wrote it, the label included."""
     given = [*reading.columns.values(), *reading.habits.values()]
     paths = [part.strip() for each in given for part in each.split(",")]

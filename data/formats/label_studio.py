@@ -6,7 +6,7 @@ from typing import Any
 
 from ..files import to_json
 from ..nested import as_list, as_object, structure
-from ..reading import Reading, Record, named, spellings
+from ..read_options import ReadOptions, Record, named, spellings
 from .assessed import Assessed, Form
 
 # Label Studio renumbers tasks and shows only text, so the whole item travels under this key.
@@ -45,7 +45,7 @@ def fits(keys: set[str]) -> bool:
     return bool(keys & {"annotations", "annotation_id", _ITEM})
 
 
-def exported(record: Record, reading: Reading) -> Assessed | Record | None:
+def exported(record: Record, reading: ReadOptions) -> Assessed | Record | None:
     """A task of a JSON export, or an annotation of a CSV or JSON-MIN one."""
     if isinstance(record.get("data"), dict) and "annotations" in record:
         done = [each for each in record["annotations"] if not each.get("was_cancelled")]
@@ -74,7 +74,7 @@ def _form(annotation: Record) -> Form:
     return Form(choices, {"rater": rater}, texts)
 
 
-def _from_csv(row: Record, reading: Reading) -> Record:
+def _from_csv(row: Record, reading: ReadOptions) -> Record:
     """The item's own columns are left alone, since an output may well look like a list."""
     wanted = [reading.criterion, "note"]
     for field in ("label", "rationale"):

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from ..nested import as_list, structure
-from ..reading import Reading, Record
+from ..read_options import ReadOptions, Record
 from .assessed import NOT_A_PERSON, Assessed, Form, unnamed
 from .turns import context_of, lone_output
 
@@ -19,7 +19,7 @@ def fits(keys: set[str]) -> bool:
     return keys >= {"id", "input", "output"} and any(keys >= marks for marks in _MARKS)
 
 
-def exported(record: Record, reading: Reading) -> Assessed:
+def exported(record: Record, reading: ReadOptions) -> Assessed:
     # Some releases write every cell of a CSV as JSON, so that text keeps its quotes.
     if str(record["id"]).startswith('"'):
         record = {name: _decoded(cell) for name, cell in record.items()}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..nested import as_list, as_object, structure, under
-from ..reading import Reading, Record
+from ..read_options import ReadOptions, Record
 from .assessed import NOT_A_PERSON, Assessed, Form, unnamed
 from .turns import context_of, lone_output
 
@@ -17,7 +17,7 @@ def fits(keys: set[str]) -> bool:
     return is_table or ("inputs" in keys and bool(keys & {"feedback_stats", "run_type"}))
 
 
-def exported(record: Record, reading: Reading) -> Assessed:
+def exported(record: Record, reading: ReadOptions) -> Assessed:
     inputs = structure(record.get("inputs")) or under(record, "input.")
     outputs = structure(record.get("outputs")) or under(record, "outputs.")
     item: Record = {"id": record.get("id") or record.get("run_id"), "context": context_of(inputs)}

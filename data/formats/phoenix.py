@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ..nested import structure, under
-from ..reading import Reading, Record
+from ..read_options import ReadOptions, Record
 from .assessed import NOT_A_PERSON, Assessed, Form
 from .turns import context_of, lone_output
 
@@ -12,7 +12,7 @@ def fits(keys: set[str]) -> bool:
     return "attributes.output.value" in keys
 
 
-def exported(record: Record, reading: Reading) -> Assessed:
+def exported(record: Record, reading: ReadOptions) -> Assessed:
     def value(side: str) -> object:
         cell = record.get(f"attributes.{side}.value")
         is_text = record.get(f"attributes.{side}.mime_type") == "text/plain"
@@ -29,7 +29,7 @@ def exported(record: Record, reading: Reading) -> Assessed:
 
 
 def annotated(
-    item: Record, annotations: Iterable[tuple[str, Record]], reading: Reading
+    item: Record, annotations: Iterable[tuple[str, Record]], reading: ReadOptions
 ) -> Assessed:
     """An annotation has a label, a score or both. The score speaks for a label we do not know."""
     forms: list[Form] = []

@@ -1,7 +1,7 @@
 """promptfoo's results, as `promptfoo eval --output` writes them in JSON or JSON Lines."""
 
 from ..nested import as_list, as_object
-from ..reading import Reading, Record
+from ..read_options import ReadOptions, Record
 from .assessed import Assessed, Form
 from .turns import context_of, output_of
 
@@ -12,7 +12,7 @@ def fits(keys: set[str]) -> bool:
     return keys >= {"success", "prompt"} and bool(keys & {"gradingResult", "testCase", "vars"})
 
 
-def exported(record: Record, reading: Reading) -> Assessed:
+def exported(record: Record, reading: ReadOptions) -> Assessed:
     """A person's rating in the viewer holds over what the assertions found."""
     variables = record.get("vars") or as_object(record.get("testCase")).get("vars")
     inputs = {name: v for name, v in as_object(variables).items() if not name.startswith("__")}

@@ -9,14 +9,14 @@ from typing import Any
 from pydantic_core import to_json
 
 from ..errors import InputError
-from ..reading import Reading, Record
+from ..read_options import ReadOptions, Record
 
 # What `save_to_disk` leaves in its folder, for one split or for several.
 _SAVED = ("state.json", "dataset_dict.json")
 
 
 def parquet(
-    path: Path, reading: Reading, known: set[str], longest: int
+    path: Path, reading: ReadOptions, known: set[str], longest: int
 ) -> Iterator[tuple[str, Record]]:
     arrow: Any = importlib.import_module("pyarrow")
     try:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..errors import InputError
 from ..files import read_lines
 from ..progress import note
-from ..reading import Reading, Record, plain
+from ..read_options import ReadOptions, Record, plain
 
 HEADER_WITHIN = 30
 
@@ -32,7 +32,7 @@ class Header(NamedTuple):
 
 
 def text_table(
-    path: Path, reading: Reading, known: set[str], longest: int
+    path: Path, reading: ReadOptions, known: set[str], longest: int
 ) -> Iterator[tuple[str, Record]]:
     csv.field_size_limit(max(csv.field_size_limit(), longest))
     lines = read_lines(path, reading.encoding, longest)

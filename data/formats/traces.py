@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from ..errors import InputError
-from ..reading import Record
+from ..read_options import Record
 from ..rows import Context
 from .assessed import Assessed, Form
 from .turns import context_of, output_of

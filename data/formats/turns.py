@@ -4,7 +4,7 @@ from typing import Any
 
 from ..files import to_json
 from ..nested import as_list, as_object
-from ..reading import Reading, Record, named
+from ..read_options import ReadOptions, Record, named
 from ..rows import Context
 
 CHAT_COLUMNS = ("messages", "conversation", "conversations", "user_input")
@@ -48,7 +48,7 @@ def lone_output(outputs: Any) -> str:
     return output_of(values[0] if is_wrapped else outputs)
 
 
-def split_chat(record: Record, reading: Reading) -> Record:
+def split_chat(record: Record, reading: ReadOptions) -> Record:
     """In a row with a chat and no output, the assistant's last turn is the output."""
     column = next(filter(None, (named(name, record) for name in CHAT_COLUMNS)), "")
     turns = as_list(record.get(column))

@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 from ..errors import InputError
 from ..files import MAX_FILE_BYTES
 from ..progress import note
-from ..reading import Reading, Record
+from ..read_options import ReadOptions, Record
 from .tables import HEADER_WITHIN, Header, find_header, under_header
 
 # Calamine holds every cell of the rectangle around a sheet's values, at 32 bytes each.
@@ -28,7 +28,7 @@ Sheets = dict[str, Callable[[], Iterable[Sequence[object]]]]
 
 
 def rows(
-    path: Path, reading: Reading, known: set[str], longest: int
+    path: Path, reading: ReadOptions, known: set[str], longest: int
 ) -> Iterator[tuple[str, Record]]:
     calamine: Any = importlib.import_module("python_calamine")
     faults = (calamine.CalamineError, zipfile.BadZipFile, zlib.error, SyntaxError, LookupError)

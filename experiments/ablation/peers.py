@@ -15,14 +15,14 @@ import dspy
 from ...data.errors import InputError
 from ...data.progress import bar
 from ...data.rows import Row
+from ...integrations.gepa import gepa_options, without_printing
 from ...metrics.alignment import alignment
-from ...optimizers.bench import Bench
+from ...models.ledger import BudgetSpent
 from ...optimizers.edits import Draft
+from ...optimizers.evaluator import Evaluator
 from ...optimizers.selection import beats_chance, rank
-from ...programs.judge import settled
-from ...programs.lm.ledger import BudgetSpent
+from ...programs.judge import normal_rubric
 from ...programs.runtime import quote
-from ..gepa import gepa_options, hushed
 from .trial import Trial
 
 _dspy: Any = dspy
@@ -56,7 +56,7 @@ def mlflow_aligner(trial: Trial) -> None:
     """
     from mlflow.genai.judges.optimizers import GEPAAlignmentOptimizer
 
-    from ..genai import JudgeScorer
+    from ...integrations.genai import JudgeScorer
 
     space, plan = trial.space, trial.plan
     if len(plan.validation) < _MLFLOW_LEAST_TRACES:
@@ -91,7 +91,7 @@ def _set_up(trial: Trial) -> Generator[dict[str, Any]]:
     judge, reflector = trial.space.pool.model("judge"), trial.space.pool.model("reflector")
     watcher = _Watcher(trial)
     try:
-        with watcher.progress, hushed():
+        with watcher.progress, without_printing():
             yield gepa_options(judge, reflector) | {
                 # A repeated request is free, so GEPA's own count must not be what stops it.
                 "max_metric_calls": 20 * trial.allowance.limit,
@@ -111,7 +111,7 @@ class _Watcher:
     def __init__(self, trial: Trial) -> None:
         self._trial, self._best = trial, float("-inf")
         self.progress = bar("Searching", trial.allowance.limit, "call")
-        self._bench = Bench(trial.space.judge(trial.plan.start.rubric), None)
+        self._evaluator = Evaluator(trial.space.judge(trial.plan.start.rubric), None)
 
     def __call__(self, gepa_state: object) -> bool:
         self.progress.update(self._trial.allowance.spent - self.progress.n)
@@ -121,9 +121,9 @@ class _Watcher:
 
     def on_valset_evaluated(self, event: Mapping[str, Any]) -> None:
         trial, settings = self._trial, self._trial.plan.settings
-        rubric = settled(next(iter(event["candidate"].values())))
+        rubric = normal_rubric(next(iter(event["candidate"].values())))
         try:
-            judged = self._bench.labels(Draft(rubric), trial.plan.validation, "")
+            judged = self._evaluator.labels(Draft(rubric), trial.plan.validation, "")
         except BudgetSpent:
             return
         metrics = alignment((j.outcome for j in judged), settings.weights, errors_as_misses=True)

@@ -6,18 +6,18 @@ from typing import Any
 
 from ...data.progress import note
 from ...data.sampling import redrawn, require_both_labels, sample
-from ...optimizers.bench import Bench
+from ...lifecycle.workspace import Workspace
+from ...models.ledger import Ledger
 from ...optimizers.cutoff import with_cutoffs
 from ...optimizers.edits import Draft
-from ...programs.judge import settled
-from ...programs.lm.ledger import Allowance, Ledger
+from ...optimizers.evaluator import Evaluator
+from ...programs.judge import normal_rubric
+from ...reports.ablation import ablation_report
+from ...reports.results import Result, usage, usage_metrics
+from ...tracking.store import Run
 from ..evaluation import measure
 from ..plan import Plan, estimate, plan_tune
-from ..reports.ablation import ablation_report
-from ..results import Result, usage, usage_metrics
-from ..store import Run
 from ..tuning import run_parameters
-from ..workspace import Workspace
 from .arms import ARMS
 from .summary import CUT, Cell, summarise
 from .trial import Trial
@@ -63,7 +63,7 @@ def plan_study(
                 replace(
                     first,
                     seed=seed,
-                    start=Draft(settled(first.guideline)),
+                    start=Draft(normal_rubric(first.guideline)),
                     train=sample(train, settings.train_rows, seed),
                     validation=sample(validation, settings.validation_rows, seed),
                 )
@@ -115,7 +115,7 @@ def run_study(space: Workspace, study: Study) -> dict[str, Any]:
 
 def _run_cell(space: Workspace, plan: Plan, arm: str, budget: int, parent: Run) -> list[Cell]:
     name = f"{plan.criterion} {arm} seed {plan.seed}"
-    trial = Trial(space, plan, Allowance(int(budget * ARMS[arm].share_of_budget)))
+    trial = Trial(space, plan, Ledger(limit=max(1, int(budget * ARMS[arm].share_of_budget))))
     parameters = run_parameters(space, plan) | {"method": arm, "budget": trial.allowance.limit}
     with space.store.run("arm", name, parameters, parent) as run:
         with trial.allowance.open():
@@ -133,9 +133,9 @@ def _run_cell(space: Workspace, plan: Plan, arm: str, budget: int, parent: Run) 
         judges = {arm: space.frozen(replace(draft, cutoffs={}))}
         if plan.settings.calibrate:
             if not draft.cutoffs:
-                bench = Bench(space.judge(draft.rubric), None, probabilities=True)
+                evaluator = Evaluator(space.judge(draft.rubric), None, probabilities=True)
                 floor = plan.settings.min_recall
-                draft, _ = with_cutoffs(bench, draft, plan.validation, floor, name, always=True)
+                draft, _ = with_cutoffs(evaluator, draft, plan.validation, floor, name, always=True)
             judges[arm + CUT] = space.frozen(draft)
         cells: list[Cell] = []
         for label, judge in judges.items():

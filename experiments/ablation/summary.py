@@ -10,8 +10,8 @@ from typing import Any
 from ...data.settings import Weights
 from ...metrics.alignment import Outcome
 from ...metrics.intervals import Estimate, estimates, paired, sign_test
-from ..cautions import losses, under_floor
-from ..results import Result, as_json
+from ...reports.cautions import losses, under_floor
+from ...reports.results import Result, as_json
 
 CUT = " + cutoff"
 _CURVE_POINTS = 40

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from ...lifecycle.workspace import Workspace
+from ...models.ledger import Ledger
 from ...optimizers.edits import Draft
-from ...programs.lm.ledger import Allowance
 from ..plan import Plan
-from ..workspace import Workspace
 
 
 @dataclass
@@ -14,7 +14,7 @@ class Trial:
 
     space: Workspace
     plan: Plan
-    allowance: Allowance
+    allowance: Ledger
     path: list[tuple[int, Draft]] = field(default_factory=list[tuple[int, Draft]])
 
     @property

@@ -5,7 +5,7 @@ import re
 from dspy import lm15
 
 from ...data.files import to_json
-from ...programs.lm.model import estimate_tokens
+from ...models.model import estimate_tokens
 from .world import World, rubric, rule, rules_in
 
 

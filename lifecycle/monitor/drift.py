@@ -1,29 +1,34 @@
 """The weekly check: measure drift, grow the benchmark, and perhaps leave a candidate."""
 
 import re
-from dataclasses import asdict, replace
+from collections.abc import Callable
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from ...data.benchmark import add_labels, data_digest
-from ...data.errors import InputError
-from ...data.files import digest
-from ...data.readers import Located
-from ...data.reading import Record
+from ...data.benchmark import add_labels
+from ...data.read_options import Record
+from ...data.row_files import Located
 from ...data.settings import DriftRule
-from ...experiments.plan import plan_tune
-from ...experiments.results import usage
-from ...experiments.store import Run
-from ...experiments.tuning import tune
-from ...experiments.workspace import Workspace
 from ...metrics.drift import drift_checks
 from ...metrics.panels import agreement
-from ...programs.lm.ledger import Ledger
+from ...models.ledger import Ledger
+from ...reports.results import usage
+from ...tracking.store import Run
+from ..workspace import Workspace
 from .week import Week
+
+Retune = Callable[[Workspace, Week, str, Record | None], Record]
 
 
 def check_week(
-    space: Workspace, week: Week, rule: DriftRule, *, reasons: bool, add: bool, retune: bool
+    space: Workspace,
+    week: Week,
+    rule: DriftRule,
+    *,
+    reasons: bool,
+    add: bool,
+    retune: Retune | None,
 ) -> Record:
     """`drift` is None if `rule` could decide no check. A week's run replaces its earlier one."""
     with Ledger().open() as ledger:
@@ -52,8 +57,10 @@ def check_week(
                 "retuned": before.get("retuned", {}),
                 **usage(ledger),
             }
-            for name in dict.fromkeys(c["criterion"] for c in checks if retune and c[rule]):
-                summary["retuned"][name] = _retune(space, week, name, summary["retuned"].get(name))
+            for name in dict.fromkeys(c["criterion"] for c in checks if c[rule]):
+                if retune:
+                    last = summary["retuned"].get(name)
+                    summary["retuned"][name] = retune(space, week, name, last)
             _log(run, summary)
         for old in earlier:
             space.store.client.delete_run(old.info.run_id)
@@ -80,18 +87,6 @@ def _add(space: Workspace, week: Week) -> Record:
     merge = add_labels(space.project, rows)
     space.reload()
     return vars(merge)
-
-
-def _retune(space: Workspace, week: Week, criterion: str, earlier: Record | None) -> Record:
-    try:
-        plan = plan_tune(space, criterion, "rart", 0, space.settings.tune)
-    except InputError as error:
-        return {"unfinished": [f"It cannot be retuned. {error}"]}
-    basis = digest([data_digest(space.rows(criterion)), plan.guideline, plan.settings.model_dump()])
-    if earlier and earlier.get("basis") == basis and not earlier["unfinished"]:
-        return earlier
-    ours = frozenset(each.row.id for each in week.panels)
-    return tune(space, replace(plan, new_week=ours)) | {"basis": basis}
 
 
 def _log(run: Run, summary: Record) -> None:

@@ -13,18 +13,18 @@ from ...data.errors import InputError
 from ...data.files import digest, read_text, to_json, write_text
 from ...data.progress import bar
 from ...data.project import Project
-from ...data.readers import Located
-from ...data.reading import Record
+from ...data.read_options import Record
+from ...data.row_files import Located
 from ...data.rows import Row
 from ...data.rules import Rule
 from ...data.settings import Settings
 from ...data.splits import with_splits
-from ...experiments.workspace import Workspace
+from ...models.endpoint import Failure
+from ...models.loop import run
+from ...models.model import estimate_tokens
 from ...optimizers.clauses import inserted
-from ...programs.lm.endpoint import Failure
-from ...programs.lm.loop import run
-from ...programs.lm.model import estimate_tokens
 from ...programs.patterns import Found, PatternFinder
+from ..workspace import Workspace
 
 MIN_ROWS = 2
 _CHARACTERS_SHOWN = 500

@@ -17,7 +17,7 @@ from ...data.errors import InputError
 from ...data.files import to_json, write_lines
 from ...data.items import GateOutcome, Result
 from ...data.progress import bar
-from ...data.reading import Record
+from ...data.read_options import Record
 from ...data.results import iter_results
 from ...data.rules import values_at
 from ...data.settings import MonitorSettings

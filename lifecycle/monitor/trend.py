@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from statistics import median
 
 from ...data.errors import InputError
-from ...data.reading import Record
-from ...experiments.workspace import Workspace
+from ...data.read_options import Record
 from ...metrics.intervals import rate
+from ..workspace import Workspace
 
 _BASELINE_WEEKS = 4
 _PASS_RATE_FALL = 0.05

@@ -11,15 +11,15 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from ...data.answers import Gathered, gather, majority, read_answers
 from ...data.errors import InputError, explain
 from ...data.files import digest
-from ...data.reading import Reading
+from ...data.read_options import ReadOptions
 from ...data.results import holds_results, read_results
 from ...data.rows import Label, RecordedVerdict
-from ...experiments.evaluation import read_verdicts
+from ...data.verdicts import read_verdicts
 from ...metrics.drift import MIN_RATERS, Rated
 from ...metrics.intervals import Estimate
 from ...metrics.survey import Stratum, stratified_rate
-from ...programs.lm.endpoint import Failure
-from ...programs.lm.loop import run_each
+from ...models.endpoint import Failure
+from ...models.loop import run_each
 from ...programs.meta_judge import MetaJudge
 from .sample import sampled_id
 
@@ -52,7 +52,7 @@ class Week:
 
     @classmethod
     def read(
-        cls, ratings: Sequence[Path], verdicts: Path, reading: Reading, criterion: str | None
+        cls, ratings: Sequence[Path], verdicts: Path, reading: ReadOptions, criterion: str | None
     ) -> "Week":
         conflicts: list[str] = []
         answers = [
@@ -172,9 +172,9 @@ async def _compared(
     return found
 
 
-def _verdicts(path: Path, reading: Reading, rated: set[str]) -> dict[Key, RecordedVerdict]:
+def _verdicts(path: Path, reading: ReadOptions, rated: set[str]) -> dict[Key, RecordedVerdict]:
     if not holds_results(path):
-        return read_verdicts(path, Reading(passes=reading.passes, fails=reading.fails))
+        return read_verdicts(path, ReadOptions(passes=reading.passes, fails=reading.fails))
     return {
         (identity, criterion): RecordedVerdict(id=identity, criterion=criterion, **dict(found))
         for result in read_results(path)

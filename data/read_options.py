@@ -1,0 +1,230 @@
+"""How a user's column names and label spellings become ours."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from shlex import quote
+from typing import Any
+
+from .errors import InputError
+from .nested import ABSENT, at_path, leads, structure
+from .rows import Label, normal_name
+
+Record = dict[str, Any]
+Columns = dict[str, str | list[str]]
+Wanted = tuple[str, str]
+
+_USUAL = {
+    "id": ("item_id", "row_id", "example_id", "sample_id", "uid"),
+    "criterion": ("criteria",),
+    "output": ("response", "answer", "completion", "generation", "text", "model_output", "outputs"),
+    "context": ("input", "inputs", "prompt", "question"),
+    "label": ("verdict", "judgement", "judgment", "rating", "pass", "passed", "human_label"),
+    "rationale": ("reason", "explanation", "comment", "comments", "critique", "feedback"),
+    "reason": ("rationale", "explanation"),
+    "rater": ("annotator", "reviewer", "labeler", "labeller", "rater_id", "annotator_id"),
+}
+# The first of these that a file has is taken, and only where it has none of the usual names.
+_RARER = {
+    "output": ("actual_output",),
+    "context": ("user_input", "query", "messages", "conversation", "conversations"),
+    "rationale": ("reasoning", "justification"),
+    "reason": ("reasoning", "justification"),
+}
+# Ragas keeps the question and the passages in two columns. Together they are the context.
+_PASSAGES = ("retrieved_contexts", "contexts")
+_SPELLINGS: dict[str, Label] = {
+    **dict.fromkeys(("pass", "passed", "yes", "y", "true"), "PASS"),
+    **dict.fromkeys(("fail", "failed", "no", "n", "false"), "FAIL"),
+}
+
+
+@dataclass
+class ReadOptions:
+    """What the user says of a file. `skipped` counts the rows that were left out, by cause.
+
+    A file must have the `columns` that are named. Those of `habits` are taken where it has them.
+    `skips` are labels whose rows are left out. `criterion` is the one asked for, and `criteria`
+    are the project's. `taken` gathers the columns that were read for each field.
+    """
+
+    encoding: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict[str, str])
+    sheet: str | None = None
+    passes: Sequence[object] = ()
+    fails: Sequence[object] = ()
+    habits: Mapping[str, str] = field(default_factory=dict[str, str])
+    skipped: Counter[str] = field(default_factory=Counter[str])
+    skips: Sequence[object] = ()
+    criterion: str | None = None
+    criteria: Collection[str] = ()
+    taken: Columns = field(default_factory=dict[str, str | list[str]])
+
+    def __post_init__(self) -> None:
+        passes, fails, self._skips = (
+            set(map(_folded, words)) for words in (self.passes, self.fails, self.skips)
+        )
+        if both := passes & fails:
+            raise InputError(f"`{min(both)}` is given as both a pass and a fail. Choose one.")
+        self._spellings = _SPELLINGS | dict.fromkeys(passes, "PASS") | dict.fromkeys(fails, "FAIL")
+
+    def label(self, value: object, place: str) -> str | None:
+        """PASS, FAIL or ERROR, or None for a blank or for one that is skipped."""
+        word = "" if value is None else _folded(value)
+        if word in self._skips:
+            return None
+        if word in self._spellings:
+            return self._spellings[word]
+        if word in ("", "error"):
+            return word.upper() or None
+        example = "--pass 1 --fail 0" if word in ("0", "1") else "--pass good --fail bad"
+        raise InputError(
+            f"{place}: is the label `{str(value)[:60]}` a PASS or a FAIL? "
+            f"Correct it, or say which values are which, as in {example}. "
+            f"To leave out the rows that have it, give --skip {quote(str(value)[:60])}."
+        )
+
+    def understands(self, label: object) -> bool:
+        """Whether it is a PASS, a FAIL, or one to skip."""
+        return (word := _folded(label)) in self._spellings or word in self._skips
+
+    def cause_to_skip(self, record: Record) -> str | None:
+        """Why a labelled row is not wanted, if it is not."""
+        other = record.get("criterion")
+        if other and self.criterion and normal_name(str(other)) != normal_name(self.criterion):
+            return f"its criterion is `{other}`"
+        if self._skips and (word := _folded(record.get("label", ""))) in self._skips:
+            return f"its label is `{word}`"
+        return None
+
+    def mapped(self, name: str) -> str | None:
+        """What the user says that a field's column is."""
+        return self.columns.get(name) or self.habits.get(name)
+
+    def has(self, name: str, names: Collection[str]) -> bool:
+        """Whether the field is in one of these columns."""
+        wanted = self.mapped(name)
+        if wanted and _mapped(name, wanted, names):
+            return True
+        return name not in self.columns and any(plain(each) in spellings(name) for each in names)
+
+    def known(self, fields: Iterable[str]) -> set[str]:
+        """The names, as `plain` gives them, by which a table's header can be told."""
+        usual = {name for each in fields for name in spellings(each)}
+        given = [*self.columns.values(), *self.habits.values()]
+        return usual | {plain(part) for each in given for part in (each, *each.split(","))}
+
+    def match(self, names: Collection[str], fields: Collection[str], place: str) -> Columns:
+        """The column of each field: the mapped one, its namesake, or one with a usual name."""
+        found: Columns = {}
+        habits = {name: column for name, column in self.habits.items() if name in fields}
+        for name, wanted in (habits | dict(self.columns)).items():
+            if name not in fields:
+                raise InputError(f"--map {name}: that is no field. Use one of {', '.join(fields)}.")
+            if column := _mapped(name, wanted, names, in_part=name in self.columns):
+                found[name] = column
+        guessed = [name for name in fields if name not in found and name not in self.columns]
+        for usual in (False, True):
+            for name in guessed:
+                wanted = _USUAL.get(name, ()) if usual else (name,)
+                free = [n for n in names if plain(n) in wanted and n not in found.values()]
+                free = [name] if name in free else free
+                if free[1:] and name not in found:
+                    raise InputError(
+                        f"{place}: is the {name} in `{free[0]}` or in `{free[1]}`? "
+                        f"Say which, as in --map {name}={free[0]}."
+                    )
+                if free:
+                    found.setdefault(name, free[0])
+        rarer = _RARER | {"label": [self.criterion] if self.criterion else []}
+        for name in guessed:
+            free = [n for n in names if n not in found.values()]
+            if column := _first(rarer.get(name, ()), free):
+                found.setdefault(name, column)
+        if "context" in guessed and (passages := _first(_PASSAGES, names)):
+            question = str(found.get("context", ""))
+            if plain(question) != "context":
+                found["context"] = [question, passages] if question else passages
+        return found
+
+    def unmet(self, record: Record, among: Iterable[Wanted] | None = None) -> list[Wanted]:
+        """Each field and column, of those named by the user or of `among`, that the row lacks."""
+        lacking: list[Wanted] = []
+        for name, wanted in self.columns.items() if among is None else among:
+            whole = name != "context" or named(wanted, record)
+            for part in [wanted] if whole else map(str.strip, wanted.split(",")):
+                column = _column(part, record)
+                if not column or at_path(record, column) is ABSENT:
+                    lacking.append((name, part))
+        return lacking
+
+
+def spellings(name: str) -> tuple[str, ...]:
+    """What a field's column may be called, as `plain` gives it."""
+    return name, *_USUAL.get(name, ()), *_RARER.get(name, ()), *_PASSAGES * (name == "context")
+
+
+def renamed(record: Record, columns: Columns) -> Record:
+    """Other columns are kept. One whose name a mapped column takes becomes `original_NAME`."""
+    ours: Record = {}
+    for name, column in columns.items():
+        if isinstance(column, list):
+            parts = {part: _context_at(record, part) for part in column}
+            ours[name] = {part: value for part, value in parts.items() if value is not ABSENT}
+        elif name == "context" or column not in record:
+            value = _context_at(record, column) if name == "context" else at_path(record, column)
+            if value is not ABSENT:
+                ours[name] = value
+        else:
+            ours[name] = record[column]
+    taken = columns.values()
+    return {
+        f"original_{n}" if n in columns else n: v for n, v in record.items() if n not in taken
+    } | ours
+
+
+def _context_at(record: Record, column: str) -> Any:
+    value = record[column] if column in record else at_path(record, column)
+    return structure(value) if plain(column) in _PASSAGES else value
+
+
+@lru_cache(4096)
+def plain(name: str) -> str:
+    return re.sub(r"[\s-]+", "_", _folded(name))
+
+
+def named(wanted: str, names: Collection[str]) -> str | None:
+    """The column of that name, in any case."""
+    return (
+        wanted if wanted in names else next((n for n in names if plain(n) == plain(wanted)), None)
+    )
+
+
+def _first(wanted: Iterable[str], names: Collection[str]) -> str | None:
+    return next(filter(None, (named(each, names) for each in wanted)), None)
+
+
+def _column(wanted: str, names: Collection[str]) -> str | None:
+    """The column of that name, or a dotted path that starts in one."""
+    if found := named(wanted, names):
+        return found
+    if any(leads(name, wanted) for name in names):
+        return wanted
+    first, _, rest = wanted.partition(".")
+    return f"{found}.{rest}" if rest and (found := named(first, names)) else None
+
+
+def _mapped(
+    name: str, wanted: str, names: Collection[str], *, in_part: bool = False
+) -> str | list[str] | None:
+    """A context can be of several columns. With `in_part`, a row need not have them all."""
+    if name != "context" or "," not in wanted or named(wanted, names):
+        return _column(wanted, names)
+    parts = [_column(part.strip(), names) for part in wanted.split(",")]
+    return list(filter(None, parts)) if in_part or all(parts) else None
+
+
+def _folded(value: object) -> str:
+    return normal_name(str(value)).casefold().removesuffix(".0")

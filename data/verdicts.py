@@ -1,0 +1,22 @@
+"""A file of verdicts that some judge gave."""
+
+from pathlib import Path
+
+from .errors import InputError
+from .read_options import ReadOptions
+from .row_files import Located, read_rows
+from .rows import RecordedVerdict
+
+
+def read_verdicts(path: Path, reading: ReadOptions) -> dict[tuple[str, str], RecordedVerdict]:
+    seen: dict[tuple[str, str], Located[RecordedVerdict]] = {}
+    for found in read_rows(path, RecordedVerdict, reading):
+        first = seen.setdefault((found.row.id, found.row.criterion), found)
+        if first.row != found.row:
+            raise InputError(
+                f"{found.place}: a second verdict for `{found.row.id}` ({first.place}). "
+                "Give one judge's verdicts at a time."
+            )
+    if not seen:
+        raise InputError(f"{path} holds no verdicts. Check that it is the right file.")
+    return {key: found.row for key, found in seen.items()}

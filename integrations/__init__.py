@@ -1,0 +1,1 @@
+"""rart inside other tools, and theirs inside rart."""

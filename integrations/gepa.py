@@ -1,0 +1,72 @@
+"""Running DSPy's GEPA on our models."""
+
+import logging
+from collections.abc import Generator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from io import StringIO
+from typing import Any
+
+import dspy
+from dspy.adapters.base import prompt_to_openai_messages
+
+from ..models.endpoint import Failure
+from ..models.loop import run
+from ..models.model import Model, Reply
+from ..programs.adapter import object_schema
+from ..programs.runtime import read_object
+
+_dspy: Any = dspy
+
+
+def gepa_options(student: Model, reflector: Model) -> dict[str, Any]:
+    from dspy.teleprompt.gepa import instruction_proposal
+
+    proposers: Any = instruction_proposal
+    return {
+        "reflection_lm": reflector,
+        "instruction_proposer": proposers.InstructionProposer(adapter=_Proposal(reflector)),
+        "num_threads": student.endpoint.settings.concurrency,
+    }
+
+
+@contextmanager
+def without_printing() -> Generator[None]:
+    """GEPA prints several lines for each step."""
+    logging.disable(logging.ERROR)
+    try:
+        with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+class _Proposal(dspy.Adapter):
+    """Sends GEPA's own reflection prompt with a JSON schema, as RART's reflector gets one."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self._model = model
+
+    def __call__(
+        self,
+        lm: dspy.BaseLM,
+        lm_kwargs: dict[str, Any],
+        signature: type[dspy.Signature],
+        demos: list[dict[str, Any]],
+        inputs: dict[str, Any],
+    ) -> list[dict[str, Any]]:
+        messages = prompt_to_openai_messages(_dspy.JSONAdapter().format(signature, demos, inputs))
+        # A small model would write on until it is cut off, and the proposal would be lost.
+        brief = self._model.profile.needs_help
+        text, options = ({"maxLength": 600}, {"max_tokens": 320}) if brief else ({}, {})
+        schema = object_schema(new_instruction={"type": "string", **text})
+        found = run(self._model.ask(messages, schema, _new_instruction, options))
+        unchanged = inputs["current_instruction"]
+        return [{"new_instruction": unchanged if isinstance(found, Failure) else found}]
+
+
+def _new_instruction(reply: Reply) -> str:
+    text = read_object(reply.text)[0].get("new_instruction")
+    if not isinstance(text, str) or not text.strip():
+        raise ValueError("the reply has no new_instruction")
+    return text

@@ -1,0 +1,162 @@
+"""A project with its labels, models and store, each opened when it is first needed."""
+
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from ..data.benchmark import load_benchmark
+from ..data.errors import InputError, suggest
+from ..data.progress import note
+from ..data.project import Project
+from ..data.rows import Row
+from ..data.sampling import sample
+from ..data.settings import RoleName
+from ..models.pool import LOGPROBS, ModelPool
+from ..models.routes import Route
+from ..optimizers.edits import Draft, replay
+from ..optimizers.faults import fault_types
+from ..optimizers.meta_fit import fit_meta_judge, takes_cutoff
+from ..programs.adapter import PinnedModule
+from ..programs.frozen import FrozenJudge
+from ..programs.judge import Judge
+from ..programs.meta_judge import MetaJudge
+from ..programs.reflector import Reflector
+
+if TYPE_CHECKING:
+    from ..tracking.store import Store
+    from ..tracking.versions import Versions
+
+Module = TypeVar("Module", bound=PinnedModule)
+
+
+class Workspace:
+    """Leaving it stops any embedded model."""
+
+    def __init__(self, project: Project, route: Route | None = None) -> None:
+        """`route` answers for every model, in place of those in the settings."""
+        self._route = route
+        self.project, self.settings = project, project.settings
+        self._opened = ExitStack()
+        self._fitted: dict[tuple[str, bool], MetaJudge] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._opened.close()
+
+    @cached_property
+    def benchmark(self) -> list[Row]:
+        return load_benchmark(self.project)
+
+    @cached_property
+    def pool(self) -> ModelPool:
+        return self._opened.enter_context(
+            ModelPool(self.settings.model, self.project.root, self.project.cache, self._route)
+        )
+
+    @cached_property
+    def store(self) -> "Store":
+        from ..tracking.store import Store
+
+        return Store(self.project)
+
+    def reload(self) -> None:
+        """Read the labels again when they are next needed."""
+        vars(self).pop("benchmark", None)
+        self._fitted.clear()
+
+    def rows(self, criterion: str, split: str = "all") -> list[Row]:
+        """A criterion's rows in a split. There is at least one."""
+        rows = [row for row in self.benchmark if row.criterion == criterion]
+        if not rows:
+            known = {row.criterion for row in self.benchmark}
+            raise InputError(
+                f"{self.project.labels} has no rows for `{criterion}`.{suggest(criterion, known)} "
+                f"Add some: rart labels add FILE --criterion {criterion}"
+            )
+        if chosen := [row for row in rows if split in ("all", row.split)]:
+            return chosen
+        raise InputError(
+            f"The {split} split of `{criterion}` is empty. Add rows with `rart labels add`."
+        )
+
+    def judge(self, rubric: str) -> Judge:
+        judge = self._with_model(Judge(rubric), "judge")
+        if self.settings.tune.calibrate:
+            judge.predict.config |= LOGPROBS
+        return judge
+
+    def frozen(self, draft: Draft) -> FrozenJudge:
+        return draft.of(self.judge(draft.rubric)).freeze()
+
+    def fitted_meta_judge(self, criterion: str, for_test: bool = False) -> MetaJudge:
+        """With its cutoff for a criterion's training rationales, if its model takes one."""
+        if (criterion, for_test) not in self._fitted:
+            module = self.meta_judge(for_test)
+            if takes_cutoff(module):
+                train = [
+                    r for r in self.benchmark if (r.criterion, r.split) == (criterion, "train")
+                ]
+                types = fault_types(sample(train, self.settings.tune.train_rows, 0))
+                module = fit_meta_judge(module, types).meta_judge
+            self._fitted[criterion, for_test] = module
+        return self._fitted[criterion, for_test]
+
+    def meta_judge(self, for_test: bool = False) -> MetaJudge:
+        """`for_test` takes the model of `[model.test_meta_judge]`, if there is one."""
+        module, models = MetaJudge(self.project.meta_judge_instruction()), self.settings.model
+        stronger = models.test_meta_judge if for_test else None
+        module.predict.lm = self.pool.model("meta_judge", stronger and models.under(stronger))
+        return module
+
+    def reflector(self) -> Reflector:
+        return self._with_model(Reflector(), "reflector")
+
+    def versions(self, criterion: str, *, update: bool = True) -> "Versions":
+        """A criterion's versions, after adding a candidate for a changed guideline or model."""
+        from ..tracking.versions import Versions
+
+        versions = Versions(self.store, criterion)
+        if update:
+            with self.project.lock("versions"):
+                self._update(versions)
+        return versions
+
+    def _update(self, versions: "Versions") -> None:
+        guideline, known = self.project.guideline(versions.criterion), versions.all()
+        plain = self.judge(guideline).freeze()
+        if not known:
+            versions.add(plain, guideline, (), "guideline")
+            return
+        newest = known[-1]
+        # A clause's cutoff needs probabilities, whether or not `calibrate` is still set.
+        needed = LOGPROBS if newest.judge.checks and newest.judge.cutoffs else {}
+        same_model = (newest.judge.model, newest.judge.parameters) == (
+            plain.model,
+            needed | plain.parameters,
+        )
+        if same_model and newest.guideline == guideline:
+            return
+        # The tuned clauses come from whichever was a person's later act: a tune or an approval.
+        events = versions.events()
+        chosen_since = events and events[-1].at > newest.created
+        head = (versions.approved() if chosen_since else None) or newest
+        draft, conflicts = replay(guideline, head.changes)
+        # A clause's cutoff holds for as long as the clause and the model do.
+        kept = head.judge.cutoffs if head.judge.checks and head.judge.model == plain.model else {}
+        judge = self.frozen(Draft(draft.rubric, draft.changes, head.judge.form, kept))
+        if head.judge.cutoffs and not judge.cutoffs:
+            conflicts.append("The cutoff is left out, because it was fitted to another prompt.")
+        origin = "model changed" if newest.guideline == guideline else "guideline edited"
+        made = versions.add(judge, guideline, draft.changes, origin, conflicts=conflicts)
+        note(
+            f"{versions.criterion}: {origin}, so version {made.number} is a new candidate, "
+            f"with {len(draft.changes)} tuned edit(s) from version {head.number}."
+        )
+        for conflict in conflicts:
+            note(f"Conflict: {conflict}")
+
+    def _with_model(self, module: Module, role: RoleName) -> Module:
+        module.predict.lm = self.pool.model(role)
+        return module

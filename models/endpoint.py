@@ -1,0 +1,223 @@
+"""A place that answers requests: how many at once, what is tried again, and when to give up."""
+
+import asyncio
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import dspy
+import tenacity
+from dspy import lm15
+from dspy.clients.errors import wrap_error
+
+from ..data.errors import InputError, RartError, Stopped
+from ..data.profiles import SERVER_PREFIX, Profile
+from ..data.progress import note
+from ..data.settings import ModelSettings, Price
+from . import faults
+from .catalogue import profile
+from .concessions import Concessions
+from .destinations import Destination
+from .faults import without_keys as without_keys
+from .ledger import Usage, record
+from .routes import DEFAULT_TIMEOUT, Route
+from .throttle import Throttle
+
+MAX_RETRY_AFTER = 300.0
+MAX_FAILURES_IN_A_ROW = 8
+
+_MAX_RATE_LIMITS = 30
+_HARMLESS = (lm15.Message.user("This is a test of the connection. Reply as briefly as you can."),)
+_backoff = tenacity.wait_random_exponential(multiplier=0.5, min=0.1, max=30)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a call gave nothing usable. It costs one row an ERROR, and the job goes on."""
+
+    cause: str
+
+
+class Endpoint:
+    """Sends requests within the settings' limits. Faults that doom every call raise `Stopped`."""
+
+    def __init__(
+        self, route: Route, settings: ModelSettings, price: Price | None, host: str | None = None
+    ) -> None:
+        """With `host`, the user is told where each role's calls go, before the first."""
+        self.route, self.settings, self.price = route, settings, price
+        self._host, self._announced = host, set[str]()
+        self._slots, self._throttle = asyncio.Semaphore(settings.concurrency), Throttle(settings)
+        self._failures, self._answered = 0, False
+        self._stopped: RartError | None = None
+        self._checking = asyncio.Lock()
+
+    @cached_property
+    def profile(self) -> Profile:
+        return profile(self.settings)
+
+    @cached_property
+    def _concessions(self) -> Concessions:
+        return Concessions(self.settings, self.profile)
+
+    async def send(self, request: lm15.Request, role: str) -> lm15.Response | Failure:
+        if self._host and role not in self._announced:
+            self._announced.add(role)
+            note(str(Destination(role, self.settings.name, self._host)))
+        async with self._slots:
+            try:
+                return await self._concessions.send(request, lambda r: self._with_retries(r, role))
+            except dspy.LMError as error:
+                return await self._failure(error, request, role)
+
+    def raise_if_stopped(self) -> None:
+        """For callers whose own libraries swallow the error of a single call."""
+        if self._stopped:
+            raise self._stopped
+
+    def resume(self) -> None:
+        if self._stopped:
+            self._stopped, self._failures = None, 0
+
+    def cost(self, input_tokens: int, output_tokens: int) -> float | None:
+        if self.price is None:
+            return None
+        return (input_tokens * self.price.input + output_tokens * self.price.output) / 1e6
+
+    async def _with_retries(self, request: lm15.Request, role: str) -> lm15.Response:
+        tries = 0
+
+        def spent(state: tenacity.RetryCallState) -> bool:
+            nonlocal tries
+            if isinstance(error := _error(state), dspy.LMRateLimitError):
+                return state.attempt_number > _MAX_RATE_LIMITS or not self._throttle.hold(error)
+            tries += 1
+            return tries > self.settings.retries
+
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(_worth_retrying), stop=spent, wait=_wait, reraise=True
+        )
+        return await retrying(self._in_turn, request, role)
+
+    async def _in_turn(self, request: lm15.Request, role: str) -> lm15.Response:
+        await self._throttle.enter(self.raise_if_stopped)
+        try:
+            response = await self._once(request, role)
+        finally:
+            self._throttle.leave()
+        self._throttle.answered()
+        self._failures, self._answered = 0, True
+        tokens = tokens_of(response)
+        record(
+            role, Usage(input_tokens=tokens[0], output_tokens=tokens[1], cost=self.cost(*tokens))
+        )
+        return response
+
+    async def _once(self, request: lm15.Request, role: str) -> lm15.Response:
+        self.raise_if_stopped()
+        variable = self.settings.api_key_env
+        if variable and not os.environ.get(variable):
+            self._stopped = InputError(
+                f"The environment variable that `api_key_env` names for `{self.settings.name}` "
+                "is not set. Set it to the key, or correct rart.toml."
+            )
+            raise self._stopped
+        record(role, Usage(calls=1))
+        # The embedded model's first call waits for a download; its own route has a time-out.
+        limit = None if self.settings.embedded else self.settings.timeout or DEFAULT_TIMEOUT
+        try:
+            async with asyncio.timeout(limit):
+                return await self.route.send(request)
+        except TimeoutError:
+            raise dspy.LMTimeoutError(f"no reply within {limit:g} s") from None
+        except ImportError:
+            raise InputError(
+                f"The model `{self.settings.name}` needs LiteLLM, as Bedrock, Vertex AI and "
+                "Mistral do. Install it: pip install 'rart[litellm]'. If it is on a server of "
+                "yours, set `base_url`. If it is another provider's, write it as provider/model."
+            ) from None
+        except RartError:
+            raise
+        except Exception as error:
+            raise wrap_error(error, model=self.settings.name) from error
+
+    async def _failure(self, error: dspy.LMError, request: lm15.Request, role: str) -> Failure:
+        said = " ".join(error.message.partition("\n\n")[0].split())
+        cause = without_keys(said, self.settings.api_key_env)[:300]
+        if faults.too_long(error):
+            return Failure(f"too long for the model: {cause}")
+        if faults.refused(error):
+            return Failure(f"the provider refused this item: {cause}")
+        self._failures += 1
+        advice = self._advice(error)
+        if advice and not (faults.may_be_the_items(error) and await self._is_up(request, role)):
+            where = f" at {self.settings.base_url}" if self.settings.base_url else ""
+            self._stopped = self._stopped or Stopped(
+                f"Model `{self.settings.name}`{where}: {cause.rstrip('.')}. {advice}, "
+                "then run the command again. Finished calls are kept."
+            )
+            raise self._stopped
+        return Failure(cause)
+
+    async def _is_up(self, request: lm15.Request, role: str) -> bool:
+        """Whether the same request is answered when it holds no item.
+
+        A rerun sends first the items that failed before, so a row of failures proves no outage.
+        """
+        async with self._checking:
+            if self._failures:
+                harmless = replace(request, messages=_HARMLESS)
+                with suppress(dspy.LMError):
+                    await self._concessions.send(harmless, lambda r: self._in_turn(r, role))
+                    return True
+            return not self._failures
+
+    def _advice(self, error: dspy.LMError) -> str | None:
+        """What the user must do, if more calls are of no use until then."""
+        if isinstance(error, dspy.LMAuthError | dspy.LMNotConfiguredError):
+            return "Check the key, and that `api_key_env` in rart.toml names its variable"
+        if isinstance(error, dspy.LMBillingError):
+            return "Check the account's credit"
+        if faults.unknown_model(error):
+            return f"Check the model's `name` and `base_url` in rart.toml{self._whole_name()}"
+        if isinstance(error, dspy.LMConfigurationError | dspy.LMUnsupportedFeatureError):
+            return "Check the model's settings in rart.toml"
+        if (asked := faults.wait_asked(error)) > MAX_RETRY_AFTER:
+            return f"Wait the {asked:g} s that it asks for"
+        unreachable = isinstance(error, dspy.LMTransportError) and not self._answered
+        if not unreachable and self._failures < MAX_FAILURES_IN_A_ROW:
+            return None
+        if isinstance(error, dspy.LMRateLimitError):
+            return "Check the account's quota, or set `requests_per_minute` in rart.toml"
+        if isinstance(error, dspy.LMInvalidRequestError):
+            return f"Check the model's settings in rart.toml{self._whole_name()}"
+        return "Check that the server is up, and `base_url` and `timeout` in rart.toml"
+
+    def _whole_name(self) -> str:
+        name = self.settings.name
+        if not self.settings.base_url or (sent := SERVER_PREFIX.sub("", name)) == name:
+            return ""
+        return f' (it was sent as `{sent}`; to send all of it, write name = "openai/{name}")'
+
+
+def tokens_of(response: lm15.Response) -> tuple[int, int]:
+    return response.usage.input_tokens or 0, response.usage.output_tokens or 0
+
+
+def _error(state: tenacity.RetryCallState) -> BaseException | None:
+    return state.outcome.exception() if state.outcome else None
+
+
+def _worth_retrying(error: BaseException) -> bool:
+    if not isinstance(error, dspy.LMError) or faults.too_long(error) or faults.refused(error):
+        return False
+    return dspy.is_retryable_lm_error(error) and faults.wait_asked(error) <= MAX_RETRY_AFTER
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    """After a rate limit it is the throttle that waits, for every request at once."""
+    error = _error(state)
+    if isinstance(error, dspy.LMRateLimitError) or not isinstance(error, dspy.LMError):
+        return 0
+    return faults.wait_asked(error) or _backoff(state)

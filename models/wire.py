@@ -1,0 +1,101 @@
+"""A request as it is sent: from messages, generation options and a schema."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import dspy
+from dspy import lm15
+from dspy.clients import requests
+
+from ..data.errors import InputError
+from ..data.profiles import SERVER_PREFIX, names_provider, needs_completion_tokens
+from ..data.settings import ModelSettings
+from .catalogue import profile
+from .concessions import Concessions
+from .routes import idle_client
+
+_requests: Any = requests
+# Only ever asked what it would send.
+_ANY_SERVER = "http://127.0.0.1/v1"
+
+
+def build_config(
+    lm: dspy.BaseLM,
+    role: str,
+    parameters: Mapping[str, Any],
+    schema: Mapping[str, Any] | None,
+    settings: ModelSettings | None,
+) -> lm15.Config:
+    """`settings` is None where `lm` itself sends the request, and so reads `extra_body` itself."""
+    options = dict(parameters)
+    if schema:
+        described = {"name": role, "schema": schema, "strict": True}
+        options["response_format"] = {"type": "json_schema", "json_schema": described}
+    extra: Any = {}
+    if settings:
+        extra, options["extra_body"] = options.get("extra_body", {}), None
+    try:
+        if not isinstance(extra, dict):
+            raise TypeError("`extra_body` must be a table")
+        config: lm15.Config = _requests.build_request(lm, ".", options).config
+    except (TypeError, ValueError, dspy.LMError) as error:
+        raise InputError(
+            f"The {role}'s parameters cannot be used: {error}. Correct them in rart.toml."
+        ) from None
+    if config.reasoning and not _wants_summary(parameters):
+        # DSPy adds the wish for one, which OpenAI refuses to organisations that are not verified.
+        config = replace(config, reasoning=replace(config.reasoning, summary=None))
+    extensions: dict[str, Any] = dict(config.extensions or {})
+    on_server = settings and settings.base_url and not settings.embedded
+    newer_name = "max_completion_tokens" in parameters or needs_completion_tokens(lm.model)
+    if on_server and config.max_tokens and not newer_name:
+        # DSPy would send it as `max_completion_tokens`, which Ollama ignores.
+        extensions["max_tokens"], config = config.max_tokens, replace(config, max_tokens=None)
+    return replace(config, extensions={**extensions, **extra} or None)
+
+
+def build_request(
+    model: str, messages: Sequence[Mapping[str, str]], config: lm15.Config
+) -> lm15.Request:
+    system = next((m["content"] for m in messages if m["role"] == "system"), None)
+    turn = {"user": lm15.Message.user, "assistant": lm15.Message.assistant}
+    turns = tuple(turn[m["role"]](m["content"]) for m in messages if m["role"] != "system")
+    return lm15.Request(model=model, messages=turns, system=system, config=config)
+
+
+def chat_body(
+    name: str,
+    parameters: Mapping[str, Any],
+    settings: ModelSettings | None = None,
+    schema: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """What a frozen judge sends to /chat/completions: `model`, and every key but `messages`.
+
+    `settings` say where it is served; without them its name alone does. For a provider that rart
+    speaks to in another protocol, this is the same request for its OpenAI-style address.
+    """
+    settings = (settings or ModelSettings()).model_copy(update={"name": name})
+    able, model = profile(settings), SERVER_PREFIX.sub("", name)
+    client: Any = None
+    if not settings.base_url and not settings.embedded and names_provider(name):
+        client, model = idle_client(settings), name.partition("/")[2]
+    if not isinstance(client, lm15.OpenAIChatLM):
+        settings = settings.model_copy(update={"base_url": settings.base_url or _ANY_SERVER})
+        client = idle_client(settings)
+    lm = dspy.LM(name)
+    vars(lm)["kwargs"] = {}
+    options = _requests.generation_options(lm, dict(parameters))
+    config = build_config(lm, "judge", options, schema, settings)
+    request = build_request(model, [{"role": "user", "content": "."}], config)
+    sent: Any = client.build_request(Concessions(settings, able).fitted(request), stream=False)
+    return {key: value for key, value in json.loads(sent.body).items() if key != "messages"}
+
+
+def _wants_summary(parameters: Mapping[str, Any]) -> bool:
+    match parameters:
+        case {"reasoning": {"summary": str()}} | {"reasoning_format": str()}:
+            return True
+        case _:
+            return False

@@ -1,0 +1,1 @@
+"""Results, and the pages, plots and sentences that show them."""

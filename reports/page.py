@@ -1,0 +1,56 @@
+"""What all reports share: the template engine, and plots as inline images."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from ..data.files import to_json
+from .wording import change, dollars, interval
+
+# Okabe and Ito's colours, which people with any common colour blindness can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+
+
+def render_page(template: str, **values: Any) -> str:
+    """Every value is escaped, so that users' text stays text."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "interval": interval,
+        "change": change,
+        "dollars": dollars,
+        "text": _text,
+    }
+    return environment.get_template(template).render(values)
+
+
+def new_plot(
+    columns: int = 1, rows: int = 1, width: float = 8.5, height: float = 3.2
+) -> tuple[Any, list[Any]]:
+    from matplotlib.figure import Figure
+
+    figure: Any = Figure(figsize=(width, height), layout="constrained")
+    panels: list[Any] = list(figure.subplots(rows, columns, squeeze=False).flat)
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+    return figure, panels
+
+
+def as_image(figure: Any) -> str:
+    """The figure as the `src` of an image."""
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=160)
+    return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else to_json(value)

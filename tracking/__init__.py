@@ -1,0 +1,1 @@
+"""Runs, traces and the registry of versions, in MLflow."""
