@@ -9,8 +9,9 @@ from .answers import Gathered, add_ratings, differing, gather
 from .errors import InputError
 from .files import MAX_FILE_BYTES, digest, refuse_huge, to_json, write_lines
 from .project import Project
+from .read_options import Record
 from .row_files import MAX_ROW_CHARACTERS, Located, iter_rows
-from .rows import Row
+from .rows import Row, normal_name
 from .splits import straddling, with_splits
 from .widening import earlier_ids, widens
 
@@ -23,8 +24,15 @@ def load_benchmark(project: Project) -> list[Row]:
         return []
     seen: dict[tuple[str, str], Located[Row]] = {}
     refuse_huge(project.labels)
+
+    def shaped(record: Record, place: str) -> Record:
+        try:
+            return project.shape(normal_name(str(record.get("criterion")))).stored(record)
+        except InputError as error:
+            raise InputError(f"{place}: {error}. Correct the row, or rart.toml.") from None
+
     # The limit on a row's length is for those that come in. What is stored always opens.
-    for found in iter_rows(project.labels, Row, longest=MAX_FILE_BYTES):
+    for found in iter_rows(project.labels, Row, prepare=shaped, longest=MAX_FILE_BYTES):
         first = seen.setdefault(found.row.key, found)
         if first is not found:
             raise InputError(

@@ -3,11 +3,13 @@
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 from platformdirs import user_cache_path
 
+from .criteria import CriterionSettings, Shape
 from .errors import InputError, suggest
 from .files import to_json, write_text
 from .instructions import read_instruction
@@ -100,6 +102,19 @@ class Project:
                     f"To add it, write {folder / name}.md."
                 )
         return names
+
+    def described(self, criterion: str) -> CriterionSettings:
+        return self.settings.criteria.get(criterion) or CriterionSettings()
+
+    def shape(self, criterion: str) -> Shape:
+        """What a criterion's judge reads and answers."""
+        if criterion not in self._shapes:
+            self._shapes[criterion] = self.described(criterion).shape(self.root)
+        return self._shapes[criterion]
+
+    @cached_property
+    def _shapes(self) -> dict[str, Shape]:
+        return {}
 
     def guideline(self, criterion: str) -> str:
         return read_instruction(self.guidelines()[self.criteria([criterion])[0]])

@@ -52,7 +52,7 @@ def iter_rows(
 
     `prepare` gets each record and its place before validation, and gives None to leave it out.
     """
-    fields, ours = list(model.model_fields), reading is None
+    fields, ours = [n for n, f in model.model_fields.items() if not f.exclude], reading is None
     reading = reading or ReadOptions("utf-8")
     labelled = "label" in fields and not ours
     told: set[str] = set()

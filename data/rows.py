@@ -3,14 +3,25 @@
 import unicodedata
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SkipValidation,
+    ValidationInfo,
+    field_validator,
+)
 
 from .files import digest
+from .scales import BINARY, Scale
 
-Label = Literal["PASS", "FAIL"]
-VerdictLabel = Literal["PASS", "FAIL", "ERROR"]
+# One of a scale's labels, and for a verdict also ERROR.
+Label = str
+VerdictLabel = str
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
+_SHOUTED = {*BINARY.labels, "ERROR"}
 Context = str | dict[str, Any] | list[Any]
 
 
@@ -31,7 +42,8 @@ def _name(value: object) -> object:
 
 
 def _upper(value: object) -> object:
-    return value.strip().upper() if isinstance(value, str) else value
+    text = _name(value)
+    return text.upper() if isinstance(text, str) and text.upper() in _SHOUTED else text
 
 
 def _split(value: object) -> object:
@@ -60,6 +72,8 @@ class Row(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="allow")
 
+    # Set from the criterion's settings when the row is read, and never stored.
+    on_scale: SkipValidation[Scale] = Field(default=BINARY, exclude=True, repr=False)
     id: Name
     criterion: Name
     context: AnyContext = ""
@@ -71,14 +85,30 @@ class Row(BaseModel):
     source: OptionalName = None
     ratings: list[Rating] | None = None
 
+    @field_validator("label")
+    @classmethod
+    def _on_the_scale(cls, label: str, info: ValidationInfo) -> str:
+        return info.data["on_scale"].read(label)
+
+    @field_validator("ratings")
+    @classmethod
+    def _all_on_the_scale(
+        cls, ratings: list[Rating] | None, info: ValidationInfo
+    ) -> list[Rating] | None:
+        read = info.data["on_scale"].read
+        return ratings and [
+            r if r.label == read(r.label) else r.model_copy(update={"label": read(r.label)})
+            for r in ratings
+        ]
+
     @property
     def key(self) -> tuple[str, str]:
         return self.id, self.criterion
 
     @property
     def explained(self) -> bool:
-        """Whether this is a FAIL with a rationale, and so counts in the reason metrics."""
-        return self.label == "FAIL" and bool(self.rationale.strip())
+        """Whether this counts in the reason metrics, as a FAIL with a rationale does."""
+        return self.on_scale.needs_reason(self.label) and bool(self.rationale.strip())
 
     @property
     def subject(self) -> str:

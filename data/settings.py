@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
+from .criteria import CriterionSettings
 from .errors import InputError, explain
 from .files import read_text
 from .models import Models as Models
@@ -13,6 +14,7 @@ from .models import ModelSettings as ModelSettings
 from .models import Price as Price
 from .models import RoleName as RoleName
 from .models import is_embedded as is_embedded
+from .rows import Name
 from .rules import Rule
 from .scorecard import ScorecardSettings
 from .section import Section
@@ -132,6 +134,7 @@ class Settings(Section):
     format: Literal[1] = 1
     name: str = Field(default="rart", min_length=1, max_length=100)
     model: Models = Models()
+    criteria: dict[Name, CriterionSettings] = {}
     tune: TuneSettings = TuneSettings()
     labels: LabelSettings = LabelSettings()
     gate: GateSettings = GateSettings()

@@ -65,7 +65,7 @@ def plan_tune(
 
 def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> dict[str, Any]:
     """Calls, tokens and cost by role, if every round runs in full and nothing is cached."""
-    judge, meta_judge = space.judge(plan.start.rubric), space.meta_judge()
+    judge, meta_judge = space.judge(plan.start.rubric, plan.criterion), space.meta_judge()
     rounds, frozen = plan.settings.max_rounds, judge.freeze()
     form = plan.start.form if plan.settings.form == "auto" else plan.settings.form
     searched = [(plan.validation, rounds + 1), (plan.train, rounds)]

@@ -40,7 +40,7 @@ def serving(space: Workspace, draft: Draft, rows: Sequence[Row]) -> dict[Form, S
     found: dict[Form, Serving] = {}
     rows = rows[:_SAMPLE]
     for form in get_args(Form) if standalone(draft.rubric) else ("whole",):
-        judge = space.frozen(replace(draft, form=form, cutoffs={}))
+        judge = space.frozen(replace(draft, form=form, cutoffs={}), rows[0].criterion)
         calls = len(judge.checks) or 1
         asked = (each for row in rows for each in judge.requests(row.context, row.output))
         read = sum(map(prompt_tokens, asked)) // len(rows)

@@ -38,13 +38,14 @@ def tune(space: Workspace, plan: Plan, max_calls: int | None = None) -> dict[str
         # Calls are held back for the test split, but the search gets at least half.
         for_search = None if max_calls is None else max(max_calls // 2, max_calls - plan.test_calls)
         tuning = search(space, plan, run, for_search)
-        start, tuned = space.frozen(plan.start), space.frozen(tuning.best)
+        frozen = partial(space.frozen, criterion=plan.criterion)
+        start, tuned = frozen(plan.start), frozen(tuning.best)
         version = _register(space, versions, plan, tuning, tuned, run)
         sides = {"before": start}
         if tuning.rounds and (untuned := tuning.rounds[0].best.draft).cutoffs:
-            sides["baseline"] = space.frozen(untuned)
+            sides["baseline"] = frozen(untuned)
         if tuned.cutoff:
-            sides["uncut"] = space.frozen(replace(tuning.best, cutoffs={}))
+            sides["uncut"] = frozen(replace(tuning.best, cutoffs={}))
         sides["after"] = tuned
         tested: dict[str, Result] = {}
         with suppress(BudgetSpent):
@@ -100,7 +101,7 @@ def search(space: Workspace, plan: Plan, run: Run, max_calls: int | None) -> Tun
         **plan.settings.for_search(),
     )
     tuned = optimizer.compile(
-        plan.start.of(space.judge(plan.start.rubric)),
+        plan.start.of(space.judge(plan.start.rubric, plan.criterion)),
         trainset=plan.train,
         valset=plan.validation,
         changes=plan.start.changes,

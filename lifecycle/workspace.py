@@ -81,14 +81,15 @@ class Workspace:
             f"The {split} split of `{criterion}` is empty. Add rows with `rart labels add`."
         )
 
-    def judge(self, rubric: str) -> Judge:
+    def judge(self, rubric: str, criterion: str = "") -> Judge:
+        """A criterion's judge with this rubric: on its inputs, scale and prompt."""
         judge = self._with_model(Judge(rubric), "judge")
         if self.settings.tune.calibrate:
             judge.predict.config |= LOGPROBS
         return judge
 
-    def frozen(self, draft: Draft) -> FrozenJudge:
-        return draft.of(self.judge(draft.rubric)).freeze()
+    def frozen(self, draft: Draft, criterion: str = "") -> FrozenJudge:
+        return draft.of(self.judge(draft.rubric, criterion)).freeze()
 
     def fitted_meta_judge(self, criterion: str, for_test: bool = False) -> MetaJudge:
         """With its cutoff for a criterion's training rationales, if its model takes one."""
@@ -125,7 +126,7 @@ class Workspace:
 
     def _update(self, versions: "Versions") -> None:
         guideline, known = self.project.guideline(versions.criterion), versions.all()
-        plain = self.judge(guideline).freeze()
+        plain = self.judge(guideline, versions.criterion).freeze()
         if not known:
             versions.add(plain, guideline, (), "guideline")
             return
@@ -145,7 +146,9 @@ class Workspace:
         draft, conflicts = replay(guideline, head.changes)
         # A clause's cutoff holds for as long as the clause and the model do.
         kept = head.judge.cutoffs if head.judge.checks and head.judge.model == plain.model else {}
-        judge = self.frozen(Draft(draft.rubric, draft.changes, head.judge.form, kept))
+        judge = self.frozen(
+            Draft(draft.rubric, draft.changes, head.judge.form, kept), versions.criterion
+        )
         if head.judge.cutoffs and not judge.cutoffs:
             conflicts.append("The cutoff is left out, because it was fitted to another prompt.")
         origin = "model changed" if newest.guideline == guideline else "guideline edited"

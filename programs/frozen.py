@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from ..data.criteria import Shape
 from ..data.errors import InputError, explain
 from ..data.files import digest, read_text
 from ..data.rows import Context, OptionalName, VerdictLabel
@@ -108,6 +110,10 @@ class FrozenJudge(BaseModel):
     def digest(self) -> str:
         # Defaults are left out, so that a field added later does not change an old digest.
         return digest(self.model_dump(exclude_defaults=True))
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape()
 
     @property
     def form(self) -> Form:

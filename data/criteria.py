@@ -1,0 +1,122 @@
+"""A `[criteria.NAME]` table: the inputs, the scale and the prompt of one criterion's judge."""
+
+import re
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from .errors import InputError
+from .files import read_text
+from .inputs import PAIR, Inputs
+from .scales import BINARY, Scale
+from .section import Section
+
+SLOT = re.compile(r"\{\{\s*([^\W\d]\w*)\s*\}\}")
+_OURS = {"id", "criterion", "label", "rationale", "reason", "rubric", "split", "group", "rater"}
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a judge reads, and what it answers."""
+
+    inputs: Inputs = field(default_factory=Inputs)
+    scale: Scale = BINARY
+
+    @classmethod
+    def of(cls, names: tuple[str, ...] | None, scale: Scale) -> "Shape":
+        paired = scale.kind == "pairwise"
+        names = names or (("context", *PAIR) if paired else Inputs().names)
+        if len(set(names)) < len(names) or not all(map(str.isidentifier, names)):
+            raise InputError("give each input a name of its own, of letters, digits and _")
+        if taken := sorted(_OURS.intersection(names)):
+            raise InputError(
+                f"`{taken[0]}` is a field of every row, so give the input another name"
+            )
+        if paired != (Inputs(names).judged == PAIR):
+            raise InputError('the inputs output_a and output_b go with scale = "pairwise"')
+        return cls(Inputs(names), scale)
+
+    def stored(self, record: dict[str, Any]) -> dict[str, Any]:
+        """A record with its inputs as a `Row` holds them, and its scale. It may be so already."""
+        inputs = self.inputs
+        if not inputs.usual and all(name in record for name in inputs.judged):
+            held = inputs.judged == ("output",) and not record.keys() & set(inputs.others)
+            if not held:
+                context, output = inputs.split(record)
+                rest = {name: value for name, value in record.items() if name not in inputs.names}
+                kept = {f"original_{n}": rest[n] for n in ("context", "output") if n in rest}
+                record = rest | kept | {"context": context, "output": output}
+        return record if self.scale.binary else record | {"on_scale": self.scale}
+
+
+class CriterionSettings(Section):
+    """With no `inputs`, they are the template's slots, or the program's input fields."""
+
+    inputs: Annotated[tuple[str, ...], Field(min_length=1, max_length=50)] | None = None
+    template: str | None = None
+    program: str | None = None
+    scale: tuple[str | int, ...] | Literal["pairwise"] | None = None
+    pass_from: str | int | None = None
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if self.template and self.program:
+            raise ValueError("give a `template` or a `program`, not both")
+        scale = Scale.of(self.scale, self.pass_from)
+        if self.inputs:
+            Shape.of(self.inputs, scale)
+        return self
+
+    def shape(self, root: Path) -> Shape:
+        names = self.inputs
+        if not names and (text := self.read_template(root)):
+            names = tuple(name for name in slots(text) if name != "rubric")
+        if not names and self.program:
+            names = program_inputs(load_program(self.program, root))
+        try:
+            return Shape.of(names, Scale.of(self.scale, self.pass_from))
+        except InputError as error:
+            raise InputError(f"{self.template or self.program}: {error}.") from None
+
+    def read_template(self, root: Path) -> str | None:
+        return read_text(root / self.template).replace("\r\n", "\n") if self.template else None
+
+
+def slots(text: str) -> list[str]:
+    """The names in a text's `{{slots}}`, each once."""
+    return list(dict.fromkeys(SLOT.findall(text)))
+
+
+def load_program(name: str, root: Path) -> Any:
+    """The DSPy module that `module:Name` stands for. The project's folder is searched too."""
+    import dspy
+
+    library: Any = dspy
+    if (folder := str(root.resolve())) not in sys.path:
+        sys.path.append(folder)
+    try:
+        found: Any = resolve_name(name)
+        if isinstance(found, type):
+            found = library.Predict(found) if issubclass(found, library.Signature) else found()
+    except Exception as error:
+        raise InputError(
+            f"The program `{name}` cannot be loaded ({type(error).__name__}: {error}). "
+            f"Name it as module:Name, in a module that can be imported from {folder}."
+        ) from None
+    if not isinstance(found, library.Module):
+        raise InputError(f"The program `{name}` is no dspy.Signature or dspy.Module. Name one.")
+    return found
+
+
+def program_inputs(program: Any) -> tuple[str, ...]:
+    """The arguments that a module's `forward` names, or else its first predictor's inputs."""
+    import inspect
+
+    _, *given = inspect.signature(program.__class__.forward).parameters.values()
+    named = tuple(p.name for p in given if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL))
+    predictors = program.predictors()
+    return named or (tuple(predictors[0].signature.input_fields) if predictors else ())
