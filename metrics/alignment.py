@@ -6,7 +6,7 @@ formula serves a single figure and thousands of resamples alike.
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from enum import IntEnum
 from typing import Literal
 
@@ -42,6 +42,9 @@ class Outcome:
     `explained` says that the row counts in the reason metrics: people failed it with a
     rationale, and reasons are being measured. If the judge failed it too, `match` is what the
     meta-judge found. Rows with one `cluster` are resampled together.
+
+    For a pair, `flipped` says that the two orders got different verdicts, and `longer` is the
+    label of the longer text, if one is longer.
     """
 
     id: str
@@ -50,6 +53,13 @@ class Outcome:
     judge: VerdictLabel
     explained: bool = False
     match: ReasonMatch | None = None
+    flipped: bool = False
+    longer: Label | None = None
+
+    def stored(self) -> dict[str, str | bool | None]:
+        """As a result file holds it. Only a pair has `flipped` or `longer`."""
+        unset = [name for name in ("flipped", "longer") if not getattr(self, name)]
+        return {name: value for name, value in asdict(self).items() if name not in unset}
 
     @property
     def cell(self) -> Cell:

@@ -110,12 +110,11 @@ def paired(
         if np.isnan(value):
             found[name] = Difference()
             continue
-        chance = by_chance[name][~np.isnan(by_chance[name])]
-        p = (1 + int((np.abs(chance) >= abs(value) - 1e-12).sum())) / (1 + len(chance))
+        p = permutation_p(by_chance[name], float(value))
         if name == "reason_agreement":
             # Swapping also moves rows in and out of its denominator, which alone can make p small.
-            p = max(p, _bootstrap_p(resampled[name]))
-        found[name] = Difference(float(value), *_percentiles(widened[name], float(value)), p)
+            p = max(p, bootstrap_p(resampled[name]))
+        found[name] = Difference(float(value), *percentiles(widened[name], float(value)), p)
     return found
 
 
@@ -201,11 +200,16 @@ def _resample(times: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.random.default_rng(0).multinomial(times.sum(), times / times.sum(), RESAMPLES)
 
 
-def _percentiles(resampled: Floats, value: float) -> tuple[float, float]:
+def percentiles(resampled: Floats, value: float) -> tuple[float, float]:
     low, high = np.nanquantile(resampled, [ALPHA / 2, 1 - ALPHA / 2])
     return min(float(low), value), max(float(high), value)
 
 
-def _bootstrap_p(changes: Floats) -> float:
+def permutation_p(by_chance: Floats, value: float) -> float:
+    known = by_chance[~np.isnan(by_chance)]
+    return (1 + int((np.abs(known) >= abs(value) - 1e-12).sum())) / (1 + len(known))
+
+
+def bootstrap_p(changes: Floats) -> float:
     known = changes[~np.isnan(changes)]
     return min(1, 2 * float(min(np.mean(known <= 1e-12), np.mean(known >= -1e-12))))
