@@ -1,20 +1,20 @@
 """What speaks against a new judge, in its figures on the test rows."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
-from ..metrics.intervals import Difference
-from .wording import METRICS, change
+from .wording import METRICS, change, direction
 
 
 def cautions(figures: Mapping[str, Any], min_recall: float) -> list[str]:
     """`figures` has `n`, `after` and `gain`. A higher score can hide a loss in one of its terms."""
     found: list[str] = []
-    score = _difference(figures["gain"]["score"])
-    if not score.significant_gain:
-        worse = "is lower than before" if (score.value or 0) < 0 else "may be chance"
-        found.append(f"The gain is not significant: on {figures['n']} test rows the score {worse}.")
+    score, rows = figures["gain"]["score"], f"on {figures['n']} test rows"
+    if direction(score) < 0:
+        found.append(f"The score is lower than before, {rows}: {change(score)}.")
+    elif not direction(score):
+        worse = "is lower than before" if (score["value"] or 0) < 0 else "may be chance"
+        found.append(f"The gain is not significant: {rows} the score {worse}.")
     recall = figures["after"]["recall"]["value"]
     return found + losses(figures["gain"]) + under_floor(recall, min_recall, "on test rows")
 
@@ -24,7 +24,7 @@ def losses(gain: Mapping[str, Any]) -> list[str]:
     return [
         f"The {name.replace('_', ' ')} is lower than before: {change(gain[name])}."
         for name in METRICS[1:4]
-        if _difference(gain[name]).significant_loss
+        if direction(gain[name]) < 0
     ]
 
 
@@ -32,7 +32,3 @@ def under_floor(recall: float | None, min_recall: float, where: str) -> list[str
     if recall is None or recall >= min_recall - 1e-9:
         return []
     return [f"The recall {where} is {recall:.3f}, under min_recall ({min_recall})."]
-
-
-def _difference(figure: Mapping[str, Any]) -> Difference:
-    return Difference(**{field.name: figure[field.name] for field in fields(Difference)})

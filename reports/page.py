@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from ..data.files import to_json
-from .wording import change, dollars, interval
+from .wording import TERMS, change, dollars, finding, interval, plural
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
@@ -27,6 +27,9 @@ def render_page(template: str, **values: Any) -> str:
         "interval": interval,
         "change": change,
         "dollars": dollars,
+        "finding": finding,
+        "plural": plural,
+        "term": lambda name: TERMS.get(name, ""),
         "text": _text,
     }
     return environment.get_template(template).render(values)
@@ -43,6 +46,12 @@ def new_plot(
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
     return figure, panels
+
+
+def new_panel(height: float = 2.9) -> tuple[Any, Any]:
+    """A plot that can be read on a phone. In `<div class="plots">`, several share a wide page."""
+    figure, (axes,) = new_plot(width=4.2, height=height)
+    return figure, axes
 
 
 def as_image(figure: Any) -> str:

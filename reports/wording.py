@@ -13,6 +13,16 @@ METRICS = (
     "balanced_accuracy",
     "kappa",
 )
+TERMS = {
+    "score": "a weighted mean of specificity, recall and reasoned specificity",
+    "specificity": "of the outputs that people failed, the share that the judge fails",
+    "recall": "of the outputs that people passed, the share that the judge passes",
+    "reasoned_specificity": "of those that people failed, the share failed for the same reason",
+    "reason_agreement": "where both find fault, how often they name the same one",
+    "balanced_accuracy": "the mean of specificity and recall; guessing gives 0.5",
+    "accuracy": "the share of rows on which the judge gives people's label",
+    "kappa": "agreement with people beyond chance: 0 is none, and 1 is perfect",
+}
 STOPPED = {
     "targets": "every target was met",
     "rounds": "it reached max_rounds",
@@ -44,7 +54,46 @@ def change(figure: Figure) -> str:
     p = "p<0.001" if figure["p"] < 0.001 else f"p={figure['p']:.3f}"
     if (sign := figure.get("sign_p")) is not None:
         p += f", sign test p={sign:.3f}"
-    return f"{figure['value']:+.3f} [{figure['low']:+.2f}, {figure['high']:+.2f}] {p}"
+    if (span := _limits(figure)) is None:
+        return f"{figure['value']:+.3f} {p}"
+    return f"{figure['value']:+.3f} [{_limit(span[0])}, {_limit(span[1])}] {p}"
+
+
+def direction(figure: Figure) -> int:
+    """1 for a significant gain, -1 for a significant loss, and 0 for what may be chance.
+
+    A change is significant if the interval that `change` shows leaves out zero. All words about
+    a change follow from this, so that none contradicts the figures beside it.
+    """
+    low, high = _limits(figure) or (0, 0)
+    return (low > 0) - (high < 0)
+
+
+def finding(figure: Figure) -> str:
+    """`direction` in words, for a metric in which higher is better."""
+    if figure["value"] is None:
+        return ""
+    unclear = "may be chance" if abs(figure["value"]) > 1e-12 else "no change"
+    return {1: "better", -1: "worse", 0: unclear}[direction(figure)]
+
+
+def _limits(figure: Figure) -> tuple[float, float] | None:
+    low, high, p = figure.get("low"), figure.get("high"), figure.get("p")
+    if low is None or high is None:
+        return None
+    # On a few rows the bootstrap is too sure, and the exact test cannot rule out zero.
+    return (min(low, 0), max(high, 0)) if p is not None and p >= 0.05 else (low, high)
+
+
+def _limit(value: float) -> str:
+    """Never rounded to zero, since the side of zero that it lies on decides the words."""
+    if not value:
+        return "0.00"
+    return f"{value:+.2f}" if abs(value) >= 0.005 else f"{value:+.1g}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def serving(form: str, cost: Mapping[str, float | None]) -> str:
