@@ -109,20 +109,20 @@ def meta_check(
 def last_check(space: Workspace, meta_judge: MetaJudge) -> Record | None:
     """The latest check of this very meta-judge."""
     wanted = identity(meta_judge)
-    for run in reversed(space.store.runs("meta_check")):
-        same = run.info.status == "FINISHED" and run.data.params["identity"] == wanted
-        if same and (summary := space.store.summary(run.info.run_id)):
+    for run in reversed(space.store.records("meta_check")):
+        same = run.finished and run.parameters["identity"] == wanted
+        if same and (summary := space.store.summary(run.id)):
             return {key: summary[key] for key in ("run_id", "n", "metrics")}
     return None
 
 
 def draw_pairs(space: Workspace, run: str, count: int) -> list[Record]:
     """Rows that both people and a run's judge fail. None is a test row, as pairs may tune."""
-    found = named_run(space.store.runs("tune"), run)
-    if "version" not in found.data.tags:
+    found = named_run(space.store.records("tune"), run)
+    if "version" not in found.tags:
         raise InputError(f"The run `{run}` did not finish. Choose another from `rart compare`.")
-    criterion = found.data.params["criterion"]
-    judge = space.versions(criterion, update=False).get(int(found.data.tags["version"])).judge
+    criterion = found.parameters["criterion"]
+    judge = space.versions(criterion, update=False).get(int(found.tags["version"])).judge
     model = space.pool.frozen(judge.model, judge.parameters)
     rows = shuffled([r for r in space.rows(criterion) if r.explained and r.split != "test"], 0)
     pairs: list[Record] = []

@@ -3,11 +3,14 @@
 import json
 import logging
 import os
+import re
 import sqlite3
 import tempfile
 import time
 from collections.abc import Generator, Mapping
 from contextlib import chdir, closing, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -29,6 +32,27 @@ os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 _entities: Any = entities
 # SQLITE_ERROR is what a file with no tables gives.
 _DAMAGED = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_MARKUP = re.compile(r"[\\`*_\[\]<>#|~&!]|:(?=//)|(?<=www)\.")
+_DESCRIPTION_CHARACTERS = 2000
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """A run as the store has it. `metrics` has the last value of each."""
+
+    id: str
+    name: str
+    kind: str
+    status: str
+    started: datetime
+    parent: str | None
+    parameters: dict[str, str]
+    metrics: dict[str, float]
+    tags: dict[str, str]
+
+    @property
+    def finished(self) -> bool:
+        return self.status == "FINISHED"
 
 
 class Run:
@@ -42,6 +66,14 @@ class Run:
         now = int(time.time() * 1000)
         defined = [_entities.Metric(k, v, now, step) for k, v in values.items() if v is not None]
         self._client.log_batch(self.id, metrics=defined)
+
+    def describe(self, text: str, score: float | None = None) -> None:
+        """Say in plain text what the run found. `score` is its headline figure in the run list."""
+        # MLflow shows a description as Markdown.
+        plain = _MARKUP.sub(r"\\\g<0>", text[:_DESCRIPTION_CHARACTERS])
+        self.tag("mlflow.note.content", plain)
+        if score is not None:
+            self.metrics({"headline": score})
 
     def tag(self, name: str, value: object) -> None:
         self._client.set_tag(self.id, name, str(value))
@@ -112,8 +144,30 @@ class Store:
         write_text(report := self.project.state / "reports" / f"{run.id}.html", page)
         return str(report)
 
+    def records(self, *kinds: str) -> list[RunRecord]:
+        """The runs of these kinds, oldest first."""
+        found = [
+            RunRecord(
+                run.info.run_id,
+                run.info.run_name,
+                kind,
+                run.info.status,
+                datetime.fromtimestamp(run.info.start_time / 1000, UTC),
+                run.data.tags.get("mlflow.parentRunId"),
+                run.data.params,
+                run.data.metrics,
+                run.data.tags,
+            )
+            for kind in kinds
+            for run in self.runs(kind)
+        ]
+        return sorted(found, key=lambda record: record.started)
+
+    def delete(self, run_id: str) -> None:
+        self.client.delete_run(run_id)
+
     def runs(self, kind: str) -> list[Any]:
-        """The runs of one kind, oldest first."""
+        """The runs of one kind as MLflow's own objects, oldest first."""
         query = f"tags.`rart.kind` = '{kind}'"
         return self.client.search_runs(
             [self.experiment], query, max_results=50_000, order_by=["start_time ASC"]

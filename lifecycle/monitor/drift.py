@@ -36,9 +36,9 @@ def check_week(
     checks = [asdict(check) for check in drift_checks(criteria)]
     decided = [check[rule] for check in checks if check[rule] is not None]
     with space.project.lock("weeks"):
-        earlier = [r for r in space.store.runs("week") if r.data.params.get("week") == week.name]
-        done = [run for run in earlier if run.info.status == "FINISHED"]
-        before: Record = space.store.summary(done[-1].info.run_id) if done else {}
+        earlier = [r for r in space.store.records("week") if r.parameters.get("week") == week.name]
+        done = [run for run in earlier if run.finished]
+        before: Record = space.store.summary(done[-1].id) if done else {}
         with space.store.run("week", week.name, {"week": week.name, "rule": rule}) as run:
             summary: Record = {
                 "run_id": run.id,
@@ -63,7 +63,7 @@ def check_week(
                     summary["retuned"][name] = retune(space, week, name, last)
             _log(run, summary)
         for old in earlier:
-            space.store.client.delete_run(old.info.run_id)
+            space.store.delete(old.id)
     return summary
 
 

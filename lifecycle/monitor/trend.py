@@ -27,10 +27,10 @@ FINDINGS = {
 
 def trend(space: Workspace) -> Record:
     store = space.store
-    runs = {r.data.params["week"]: r for r in store.runs("week") if r.info.status == "FINISHED"}
+    runs = {run.parameters["week"]: run for run in store.records("week") if run.finished}
     if not runs:
         raise InputError("No week has been checked yet. Run `rart monitor drift` on one.")
-    weeks = [week for run in runs.values() if (week := store.summary(run.info.run_id))]
+    weeks = [week for run in runs.values() if (week := store.summary(run.id))]
     if not weeks:
         raise InputError(
             "The summary of every week is lost. Run `rart monitor drift` on their ratings again."

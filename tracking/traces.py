@@ -1,0 +1,124 @@
+"""Judged rows as MLflow traces, each with the judge's and the person's assessments."""
+
+import json
+import time
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+from mlflow import entities
+from mlflow.exceptions import MlflowException
+
+from ..data.files import to_json
+from ..data.progress import bar, note
+from ..data.scales import ERROR
+from ..programs.assess import Judged
+from ..programs.frozen import FrozenJudge
+from .store import Run, Store
+
+MAX_TRACES = 500
+_BATCH = 100
+_PREVIEW_CHARACTERS = 900
+_entities: Any = entities
+
+
+def log_traces(store: Store, run: Run, judge: FrozenJudge, judged: Sequence[Judged]) -> int:
+    """Log rows as traces of a run, which may have ended, and say how many were logged.
+
+    Past `MAX_TRACES`, the judge's mistakes are kept first. A store that refuses traces costs only
+    a warning, since the run's own artifacts hold the same rows.
+    """
+    if not store.project.settings.tracking.traces:
+        return 0
+    chosen = sorted(judged, key=lambda item: item.mistake is None)[:MAX_TRACES]
+    # The fluent API takes a global store and a thread, and stores each assessment on its own.
+    client, logged, now = store.client._tracing_client, 0, int(time.time() * 1000)
+    try:
+        with bar("Logging traces", len(chosen), "row") as progress:
+            for start in range(0, len(chosen), _BATCH):
+                spans: list[Any] = []
+                for place, item in enumerate(chosen[start : start + _BATCH], start):
+                    # The UI lists the newest first, which should be the mistakes.
+                    info, span = _trace(store.experiment, run, judge, item, now - place)
+                    client.start_trace(info)
+                    spans.append(span)
+                    progress.update()
+                client.log_spans(store.experiment, spans)
+                logged += len(spans)
+    except (MlflowException, NotImplementedError) as error:
+        note(
+            f"Warning: MLflow took {logged} of {len(chosen)} traces ({type(error).__name__}). "
+            "The run itself is whole. To log none, set `traces = false` under [tracking]."
+        )
+    return logged
+
+
+def _trace(experiment: str, run: Run, judge: FrozenJudge, item: Judged, at: int) -> tuple[Any, Any]:
+    row, key = item.row, uuid.uuid4().hex
+    trace_id, inputs = f"tr-{key}", judge.shape.inputs
+    values = inputs.join(row.context, row.output, row.model_extra)
+    request = {name: values[name] for name in inputs.others}
+    response = values[inputs.judged[0]] if len(inputs.judged) == 1 else json.loads(row.output)
+    fields = {"traceRequestId": trace_id, "spanInputs": request, "spanOutputs": response}
+    span = {
+        "name": row.criterion,
+        "trace_id": trace_id,
+        "span_id": key[:16],
+        "parent_span_id": None,
+        "start_time_unix_nano": at * 1_000_000,
+        "end_time_unix_nano": at * 1_000_000,
+        "status": {"code": "OK"},
+        "attributes": {f"mlflow.{name}": to_json(value) for name, value in fields.items()},
+    }
+    info = _entities.TraceInfo(
+        trace_id,
+        _entities.TraceLocation.from_experiment_id(experiment),
+        at,
+        _entities.TraceState.OK,
+        request_preview=_preview(row.context),
+        response_preview=_preview(row.output),
+        execution_duration=0,
+        trace_metadata={"mlflow.sourceRun": run.id, "mlflow.trace_schema.version": "3"},
+        tags={
+            "mlflow.traceName": row.criterion,
+            "row": row.id[:250],
+            "mistake": item.mistake or "none",
+        },
+        assessments=_assessments(trace_id, run, judge, item),
+    )
+    return info, _entities.Span.from_dict(span)
+
+
+def _assessments(trace_id: str, run: Run, judge: FrozenJudge, item: Judged) -> list[Any]:
+    """The judge's and the person's share the criterion's name, as MLflow's aligners expect."""
+
+    def feedback(name: str, kind: str, by: str, **said: Any) -> Any:
+        # MLflow keeps a dot in a name for its own paths.
+        return _entities.Feedback(
+            name.replace(".", "_"),
+            source=_entities.AssessmentSource(kind, by),
+            trace_id=trace_id,
+            metadata={"mlflow.assessment.sourceRunId": run.id},
+            **said,
+        )
+
+    row, verdict = item.row, item.verdict
+    person = feedback(row.criterion, "HUMAN", "labels", value=row.label, rationale=row.rationale)
+    if verdict.label == ERROR:
+        error = _entities.AssessmentError(ERROR, verdict.reason)
+        return [person, feedback(row.criterion, "LLM_JUDGE", judge.model, error=error)]
+    found = [
+        person,
+        feedback(
+            row.criterion, "LLM_JUDGE", judge.model, value=verdict.label, rationale=verdict.reason
+        ),
+        feedback("same_label", "CODE", "rart", value=verdict.label == row.label),
+    ]
+    if item.match in ("same", "different"):
+        said = {"value": item.match == "same", "rationale": item.remark}
+        found.append(feedback("same_reason", "LLM_JUDGE", "meta-judge", **said))
+    return found
+
+
+def _preview(value: object) -> str:
+    return (value if isinstance(value, str) else to_json(value))[:_PREVIEW_CHARACTERS]
