@@ -1,5 +1,6 @@
-"""Calls, tokens and cost by role, and the cap on calls."""
+"""Calls, tokens, cost and time by role, and the cap on calls."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from ..data.errors import Stopped
 
 # DSPy's context, unlike a ContextVar of ours, follows work into its optimizers' threads.
 _settings: Any = dspy.settings
+# Users' programs enter their calls from many threads.
+_entering = threading.Lock()
 
 
 class BudgetSpent(Stopped):
@@ -28,7 +31,8 @@ class BudgetSpent(Stopped):
 class Usage:
     """What one role used. `calls` are requests sent, retries included.
 
-    `cached` ones were free, and `cached_cost` is what they would have cost.
+    `cached` ones were free, and `cached_cost` is what they would have cost. `seconds` is the
+    time that `timed` replies took: a cached one counts with the time that it took when paid for.
     """
 
     calls: int = 0
@@ -37,12 +41,33 @@ class Usage:
     output_tokens: int = 0
     cost: float | None = None
     cached_cost: float | None = None
+    cached_input_tokens: int = 0
+    cached_output_tokens: int = 0
+    seconds: float = 0.0
+    timed: int = 0
+
+    @classmethod
+    def of_reply(
+        cls, tokens: Sequence[int], cost: float | None, seconds: float | None, *, cached: bool
+    ) -> Self:
+        """What one reply adds. A paid call is itself entered before it is sent."""
+        used = cls(seconds=seconds or 0.0, timed=int(seconds is not None))
+        if cached:
+            used.cached, used.cached_cost = 1, cost
+            used.cached_input_tokens, used.cached_output_tokens = tokens
+        else:
+            used.cost, (used.input_tokens, used.output_tokens) = cost, tokens
+        return used
 
     def add(self, other: "Usage") -> None:
         self.calls += other.calls
         self.cached += other.cached
         self.input_tokens += other.input_tokens
         self.output_tokens += other.output_tokens
+        self.cached_input_tokens += other.cached_input_tokens
+        self.cached_output_tokens += other.cached_output_tokens
+        self.seconds += other.seconds
+        self.timed += other.timed
         if other.cost is not None:
             self.cost = (self.cost or 0) + other.cost
         if other.cached_cost is not None:
@@ -111,18 +136,25 @@ def Allowance(limit: int) -> Ledger:
 
 def admit(key: str) -> None:
     """Count a request in every open ledger that has a `limit`."""
-    for ledger in _open_ledgers():
-        ledger.admit(key)
+    with _entering:
+        for ledger in _open_ledgers():
+            ledger.admit(key)
 
 
 def record(role: str, usage: Usage) -> None:
     """Enter usage in every open ledger. Calls are entered first, and refused past a cap."""
     ledgers = _open_ledgers()
-    for ledger in ledgers:
-        if usage.calls and ledger.max_calls is not None and ledger.calls >= ledger.max_calls:
-            raise BudgetSpent(ledger.max_calls)
-    for ledger in ledgers:
-        ledger.roles[role].add(usage)
+    with _entering:
+        for ledger in ledgers if usage.calls > 0 else ():
+            if ledger.max_calls is not None and ledger.calls >= ledger.max_calls:
+                raise BudgetSpent(ledger.max_calls)
+        for ledger in ledgers:
+            ledger.roles[role].add(usage)
+
+
+def capped() -> bool:
+    """Whether an open ledger has a `max_calls`."""
+    return any(ledger.max_calls is not None for ledger in _open_ledgers())
 
 
 def _open_ledgers() -> tuple[Ledger, ...]:
