@@ -11,8 +11,9 @@ from platformdirs import user_cache_path
 
 from .criteria import CriterionSettings, Shape
 from .errors import InputError, suggest
-from .files import to_json, write_text
+from .files import replacing, to_json, write_text
 from .instructions import read_instruction
+from .rejected import RejectedText, read_rejected
 from .rows import normal_name
 from .settings import Settings, load_settings
 from .starter import STARTER, TUNE
@@ -62,6 +63,7 @@ class Project:
             shutil.copyfile(source, target)
         name = to_json(root.resolve().name[:100] or "rart")
         write_text(root / "rart.toml", STARTER.format(name=name, tune=tune))
+        _ignore_state(root / ".gitignore")
         return cls.open(root)
 
     @property
@@ -69,8 +71,13 @@ class Project:
         return self.root / "labels.jsonl"
 
     @property
+    def judges(self) -> Path:
+        """The folder of approved judges, which goes into git."""
+        return self.root / "judges"
+
+    @property
     def state(self) -> Path:
-        """The folder for runs, versions and the call cache."""
+        """The folder for runs, candidates and the call cache."""
         folder = self.root / ".rart"
         folder.mkdir(exist_ok=True)
         return folder
@@ -119,7 +126,30 @@ class Project:
     def guideline(self, criterion: str) -> str:
         return read_instruction(self.guidelines()[self.criteria([criterion])[0]])
 
+    def rejected(self, criterion: str) -> list[str]:
+        """The changes that a person rejected. Each text also knows the rows behind it."""
+        return [RejectedText.of(each) for each in read_rejected(self.rejected_file(criterion))]
+
+    def rejected_file(self, criterion: str) -> Path:
+        return named_file(self.root / "rejected", criterion, ".jsonl")
+
     def meta_judge_instruction(self) -> str | None:
         """The user's own instruction for the meta-judge, if there is one."""
         path = self.root / "meta_judge.md"
         return read_instruction(path) if path.exists() else None
+
+
+def named_file(folder: Path, criterion: str, suffix: str) -> Path:
+    """A criterion's file, also where a disk spells its name in another Unicode form."""
+    name = normal_name(criterion)
+    found = (path for path in sorted(folder.glob(f"*{suffix}")) if normal_name(path.stem) == name)
+    return next(found, folder / f"{name}{suffix}")
+
+
+def _ignore_state(path: Path) -> None:
+    old = path.read_bytes() if path.exists() else b""
+    if any(line.strip().strip(b"/") == b".rart" for line in old.splitlines()):
+        return
+    end = b"\r\n" if b"\r\n" in old else b"\n"
+    with replacing(path) as scratch:
+        scratch.write_bytes(old + end * (old[-1:] not in b"\n") + b".rart/" + end)

@@ -8,6 +8,7 @@ from ..data.rows import Row
 from ..data.settings import TuneSettings
 from .edits import Change, Draft, Refused
 from .private import PrivateDetails
+from .vetoes import Vetoes
 
 # Scripts with no spaces are taken a character at a time, two to a word.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
@@ -17,9 +18,15 @@ _SHORTEST_QUOTED_OUTPUT = 5
 
 
 class Guards:
-    """Refuses edits that outgrow the length budget, or that quote or expose a training row."""
+    """Refuses edits that outgrow the length budget, or that quote or expose a training row.
 
-    def __init__(self, train: Sequence[Row], settings: TuneSettings) -> None:
+    It also refuses the clauses that a person has `rejected`, in any words that it can recognise.
+    """
+
+    def __init__(
+        self, train: Sequence[Row], settings: TuneSettings, rejected: Sequence[str] = ()
+    ) -> None:
+        self._vetoes = Vetoes(rejected, train)
         self._settings, self._private = settings, PrivateDetails(train)
         outputs = [_spaced(row.output) for row in train]
         contexts = (row.context for row in train)
@@ -33,6 +40,9 @@ class Guards:
         if change.op != "remove" and not change.new:
             raise Refused("it has no text")
         revised = draft.apply(change)
+        if veto := self._vetoes.against(change, draft.rubric):
+            what = "removing it" if veto.op == "remove" else f'"{veto.text}", which is like it'
+            raise Refused(f"a person has rejected {what}")
         if len(revised.rubric) > max(limit, len(draft.rubric)):
             raise Refused(f"the rubric would be over its {limit:,} characters")
         known = _spaced(draft.rubric)
