@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from ..data.benchmark import load_benchmark
 from ..data.errors import InputError, suggest
-from ..data.progress import note
 from ..data.project import Project
 from ..data.rows import Row
 from ..data.sampling import sample
 from ..data.settings import RoleName
 from ..models.pool import LOGPROBS, ModelPool
 from ..models.routes import Route
-from ..optimizers.edits import Draft, replay
+from ..optimizers.edits import Draft
 from ..optimizers.faults import fault_types
 from ..optimizers.meta_fit import fit_meta_judge, takes_cutoff
 from ..programs.adapter import PinnedModule
@@ -116,49 +115,9 @@ class Workspace:
 
     def versions(self, criterion: str, *, update: bool = True) -> "Versions":
         """A criterion's versions, after adding a candidate for a changed guideline or model."""
-        from ..tracking.versions import Versions
+        from .candidates import open_versions
 
-        versions = Versions(self.store, criterion)
-        if update:
-            with self.project.lock("versions"):
-                self._update(versions)
-        return versions
-
-    def _update(self, versions: "Versions") -> None:
-        guideline, known = self.project.guideline(versions.criterion), versions.all()
-        plain = self.judge(guideline, versions.criterion).freeze()
-        if not known:
-            versions.add(plain, guideline, (), "guideline")
-            return
-        newest = known[-1]
-        # A clause's cutoff needs probabilities, whether or not `calibrate` is still set.
-        needed = LOGPROBS if newest.judge.checks and newest.judge.cutoffs else {}
-        same_model = (newest.judge.model, newest.judge.parameters) == (
-            plain.model,
-            needed | plain.parameters,
-        )
-        if same_model and newest.guideline == guideline:
-            return
-        # The tuned clauses come from whichever was a person's later act: a tune or an approval.
-        events = versions.events()
-        chosen_since = events and events[-1].at > newest.created
-        head = (versions.approved() if chosen_since else None) or newest
-        draft, conflicts = replay(guideline, head.changes)
-        # A clause's cutoff holds for as long as the clause and the model do.
-        kept = head.judge.cutoffs if head.judge.checks and head.judge.model == plain.model else {}
-        judge = self.frozen(
-            Draft(draft.rubric, draft.changes, head.judge.form, kept), versions.criterion
-        )
-        if head.judge.cutoffs and not judge.cutoffs:
-            conflicts.append("The cutoff is left out, because it was fitted to another prompt.")
-        origin = "model changed" if newest.guideline == guideline else "guideline edited"
-        made = versions.add(judge, guideline, draft.changes, origin, conflicts=conflicts)
-        note(
-            f"{versions.criterion}: {origin}, so version {made.number} is a new candidate, "
-            f"with {len(draft.changes)} tuned edit(s) from version {head.number}."
-        )
-        for conflict in conflicts:
-            note(f"Conflict: {conflict}")
+        return open_versions(self, criterion, update=update)
 
     def _with_model(self, module: Module, role: RoleName) -> Module:
         module.predict.lm = self.pool.model(role)

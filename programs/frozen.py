@@ -116,6 +116,11 @@ class FrozenJudge(BaseModel):
         return Shape()
 
     @property
+    def setup(self) -> object:
+        """The user's choices that are neither the rubric nor the model, to compare."""
+        return self.shape, self.template.get("prompt")
+
+    @property
     def form(self) -> Form:
         return "clauses" if self.checks else "whole"
 
