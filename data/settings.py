@@ -1,5 +1,6 @@
 """The settings in `rart.toml`. Every key has a default, and an unknown key is an error."""
 
+import sys
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -38,7 +39,7 @@ MetricName = Literal["specificity", "recall", "reason_agreement", "reasoned_spec
 
 MAX_RUBRIC_CHARACTERS = 20_000
 MAX_RETRIES = 50
-AFTER_SEARCH = ("test_rows",)
+AFTER_SEARCH = ("test_rows", "cross_validate_under", "folds")
 
 
 class Weights(Section):
@@ -73,6 +74,8 @@ class TuneSettings(Section):
     train_rows: int | None = Field(default=None, ge=4)
     validation_rows: int | None = Field(default=None, ge=4)
     test_rows: int | None = Field(default=None, ge=4)
+    cross_validate_under: int = Field(default=0, ge=0)
+    folds: int = Field(default=5, ge=2, le=20)
 
     def for_search(self) -> dict[str, Any]:
         """The keys that `RART` takes. The others act after it has finished."""
@@ -128,6 +131,12 @@ class GateSettings(Section):
         return rules
 
 
+class TrackingSettings(Section):
+    """The `[tracking]` table."""
+
+    traces: bool = True
+
+
 class Settings(Section):
     """All of `rart.toml`."""
 
@@ -139,15 +148,21 @@ class Settings(Section):
     labels: LabelSettings = LabelSettings()
     gate: GateSettings = GateSettings()
     monitor: MonitorSettings = MonitorSettings()
+    tracking: TrackingSettings = TrackingSettings()
     scorecard: ScorecardSettings = ScorecardSettings()
 
 
 def load_settings(path: Path) -> Settings:
     try:
-        return Settings.model_validate(tomllib.loads(read_text(path)))
+        settings = Settings.model_validate(tomllib.loads(read_text(path)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}. Correct that line.") from None
     except ValidationError as error:
         raise InputError(
             f"{path}: {explain(error)}. Correct it; docs/settings.md lists the keys."
         ) from None
+    folder = str(path.parent.resolve())
+    if folder not in sys.path and any(each.program for each in settings.criteria.values()):
+        # As for a script, a program can be imported from beside the file that names it.
+        sys.path.append(folder)
+    return settings

@@ -95,7 +95,8 @@ class Folder:
     def settings(self, model="", tune="", name="openai/scripted"):
         self.write(
             "rart.toml",
-            f'name = "trial"\n[model]\nname = "{name}"\nbase_url = "{self.url}"\n{model}\n'
+            f'name = "trial"\ntracking.traces = false\n'
+            f'[model]\nname = "{name}"\nbase_url = "{self.url}"\n{model}\n'
             f"[tune]\n{tune}\n",
         )
 
