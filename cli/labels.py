@@ -9,11 +9,12 @@ from ..data.errors import suggest
 from .audit import audit
 from .boundary import boundary
 from .read_options import SOURCE, reading_options
-from .shared import json_option, project
+from .shared import command, json_option, project
 from .stats import stats
 
 if TYPE_CHECKING:
     from ..data.benchmark import Merge
+    from ..data.inputs import Inputs
     from ..data.read_options import ReadOptions
     from ..data.rows import Row
 
@@ -52,7 +53,7 @@ def add(
     from ..data.answers import read_answers
     from ..data.benchmark import add_labels
     from ..data.progress import note
-    from ..data.unseen import flag_to_show, unseen_columns
+    from ..data.unseen import cautions, unseen_columns
     from .output import print_json, say
 
     opened = project()
@@ -60,36 +61,32 @@ def add(
     merge = add_labels(opened, incoming, relabel=relabel, widen=widen)
     known = opened.guidelines()
     for name in sorted({found.row.criterion for found in incoming} - known.keys()):
-        note(f"`{name}` has no guideline yet.{suggest(name, known)} Write guidelines/{name}.md.")
-    if not any(found.row.context for found in incoming):
-        note("No row has a `context`, so the judge will see the outputs alone.")
-    if bare := sum(found.row.label == "FAIL" and not found.row.explained for found in incoming):
-        note(f"{bare} FAIL row(s) have no `rationale`, and will count in the label metrics only.")
+        note(
+            f"`{name}` has no guideline yet.{suggest(name, known)} Write guidelines/{name}.md, "
+            f"or run `{command('labels', 'draft', name)}`."
+        )
     rows = [found.row for found in incoming]
     example = next((row for row in rows if row.context), rows[0])
-    if unseen := unseen_columns(rows, reading):
-        more = f" and {len(unseen) - _LISTED:,} more" * (len(unseen) > _LISTED)
-        flag = flag_to_show(unseen, len(rows), reading)
-        note(
-            f"The judge will not see: {', '.join(list(unseen)[:_LISTED])}{more}. "
-            f"To show it one of them, add the file again with, for example, {flag} --widen."
-        )
+    unseen = unseen_columns(rows, reading)
+    for caution in cautions(rows, reading):
+        note(caution)
     if as_json:
         shown = {"example": example.model_dump(include={"id", "context", "output"})}
         return print_json(vars(merge) | {"skipped": reading.skipped, "unseen": [*unseen]} | shown)
     show_merge(merge)
     for cause, count in reading.skipped.items():
         say(f"Skipped {count} row(s): {cause}.")
-    _show_as_judged(example)
+    _show_as_judged(example, opened.shape(example.criterion).inputs)
     return None
 
 
-def _show_as_judged(row: "Row") -> None:
+def _show_as_judged(row: "Row", inputs: "Inputs") -> None:
     from ..data.files import to_json
     from .output import say
 
     say(f"\nThe judge will see the file's row `{row.id}` so:")
-    for name, value in (("Context", row.context), ("Output", row.output)):
+    for name, value in inputs.join(row.context, row.output).items():
+        name = name.title() if inputs.usual else name
         if (over := len(text := to_json(value)) - 2 * _SHOWN) > 0:
             text = f"{text[:_SHOWN]} [{over:,} more characters] {text[-_SHOWN:]}"
         say(f"  {name}: {text}")

@@ -32,7 +32,7 @@ _ANY_ROWS: list[Callable[[Command], Command]] = [
         "maps",
         metavar="FIELD=COLUMN",
         multiple=True,
-        help="A field's column, or a dotted path into one.",
+        help="The column of a field or a named input, or a dotted path into one.",
     ),
     click.option("--encoding", help="The text's encoding, in place of the one detected."),
     click.option("--sheet", help="The sheet of a workbook."),
@@ -42,6 +42,13 @@ _LABELS: list[Callable[[Command], Command]] = [
         "--pass", "passes", metavar="VALUE", multiple=True, help="A label that is a PASS."
     ),
     click.option("--fail", "fails", metavar="VALUE", multiple=True, help="A label that is a FAIL."),
+    click.option(
+        "--label",
+        "means",
+        metavar="VALUE=LABEL",
+        multiple=True,
+        help="The grade or choice that a value in the file stands for, as in 1=A.",
+    ),
     click.option(
         "--skip", "skips", metavar="VALUE", multiple=True, help="A label whose rows are left out."
     ),
@@ -60,11 +67,13 @@ def reading_options(*, labels: bool = False) -> Callable[[Command], Command]:
             passes: tuple[str, ...] = (),
             fails: tuple[str, ...] = (),
             skips: tuple[str, ...] = (),
+            means: tuple[str, ...] = (),
             **others: Any,
         ) -> Any:
             from ..data.project import Project
             from ..data.read_options import ReadOptions
             from ..data.settings import LabelSettings
+            from ..data.unlabelled import project_shapes
 
             project = Project.open(folder()) if labels else None
             usual = project.settings.labels if project else LabelSettings()
@@ -77,6 +86,8 @@ def reading_options(*, labels: bool = False) -> Callable[[Command], Command]:
                 habits={str(name): column for name, column in usual.map.items()},
                 skips=skips,
                 criteria=list(project.guidelines()) if project else [],
+                shapes=project_shapes(project) if project else {},
+                means=dict(map(_meaning, means)),
             )
             return command(reading=reading, **others)
 
@@ -86,6 +97,13 @@ def reading_options(*, labels: bool = False) -> Callable[[Command], Command]:
         return decorated
 
     return decorate
+
+
+def _meaning(given: str) -> tuple[str, str]:
+    value, _, label = (part.strip() for part in given.rpartition("="))
+    if not value or not label:
+        raise InputError(f"--label {given}: write VALUE=LABEL, as in 1=A.")
+    return value, label
 
 
 def _pair(given: str) -> tuple[str, str]:

@@ -19,7 +19,10 @@ def stats(as_json: bool) -> None:
     opened = project()
     rows, guidelines = load_benchmark(opened), opened.guidelines()
     names = sorted({row.criterion for row in rows} | guidelines.keys())
-    found = {name: describe([row for row in rows if row.criterion == name]) for name in names}
+    found = {
+        name: describe([row for row in rows if row.criterion == name], opened.shape(name).scale)
+        for name in names
+    }
     if as_json:
         return print_json({"criteria": found})
     if not found:
@@ -38,7 +41,7 @@ def _show(name: str, found: Mapping[str, Any]) -> None:
 
     say(f"{name}: {found['n']} rows in {found['groups']} groups", "bold")
     parts = found["splits"] | {f"source: {s or 'none'}": n for s, n in found["by_source"].items()}
-    table(["", "PASS", "FAIL"], ([part, n["PASS"], n["FAIL"]] for part, n in parts.items()))
+    table(["", *found["labels"]], ([part, *n.values()] for part, n in parts.items()))
     if margins := [f"±{m:.2f} for {metric}" for metric, m in found["margins"].items() if m]:
         say(f"On the test split, a rate of {TYPICAL_RATE} is known to {', '.join(margins)}.")
     raters = found["agreement"]
@@ -49,9 +52,12 @@ def _show(name: str, found: Mapping[str, Any]) -> None:
             f"{raters['pairwise']:.1%} of pairs agree."
         )
     if bare := found["fails_without_rationale"]:
-        warn(f"{bare} FAIL row(s) have no rationale, and count in the label metrics only.")
+        which = {"binary": "FAIL row(s)", "graded": "row(s) under the top grade"}
+        rows = which.get(found["scale"], "row(s)")
+        warn(f"{bare} {rows} have no rationale, and count in the label metrics only.")
     if near := found["near_duplicates"]:
         pair = " and ".join(f"`{row}` ({split})" for split, row in near[0].items())
         warn(f"{len(near)} row(s) nearly repeat one in another split, such as {pair}.")
     if splits := ", ".join(found["too_few"]):
-        warn(f"There are too few PASS or FAIL rows to tune in: {splits}.")
+        rows = "PASS or FAIL rows" if found["scale"] == "binary" else "rows with different labels"
+        warn(f"There are too few {rows} to measure a judge in: {splits}. Add more labels.")

@@ -1,6 +1,5 @@
 """A user's label file: each row is a label, or one rater's answer."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,12 +7,14 @@ from typing import Any
 
 from .errors import InputError
 from .files import digest
+from .nested import as_list, structure
 from .read_options import ReadOptions, Record
 from .row_files import Located, read_rows
 from .rows import Label, OptionalName, Rating, Row
+from .scales import BINARY, Scale
 
 # What a rating has besides its label and rationale. `guideline` is the digest of the one shown.
-OF_A_RATING = ("note", "guideline", "rated_at")
+OF_A_RATING = ("note", "guideline", "rated_at", "shown_first")
 
 
 class Answer(Row):
@@ -32,7 +33,8 @@ class Gathered:
     def decided(self) -> Row | None:
         """The row with its ratings, and their majority if it needs one. None if they tie."""
         ratings = sorted(self.ratings.values(), key=lambda rating: rating.rater)
-        label = majority(rating.label for rating in ratings) if self.voted else self.row.label
+        votes = (rating.label for rating in ratings)
+        label = majority(votes, self.row.on_scale) if self.voted else self.row.label
         if label is None or not ratings:
             return label and self.row
         own = "" if self.voted else self.row.rationale
@@ -41,9 +43,11 @@ class Gathered:
         return self.row.model_copy(update=fields)
 
 
-def majority(labels: Iterable[Label]) -> Label | None:
-    votes = Counter(labels)
-    return None if votes["PASS"] == votes["FAIL"] else max(votes, key=lambda label: votes[label])
+def majority(labels: Iterable[Label], scale: Scale = BINARY) -> Label | None:
+    """The middle vote, which is the majority's wherever there is one. None if two are as near."""
+    votes = sorted(labels, key=scale.rank)
+    middle = {votes[(len(votes) - 1) // 2], votes[len(votes) // 2]} if votes else set[Label]()
+    return middle.pop() if len(middle) == 1 else None
 
 
 def content_id(record: Record) -> str:
@@ -57,9 +61,14 @@ def read_answers(
     """`criterion` and `source` are for rows that name none."""
 
     def prepare(record: Record, place: str) -> Record | None:
-        ratings: Any = record.get("ratings") or None
-        if isinstance(ratings, list) and all(hasattr(each, "get") for each in record["ratings"]):
-            given = [r | {"label": reading.label(r.get("label"), place)} for r in record["ratings"]]
+        named = record.get("criterion") or criterion
+        scale = reading.shape(named).scale
+        ratings: Any = structure(record.get("ratings")) or None
+        if isinstance(ratings, list) and all(hasattr(each, "get") for each in as_list(ratings)):
+            given = [
+                each | {"label": reading.label(each.get("label"), place, scale)}
+                for each in as_list(ratings)
+            ]
             ratings = [rating for rating in given if rating["label"]] or None
             if given and not ratings:
                 record.setdefault("label", None)
@@ -68,12 +77,11 @@ def read_answers(
         if record.get("label", "absent") is None:
             reading.skipped["it has no label"] += 1
             return None
-        named = record.get("criterion") or criterion
         if not named and "label" in record:
             raise InputError(f"{place}: the row names no criterion. Give one with --criterion.")
         identity = content_id(record) if record.get("id") in (None, "") else record["id"]
         filled: Record = {"id": identity, "criterion": named or "?", "ratings": ratings}
-        return record | filled | {"source": record.get("source") or source}
+        return record | filled | {"source": record.get("source") or source, "on_scale": scale}
 
     before = reading.skipped.copy()
     answers = read_rows(path, Answer, replace(reading, criterion=criterion), prepare)
@@ -81,6 +89,11 @@ def read_answers(
         causes = "".join(f" {n} skipped: {why}." for why, n in (reading.skipped - before).items())
         raise InputError(f"{path} holds no rows to use.{causes} Check that it is the right file.")
     return answers
+
+
+def is_settled(row: Row) -> bool:
+    """Whether someone has decided this row's label over its raters' disagreement."""
+    return bool(getattr(row, "settled_by", None))
 
 
 def gather(answers: Sequence[Located[Row]], conflicts: list[str]) -> list[Gathered]:
@@ -98,6 +111,13 @@ def gather(answers: Sequence[Located[Row]], conflicts: list[str]) -> list[Gather
         row = Row.model_validate(fields)
         first = found.setdefault(row.key, Gathered(row, each.place, voted))
         if first.row is not row:
+            if (
+                is_settled(row)
+                and is_settled(first.row)
+                and not differing(first.row, row, labels=False)
+            ):
+                first.row = max(row, first.row, key=lambda each: str(getattr(each, "rated_at", "")))
+                continue
             if name := differing(first.row, row, labels=not (voted or first.voted)):
                 conflicts.append(f"{each.place}: `{row.id}` has another {name} in {first.place}")
                 continue
@@ -116,7 +136,8 @@ def add_ratings(gathered: Gathered, ratings: Iterable[Rating]) -> list[str]:
         if before and now > before:
             gathered.ratings[new.rater] = new
         elif old.label != new.label and not (now and now < before):
-            clashes.append(f"`{new.rater}` gave `{gathered.row.id}` both PASS and FAIL")
+            first, second = sorted((old.label, new.label), reverse=gathered.row.on_scale.binary)
+            clashes.append(f"`{new.rater}` gave `{gathered.row.id}` both {first} and {second}")
     return clashes
 
 

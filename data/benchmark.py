@@ -8,11 +8,12 @@ from pydantic_core import from_json
 from .answers import Gathered, add_ratings, differing, gather
 from .errors import InputError
 from .files import MAX_FILE_BYTES, digest, refuse_huge, to_json, write_lines
+from .named_inputs import as_stored
 from .project import Project
 from .read_options import Record
 from .row_files import MAX_ROW_CHARACTERS, Located, iter_rows
 from .rows import Row, normal_name
-from .splits import straddling, with_splits
+from .splits import picked_for_test, straddling, stratified, with_splits
 from .widening import earlier_ids, widens
 
 _CONTENT = {"id", "criterion", "context", "output", "label", "rationale", "split", "group"}
@@ -20,16 +21,27 @@ _CONTENT = {"id", "criterion", "context", "output", "label", "rationale", "split
 
 def load_benchmark(project: Project) -> list[Row]:
     """Every labelled row of the project, each with a split."""
+    return _load(project, whole=True)
+
+
+def _load(project: Project, *, whole: bool) -> list[Row]:
+    """Unless `whole`, a row may lack an input, so that adding its file again can supply it."""
     if not project.labels.exists():
         return []
     seen: dict[tuple[str, str], Located[Row]] = {}
     refuse_huge(project.labels)
 
     def shaped(record: Record, place: str) -> Record:
+        shape = project.shape(normal_name(str(record.get("criterion"))))
         try:
-            return project.shape(normal_name(str(record.get("criterion")))).stored(record)
+            record = as_stored(record, shape.inputs)
         except InputError as error:
-            raise InputError(f"{place}: {error}. Correct the row, or rart.toml.") from None
+            if whole:
+                raise InputError(
+                    f"{place}: {error}. Add the row's file again with --widen, "
+                    "or correct the row or `inputs` in rart.toml."
+                ) from None
+        return record | {"on_scale": shape.scale}
 
     # The limit on a row's length is for those that come in. What is stored always opens.
     for found in iter_rows(project.labels, Row, prepare=shaped, longest=MAX_FILE_BYTES):
@@ -68,7 +80,7 @@ def add_labels(
     merge = Merge()
     incoming = gather(answers, merge.conflicts)
     with project.lock("labels"):
-        stored = {row.key: row for row in load_benchmark(project)}
+        stored = {row.key: row for row in _load(project, whole=False)}
         rows, outputs = dict(stored), {row.output for row in stored.values()}
         changed: dict[tuple[str, str], str] = {}
         placed: dict[tuple[str, str], str] = {}
@@ -86,7 +98,16 @@ def add_labels(
                 rows[row.key], changed[row.key] = row, new.place
                 merge.added, merge.updated = merge.added + (not old), merge.updated + bool(old)
                 placed |= {} if old and old.context == row.context else {row.key: new.place}
-        merged = with_splits(list(rows.values()))
+        for row in picked_for_test(list(rows.values())):
+            if row.key not in stored:
+                del rows[row.key], placed[row.key]
+                merge.added -= 1
+                merge.conflicts.append(
+                    f"{changed.pop(row.key)}: `{row.id}` came from `labels pick`, so neither it "
+                    "nor a row that shares its context or group may be in the test split. "
+                    "It is left out"
+                )
+        merged = stratified(list(rows.values()))
         _refuse_leaks(merged, placed, stored)
         if changed:
             write_lines(project.labels, _storable(merged, changed))

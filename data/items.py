@@ -3,10 +3,11 @@
 from datetime import UTC, datetime
 from typing import Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from .files import digest, to_json
-from .rows import AnyContext, Name, OptionalText, VerdictLabel
+from .rows import AnyContext, Name, OptionalText
+from .scales import FAIL, PASS
 
 GateOutcome = Literal["served", "revised", "dropped", "blocked", "error"]
 OUTCOMES: tuple[GateOutcome, ...] = get_args(GateOutcome)
@@ -27,11 +28,15 @@ class Item(BaseModel):
 
 
 class Finding(BaseModel):
-    """One criterion's verdict. `version` is its judge's number, or else that judge's digest."""
+    """One criterion's verdict. `version` is its judge's number, or else that judge's digest.
 
-    label: VerdictLabel
+    A graded judge's `label` says whether its `grade` reaches the scale's `pass_from`.
+    """
+
+    label: Literal["PASS", "FAIL", "ERROR"]
     reason: str
     version: int | str
+    grade: str | None = Field(default=None, exclude_if=lambda grade: grade is None)
 
 
 class Attempt(BaseModel):
@@ -44,12 +49,12 @@ class Attempt(BaseModel):
     @property
     def critiques(self) -> dict[str, str]:
         """What to mend, by criterion or rule."""
-        failed = {name: v.reason for name, v in self.verdicts.items() if v.label == "FAIL"}
+        failed = {name: v.reason for name, v in self.verdicts.items() if v.label == FAIL}
         return self.rules | failed
 
     @property
     def passed(self) -> bool:
-        return bool(self.verdicts) and all(v.label == "PASS" for v in self.verdicts.values())
+        return bool(self.verdicts) and all(v.label == PASS for v in self.verdicts.values())
 
 
 class Decision(BaseModel):

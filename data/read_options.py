@@ -4,13 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from shlex import quote
 from typing import Any
 
+from .criteria import Shape
 from .errors import InputError
+from .label_words import A_OR_B, COLUMNS, PASS_OR_FAIL, TIES, UnknownLabel, folded
 from .nested import ABSENT, at_path, leads, structure
-from .rows import Label, normal_name
+from .rows import normal_name
+from .scales import BINARY, FAIL, PASS, Scale
 
 Record = dict[str, Any]
 Columns = dict[str, str | list[str]]
@@ -34,11 +37,11 @@ _RARER = {
     "reason": ("reasoning", "justification"),
 }
 # Ragas keeps the question and the passages in two columns. Together they are the context.
-_PASSAGES = ("retrieved_contexts", "contexts")
-_SPELLINGS: dict[str, Label] = {
-    **dict.fromkeys(("pass", "passed", "yes", "y", "true"), "PASS"),
-    **dict.fromkeys(("fail", "failed", "no", "n", "false"), "FAIL"),
-}
+PASSAGES = ("retrieved_contexts", "contexts")
+_USUAL_SHAPE = Shape()
+_OF_OUR_RATINGS = ("label", "output", "guideline", "rated_at")
+# Marks an item that went to Label Studio from rart, and came back.
+RATED_HERE = "rart_item"
 
 
 @dataclass
@@ -48,6 +51,8 @@ class ReadOptions:
     A file must have the `columns` that are named. Those of `habits` are taken where it has them.
     `skips` are labels whose rows are left out. `criterion` is the one asked for, and `criteria`
     are the project's. `taken` gathers the columns that were read for each field.
+    `shapes` has the inputs and the scale of each criterion that sets them. `means` gives the label
+    that a value stands for.
     """
 
     encoding: str | None = None
@@ -61,43 +66,80 @@ class ReadOptions:
     criterion: str | None = None
     criteria: Collection[str] = ()
     taken: Columns = field(default_factory=dict[str, str | list[str]])
+    shapes: Mapping[str, Shape] = field(default_factory=dict[str, Shape])
+    means: Mapping[str, str] = field(default_factory=dict[str, str])
 
     def __post_init__(self) -> None:
         passes, fails, self._skips = (
-            set(map(_folded, words)) for words in (self.passes, self.fails, self.skips)
+            set(map(folded, words)) for words in (self.passes, self.fails, self.skips)
         )
         if both := passes & fails:
             raise InputError(f"`{min(both)}` is given as both a pass and a fail. Choose one.")
-        self._spellings = _SPELLINGS | dict.fromkeys(passes, "PASS") | dict.fromkeys(fails, "FAIL")
+        self._spellings = PASS_OR_FAIL | dict.fromkeys(passes, PASS) | dict.fromkeys(fails, FAIL)
+        self._means = {folded(value): label for value, label in self.means.items()}
 
-    def label(self, value: object, place: str) -> str | None:
-        """PASS, FAIL or ERROR, or None for a blank or for one that is skipped."""
-        word = "" if value is None else _folded(value)
-        if word in self._skips:
+    def shape(self, criterion: object = None) -> Shape:
+        """That of a row's criterion or, if it names none, of the one asked for."""
+        name = criterion or self.criterion
+        return self.shapes.get(normal_name(str(name)), _USUAL_SHAPE) if name else _USUAL_SHAPE
+
+    @cached_property
+    def input_names(self) -> list[str]:
+        """The named inputs of all criteria."""
+        own = (shape.inputs for shape in self.shapes.values() if not shape.inputs.usual)
+        return list(dict.fromkeys(name for inputs in own for name in inputs.names))
+
+    def label(self, value: object, place: str, scale: Scale = BINARY) -> str | None:
+        """One of the scale's labels or ERROR, or None for a blank or for one that is skipped."""
+        word = "" if value is None else folded(value)
+        if self.skipping(word, scale):
             return None
-        if word in self._spellings:
-            return self._spellings[word]
+        if label := self._on(scale, word):
+            return label
         if word in ("", "error"):
             return word.upper() or None
+        shown = str(value)[:60]
+        skip = f"To leave out the rows that have it, give --skip {quote(shown)}."
+        if not scale.binary:
+            raise InputError(
+                f"{place}: the label `{shown}` is not {scale.listed}. Correct it, or say what it "
+                f"means, as in --label {quote(f'{shown}={scale.labels[0]}')}. {skip}"
+            )
         example = "--pass 1 --fail 0" if word in ("0", "1") else "--pass good --fail bad"
-        raise InputError(
-            f"{place}: is the label `{str(value)[:60]}` a PASS or a FAIL? "
-            f"Correct it, or say which values are which, as in {example}. "
-            f"To leave out the rows that have it, give --skip {quote(str(value)[:60])}."
+        raise UnknownLabel(
+            f"{place}: is the label `{shown}` a PASS or a FAIL? "
+            f"Correct it, or say which values are which, as in {example}. {skip}"
         )
+
+    def _on(self, scale: Scale, word: str) -> str | None:
+        if word in self._means:
+            return scale.find(self._means[word])
+        if scale.binary:
+            return self._spellings.get(word)
+        return scale.find(word) or (A_OR_B.get(word) if scale.kind == "pairwise" else None)
+
+    def skipping(self, label: object, scale: Scale) -> str | None:
+        """Why rows with this label are left out, if they are."""
+        word = folded(label)
+        if word in self._skips:
+            return f"its label is `{word}`"
+        is_tie = scale.kind == "pairwise" and word in TIES and word not in self._means
+        return "its label is a tie" if is_tie else None
+
+    def is_graded(self, label: object, criterion: object = None) -> bool:
+        """Whether it is one of the criterion's grades or choices."""
+        scale = self.shape(criterion).scale
+        return not scale.binary and bool(self._on(scale, folded(label)))
 
     def understands(self, label: object) -> bool:
         """Whether it is a PASS, a FAIL, or one to skip."""
-        return (word := _folded(label)) in self._spellings or word in self._skips
+        return (word := folded(label)) in self._skips or bool(self._on(BINARY, word))
 
-    def cause_to_skip(self, record: Record) -> str | None:
-        """Why a labelled row is not wanted, if it is not."""
-        other = record.get("criterion")
-        if other and self.criterion and normal_name(str(other)) != normal_name(self.criterion):
-            return f"its criterion is `{other}`"
-        if self._skips and (word := _folded(record.get("label", ""))) in self._skips:
-            return f"its label is `{word}`"
-        return None
+    def unwanted(self, criterion: object) -> str | None:
+        """Why the rows of a criterion are left out, if they are."""
+        asked = self.criterion and normal_name(self.criterion)
+        is_other = criterion and asked and normal_name(str(criterion)) != asked
+        return f"its criterion is `{criterion}`" if is_other else None
 
     def mapped(self, name: str) -> str | None:
         """What the user says that a field's column is."""
@@ -113,18 +155,32 @@ class ReadOptions:
     def known(self, fields: Iterable[str]) -> set[str]:
         """The names, as `plain` gives them, by which a table's header can be told."""
         usual = {name for each in fields for name in spellings(each)}
-        given = [*self.columns.values(), *self.habits.values()]
+        given = [*self.columns.values(), *self.habits.values(), *self.input_names]
         return usual | {plain(part) for each in given for part in (each, *each.split(","))}
 
-    def match(self, names: Collection[str], fields: Collection[str], place: str) -> Columns:
-        """The column of each field: the mapped one, its namesake, or one with a usual name."""
+    def given(self, names: Collection[str], fields: Collection[str]) -> Columns:
+        """The column of each field that the user has mapped."""
         found: Columns = {}
-        habits = {name: column for name, column in self.habits.items() if name in fields}
-        for name, wanted in (habits | dict(self.columns)).items():
-            if name not in fields:
-                raise InputError(f"--map {name}: that is no field. Use one of {', '.join(fields)}.")
-            if column := _mapped(name, wanted, names, in_part=name in self.columns):
+        # What rart wrote for its raters has our names, whatever the batch's columns were.
+        is_ours = RATED_HERE in names or all(name in names for name in _OF_OUR_RATINGS)
+        for name, wanted in {**({} if is_ours else self.habits), **self.columns}.items():
+            if name in fields and (
+                column := _mapped(name, wanted, names, in_part=name in self.columns)
+            ):
                 found[name] = column
+        return found
+
+    def refuse_unknown(self, fields: Collection[str]) -> None:
+        known = list(dict.fromkeys([*fields, *self.input_names]))
+        for name in self.columns:
+            if name not in known:
+                raise InputError(f"--map {name}: that is no field. Use one of {', '.join(known)}.")
+
+    def match(
+        self, names: Collection[str], fields: Collection[str], place: str, scale: Scale = BINARY
+    ) -> Columns:
+        """The column of each field: the mapped one, its namesake, or one with a usual name."""
+        found = self.given(names, fields)
         guessed = [name for name in fields if name not in found and name not in self.columns]
         for usual in (False, True):
             for name in guessed:
@@ -138,12 +194,12 @@ class ReadOptions:
                     )
                 if free:
                     found.setdefault(name, free[0])
-        rarer = _RARER | {"label": [self.criterion] if self.criterion else []}
+        rarer = _RARER | {"label": [*filter(None, [self.criterion]), *COLUMNS[scale.kind]]}
         for name in guessed:
             free = [n for n in names if n not in found.values()]
             if column := _first(rarer.get(name, ()), free):
                 found.setdefault(name, column)
-        if "context" in guessed and (passages := _first(_PASSAGES, names)):
+        if "context" in guessed and (passages := _first(PASSAGES, names)):
             question = str(found.get("context", ""))
             if plain(question) != "context":
                 found["context"] = [question, passages] if question else passages
@@ -163,7 +219,7 @@ class ReadOptions:
 
 def spellings(name: str) -> tuple[str, ...]:
     """What a field's column may be called, as `plain` gives it."""
-    return name, *_USUAL.get(name, ()), *_RARER.get(name, ()), *_PASSAGES * (name == "context")
+    return name, *_USUAL.get(name, ()), *_RARER.get(name, ()), *PASSAGES * (name == "context")
 
 
 def renamed(record: Record, columns: Columns) -> Record:
@@ -187,12 +243,12 @@ def renamed(record: Record, columns: Columns) -> Record:
 
 def _context_at(record: Record, column: str) -> Any:
     value = record[column] if column in record else at_path(record, column)
-    return structure(value) if plain(column) in _PASSAGES else value
+    return structure(value) if plain(column) in PASSAGES else value
 
 
 @lru_cache(4096)
 def plain(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", _folded(name))
+    return re.sub(r"[\s-]+", "_", folded(name))
 
 
 def named(wanted: str, names: Collection[str]) -> str | None:
@@ -224,7 +280,3 @@ def _mapped(
         return _column(wanted, names)
     parts = [_column(part.strip(), names) for part in wanted.split(",")]
     return list(filter(None, parts)) if in_part or all(parts) else None
-
-
-def _folded(value: object) -> str:
-    return normal_name(str(value)).casefold().removesuffix(".0")

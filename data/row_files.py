@@ -1,24 +1,33 @@
 """The one way from a user's file to validated rows."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from .errors import InputError, explain, suggest
 from .files import refuse_huge
-from .formats import records
+from .formats import is_table, records
+from .formats.turns import split_chat
+from .label_words import UnknownLabel, folded, scale_to_write
+from .named_inputs import TEXTS, Finder, Found, beside, lacking
 from .nested import as_list, as_object
 from .progress import note
-from .read_options import Columns, ReadOptions, Record, Wanted, plain, renamed
+from .read_options import RATED_HERE, Columns, ReadOptions, Record, Wanted, named, plain, renamed
+from .scales import Scale
 
 MAX_ROW_CHARACTERS = 1_000_000
+_LABELS_TO_SCAN = 10_000
 
 RowT = TypeVar("RowT", bound=BaseModel, covariant=True)
 Prepare = Callable[[Record, str], Record | None]
+# Gives a record's context and output, and where its inputs were found.
+Arrange = Callable[[Finder, Record, str], tuple[Record, Found]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,43 +56,35 @@ def iter_rows(
     reading: ReadOptions | None = None,
     prepare: Prepare | None = None,
     longest: int = MAX_ROW_CHARACTERS,
+    arrange: Arrange | None = None,
 ) -> Iterator[Located[RowT]]:
     """With no `reading` the file is one of ours, in UTF-8 and with our own names.
 
     `prepare` gets each record and its place before validation, and gives None to leave it out.
+    A model with a `criterion` gets each row by that criterion's shape. For any other, `arrange`
+    may find the named inputs.
     """
     fields, ours = [n for n, f in model.model_fields.items() if not f.exclude], reading is None
     reading = reading or ReadOptions("utf-8")
-    labelled = "label" in fields and not ours
-    told: set[str] = set()
+    reading.refuse_unknown(fields)
+    naming = _Naming(path, reading, fields, arrange)
     names: dict[str, None] = {}
     unmet: list[Wanted] | None = None
-
-    @lru_cache(1000)
-    def columns(keys: tuple[str, ...]) -> Columns:
-        found = reading.match(keys, fields, place)
-        for name, column in found.items():
-            if name not in (*told, *reading.columns, plain(str(column))):
-                shown = column if isinstance(column, str) else "` and `".join(column)
-                note(f"{path}: reading `{shown}` as the {name}.")
-        told.update(found)
-        reading.taken.update(found)
-        names.update(dict.fromkeys(keys))
-        return found
-
-    for at, given in records(path, reading, fields, longest, ours=ours):
+    source = records(path, reading, fields, longest, ours=ours)
+    for at, given in source:
         place = f"{path}, {at}"
-        record = given if ours else renamed(given, columns(tuple(given)))
         if unmet != []:
             unmet = reading.unmet(given, unmet)
-        if labelled and (cause := reading.cause_to_skip(record)):
-            reading.skipped[cause] += 1
-            continue
-        if labelled and "label" in record:
-            record["label"] = reading.label(record["label"], place)
+            names.update(dict.fromkeys(given))
         try:
-            if (prepared := prepare(record, place) if prepare else record) is not None:
-                yield Located(model.model_validate(prepared), place)
+            record = given if ours else naming.record(given, place, unmet or ())
+            if record is not None and prepare:
+                record = prepare(record, place)
+            if record is not None:
+                yield Located(model.model_validate(record), place)
+        except UnknownLabel as error:
+            rows = chain([given], (row for _, row in islice(source, _LABELS_TO_SCAN)))
+            raise InputError(f"{error}{naming.scale_to_write(rows, place)}") from None
         except ValidationError as error:
             advice, fault = "Correct the row and run the command again.", error.errors()[0]
             name = str(fault["loc"][0]) if fault["loc"] else ""
@@ -91,10 +92,119 @@ def iter_rows(
                 _refuse([each for each in unmet or () if each[0] == name], list(given), place)
                 advice = f"The row has: {', '.join(given)}. Add it, or give --map {name}=COLUMN."
             elif fault["type"] == "string_type" and not ours and (key := _key(fault["input"])):
-                column = columns(tuple(given)).get(name, name)
+                column = naming.latest.get(name, name)
                 advice = f"Name the part that is the text, as in --map {name}={column}.{key}."
             raise InputError(f"{place}: {explain(error)}. {advice}") from None
     _refuse(unmet or (), names, str(path))
+    naming.refuse_unused()
+
+
+class _Naming:
+    """Gives the records of one file our names for their columns and labels."""
+
+    def __init__(
+        self, path: Path, reading: ReadOptions, fields: Sequence[str], arrange: Arrange | None
+    ) -> None:
+        self._path, self._reading, self._fields, self._arrange = path, reading, fields, arrange
+        self._finder = Finder(reading, is_table(path))
+        self._matched = lru_cache(1000)(self._match)
+        self._place = ""
+        self._told: set[str] = set()
+        self._read: dict[str, None] = {}
+        self._used: list[str | list[str]] = []
+        self.latest: Columns = {}
+
+    def record(self, given: Record, place: str, unmet: Sequence[Wanted]) -> Record | None:
+        """None for a row that is skipped."""
+        reading, self._place = self._reading, place
+        criterion = self._criterion(given)
+        if cause := reading.unwanted(criterion):
+            reading.skipped[cause] += 1
+            return None
+        shape = reading.shape(criterion)
+        inputs, scale = shape.inputs, shape.scale
+        found, held = None, dict[str, Any]()
+        if self._arrange:
+            held, found = self._arrange(self._finder, given, place)
+        elif "output" in self._fields and not inputs.usual:
+            found = self._finder.find(given, inputs, place)
+            held = {} if found.missing(inputs) else found.held(inputs)
+        elif "output" in self._fields:
+            given = split_chat(given, reading)
+        rest = found.rest if found else given
+        self.latest = self._matched(tuple(rest), scale, bool(found))
+        self._tell((found.columns if found else {}) | self.latest)
+        self._read |= dict.fromkeys(inputs.names)
+        record = renamed(rest, self.latest)
+        record.pop(RATED_HERE, None)
+        if "label" in self._fields and "label" in record:
+            if cause := reading.skipping(record["label"], scale):
+                reading.skipped[cause] += 1
+                return None
+            record["label"] = reading.label(record["label"], place, scale)
+        is_blank = "label" in self._fields and record.get("label", "") is None
+        if found and not held and (record.get("ratings") or not is_blank):
+            name = found.missing(inputs)[0]
+            _refuse([each for each in unmet if each[0] == name], list(given), place)
+            fault = lacking(name, inputs, list(given), str(criterion or reading.criterion))
+            raise InputError(f"{place}: {fault}")
+        return beside(record, held) if held else record
+
+    def _criterion(self, given: Record) -> object:
+        if "criterion" not in self._fields:
+            return None
+        columns = self._matched(tuple(given), None, True)
+        return renamed(given, columns).get("criterion") if columns else None
+
+    def _match(self, keys: tuple[str, ...], scale: Scale | None, has_inputs: bool) -> Columns:
+        """With no scale, only the criterion's column is wanted, to tell the row's shape by."""
+        if scale is None:
+            free = [key for key in keys if not named(key, self._reading.input_names)]
+            return self._reading.match(free, ["criterion"], self._place)
+        fields = [name for name in self._fields if not (has_inputs and name in TEXTS)]
+        return self._reading.match(keys, fields, self._place, scale)
+
+    def _tell(self, columns: Columns) -> None:
+        if columns.keys() <= self._told:
+            return
+        for name, column in columns.items():
+            if name not in (*self._told, *self._reading.columns) and plain(name) != plain(
+                str(column)
+            ):
+                shown = column if isinstance(column, str) else "` and `".join(column)
+                note(f"{self._path}: reading `{shown}` as the {name}.")
+            self._used += [column, *([] if isinstance(column, str) else [",".join(column)])]
+        self._told.update(columns)
+        self._reading.taken.update(columns)
+
+    def refuse_unused(self) -> None:
+        """A `--map` for an input that no judge of these rows reads would do nothing."""
+        reading, used = self._reading, {plain(str(column)) for column in self._used}
+        if self._arrange or "output" not in self._fields or not self._read:
+            return
+        for name, column in reading.columns.items():
+            is_input = name in TEXTS or name not in self._fields
+            if is_input and name not in self._read and plain(column) not in used:
+                raise InputError(
+                    f"--map {name}: the rows of {self._path} are judged on "
+                    f"{', '.join(self._read)}. Map those, or change `inputs` in rart.toml."
+                )
+
+    def scale_to_write(self, rows: Iterable[Record], place: str) -> str:
+        """From the labels of the first row's criterion, in it and in the rows that follow."""
+        if "criterion" not in self._fields:
+            return ""
+        by_criterion: dict[str, list[object]] = {}
+        # What else is wrong with the file can wait until its labels are understood.
+        with suppress(InputError):
+            for row in rows:
+                fields = renamed(row, self._reading.match(row, ["label"], place))
+                labels = by_criterion.setdefault(str(self._criterion(row) or ""), [])
+                labels += [fields.get("label")]
+                labels += [as_object(each).get("label") for each in as_list(row.get("ratings"))]
+        name, labels = next(iter(by_criterion.items()), ("", list[object]()))
+        skips = [folded(each) for each in self._reading.skips]
+        return scale_to_write(labels, name or self._reading.criterion, skips)
 
 
 def _refuse(unmet: Sequence[Wanted], names: Collection[str], place: str) -> None:

@@ -9,8 +9,15 @@ from .rows import RecordedVerdict
 
 
 def read_verdicts(path: Path, reading: ReadOptions) -> dict[tuple[str, str], RecordedVerdict]:
+    """Each label is on its criterion's scale in `reading.shapes`, or is ERROR."""
     seen: dict[tuple[str, str], Located[RecordedVerdict]] = {}
     for found in read_rows(path, RecordedVerdict, reading):
+        if not found.row.label:
+            scale = reading.shape(found.row.criterion).scale
+            raise InputError(
+                f"{found.place}: `label` is empty. Write {scale.listed} there, "
+                "or ERROR if the judge gave no verdict."
+            )
         first = seen.setdefault((found.row.id, found.row.criterion), found)
         if first.row != found.row:
             raise InputError(

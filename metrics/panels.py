@@ -3,26 +3,40 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..data.rows import Label
+from ..data.scales import Scale
 
 
-def agreement(panels: Iterable[Sequence[Label]]) -> dict[str, float | int | None]:
+def agreement(
+    panels: Iterable[Sequence[Label]], scale: Scale | None = None
+) -> dict[str, float | int | None]:
     """From each item's labels. Items may have any number of raters; one alone tells nothing.
 
-    Kappa and alpha are None if every label is the same.
+    Kappa and alpha are None if every label is the same. On a `scale` of grades, alpha counts a
+    disagreement by the square of the number of steps between the two grades.
     """
-    counts = [(panel.count("FAIL"), panel.count("PASS")) for panel in panels if len(panel) > 1]
-    found: dict[str, float | int | None] = {"items": len(counts)}
+    rated = [panel for panel in panels if len(panel) > 1]
+    found: dict[str, float | int | None] = {"items": len(rated)}
     found |= dict.fromkeys(("pairwise", "fleiss_kappa", "krippendorff_alpha"))
-    if not counts:
+    if not rated:
         return found
-    fails, passes = np.array(counts, dtype=float).T
-    raters = fails + passes
-    split = 2 * fails * passes / (raters * (raters - 1))
-    total, share = float(raters.sum()), float(fails.sum() / raters.sum())
-    found["pairwise"] = 1 - float(split.mean())
-    if by_chance := 2 * share * (1 - share):
-        found["fleiss_kappa"] = 1 - float(split.mean()) / by_chance
-        found["krippendorff_alpha"] = 1 - float(split @ raters) * (total - 1) / total**2 / by_chance
+    labels = scale.labels if scale else sorted({label for panel in rated for label in panel})
+    counts = np.array([[panel.count(label) for label in labels] for panel in rated], dtype=float)
+    raters, shares = counts.sum(axis=1), counts.sum(axis=0) / counts.sum()
+    steps = np.arange(len(labels), dtype=float)
+    unequal = 1 - np.eye(len(labels))
+    distance = np.subtract.outer(steps, steps) ** 2 if scale and scale.kind == "graded" else unequal
+
+    def apart(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+        """For each item, the mean over its pairs of raters."""
+        return (counts @ weights * counts).sum(axis=1) / (raters * (raters - 1))
+
+    split, total = float(apart(unequal).mean()), float(raters.sum())
+    found["pairwise"] = 1 - split
+    if by_chance := float(shares @ unequal @ shares):
+        observed = float(apart(distance) @ raters) * (total - 1) / total**2
+        found["fleiss_kappa"] = 1 - split / by_chance
+        found["krippendorff_alpha"] = 1 - observed / float(shares @ distance @ shares)
     return found

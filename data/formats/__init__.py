@@ -22,6 +22,11 @@ _FILES = {
 }
 
 
+def is_table(source: Path) -> bool:
+    """Whether all its cells are text."""
+    return _FILES.get(source.suffix.lower()) in (tables.text_table, workbooks.rows)
+
+
 def records(
     source: Path, reading: ReadOptions, fields: Collection[str], longest: int, *, ours: bool = False
 ) -> Iterator[tuple[str, Record]]:

@@ -85,7 +85,9 @@ def _rows(
     reason = _only_reason(texts, reading)
     for caveat in dict.fromkeys(each.caveat for _, each in items if each.caveat):
         note(f"{source}: {caveat}")
-    as_truth = {name for name in criteria if _is_one_or_zero(values[name], reading)}
+    own = items[0][1].item.get("criterion")
+    binary = (name for name in criteria if reading.shape(criteria[name] or own).scale.binary)
+    as_truth = {name for name in binary if _is_one_or_zero(values[name], reading)}
     for name in sorted(as_truth):
         note(f"{source}: in `{name}`, 1 is read as PASS and 0 as FAIL. --pass and --fail set that.")
     for place, each in items:
@@ -138,7 +140,8 @@ def _criteria(
         return {name: criterion(name)}
     if "label" not in reading.columns:
         if not asked:
-            own = [name for name in values if name in two_valued or named(name, reading.criteria)]
+            known = [*reading.criteria, *reading.shapes]
+            own = [name for name in values if name in two_valued or named(name, known)]
             return {name: criterion(name) for name in own or list(values)[:1]}
         wanted = [str(asked), *(() if first.exact else spellings("label"))]
         if name := next(filter(None, (named(each, values) for each in wanted)), None):
@@ -147,6 +150,8 @@ def _criteria(
         likely = [
             n for n, v in values.items() if n in two_valued or any(map(reading.understands, v))
         ]
+        if not reading.shape(asked).scale.binary:
+            likely = [n for n, v in values.items() if any(reading.is_graded(x, asked) for x in v)]
         only, *others = likely or values
         if not others and not first.exact and not named(only, reading.criteria):
             note(f"{source}: reading `{only}` as the label.")

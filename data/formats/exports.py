@@ -6,11 +6,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from ..errors import InputError
+from ..inputs import PAIR
 from ..nested import leads
 from ..read_options import ReadOptions, Record, named
 from . import argilla, examples, label_studio, langfuse, langsmith, phoenix, promptfoo
 from .assessed import Assessed, labelled
-from .turns import CHAT_COLUMNS, split_chat
 
 # A reader gives None for a row that only looked like one of its tool's.
 Read = Callable[[Record, ReadOptions], Assessed | Record | None]
@@ -36,11 +36,15 @@ def flattened(
 
     @lru_cache(1000)
     def tools(keys: tuple[str, ...]) -> list[tuple[str, Read]]:
-        return [(what, read) for what, fits, read in _TOOLS if fits(set(keys))]
-
-    @lru_cache(1000)
-    def may_chat(keys: tuple[str, ...]) -> bool:
-        return "output" in fields and any(named(name, keys) for name in CHAT_COLUMNS)
+        # A row that has a judge's inputs as its columns is the user's own, whatever they are named.
+        own = (shape.inputs for shape in reading.shapes.values() if not shape.inputs.usual)
+        is_own = any(all(named(name, keys) for name in inputs.names) for inputs in own)
+        is_own = is_own or (bool(reading.input_names) and all(named(n, keys) for n in PAIR))
+        return [
+            (what, read)
+            for what, fits, read in _TOOLS
+            if fits(set(keys)) and not (is_own and read is examples.exported)
+        ]
 
     def read(place: str, record: Record) -> Assessed | Record:
         for what, exported in tools(tuple(record)):
@@ -54,8 +58,7 @@ def flattened(
         return record
 
     found = ((place, read(place, record)) for place, record in records)
-    for place, record in labelled(found, source, reading, fields):
-        yield place, split_chat(record, reading) if may_chat(tuple(record)) else record
+    return labelled(found, source, reading, fields)
 
 
 def _with_mapped(found: Assessed | Record, raw: Record, reading: ReadOptions) -> Assessed | Record:

@@ -6,11 +6,11 @@ from typing import Any
 
 from ..files import to_json
 from ..nested import as_list, as_object, structure
-from ..read_options import ReadOptions, Record, named, spellings
+from ..read_options import RATED_HERE, ReadOptions, Record, named, spellings
 from .assessed import Assessed, Form
 
 # Label Studio renumbers tasks and shows only text, so the whole item travels under this key.
-_ITEM = "rart_item"
+_ITEM = RATED_HERE
 _BOOKKEEPING = ("annotation_id", "created_at", "updated_at", "lead_time", "agreement")
 
 CONFIG = """\
@@ -50,7 +50,7 @@ def exported(record: Record, reading: ReadOptions) -> Assessed | Record | None:
     if isinstance(record.get("data"), dict) and "annotations" in record:
         done = [each for each in record["annotations"] if not each.get("was_cancelled")]
         cancelled = ["its rater skipped it"] * (len(record["annotations"]) - len(done))
-        item = json.loads(record["data"][_ITEM]) if _ITEM in record["data"] else record["data"]
+        item = _item(record["data"]) if _ITEM in record["data"] else record["data"]
         return Assessed(item, [_form(each) for each in done], cancelled)
     if "annotation_id" in record and "annotator" in record:
         return _with_item(_from_csv(record, reading))
@@ -95,8 +95,12 @@ def _joined(cell: Any) -> Any:
     return "\n".join(lines) if all(isinstance(line, str) for line in lines) else cell
 
 
+def _item(data: Record) -> Record:
+    return json.loads(data[_ITEM]) | {RATED_HERE: True}
+
+
 def _with_item(record: Record) -> Record:
     if _ITEM not in record:
         return record
     answer = ("label", "rationale", "note", "rater", "annotator")
-    return json.loads(record[_ITEM]) | {name: record[name] for name in answer if name in record}
+    return _item(record) | {name: record[name] for name in answer if name in record}

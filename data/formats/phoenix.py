@@ -39,7 +39,8 @@ def annotated(
             left_out.append(NOT_A_PERSON)
             continue
         label, score = given.get("label"), given.get("score")
-        value = label if score in (None, "") or reading.understands(label) else score
+        is_known = reading.understands(label) or reading.is_graded(label, reading.criterion or name)
+        value = label if score in (None, "") or is_known else score
         more = {"rater": given.get("user_id"), "rationale": given.get("explanation")}
         forms.append(Form({name: value}, more | {"rated_at": given.get("updated_at")}))
     return Assessed(item, forms, left_out)

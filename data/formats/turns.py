@@ -1,5 +1,6 @@
 """What an app was given and what it answered, as a context and an output."""
 
+from functools import lru_cache
 from typing import Any
 
 from ..files import to_json
@@ -48,18 +49,28 @@ def lone_output(outputs: Any) -> str:
     return output_of(values[0] if is_wrapped else outputs)
 
 
-def split_chat(record: Record, reading: ReadOptions) -> Record:
+def is_chat(value: Any) -> bool:
+    turns = [] if isinstance(value, str) else as_list(value)
+    return bool(turns) and all(map(_speaker, turns))
+
+
+def split_chat(record: Record, reading: ReadOptions, output: str = "output") -> Record:
     """In a row with a chat and no output, the assistant's last turn is the output."""
-    column = next(filter(None, (named(name, record) for name in CHAT_COLUMNS)), "")
-    turns = as_list(record.get(column))
-    if not turns or not all(map(_speaker, turns)):
+    column = _chat_column(tuple(record))
+    if not column or not is_chat(turns := as_list(record[column])):
         return record
-    if _speaker(turns[-1]) not in _ASSISTANT or reading.has("output", record):
+    has_output = reading.has("output", record) or reading.has(output, record)
+    if _speaker(turns[-1]) not in _ASSISTANT or has_output:
         return record | {column: turns}
     # Where another column is the context, the chat may be no more than a history.
     if reading.has("context", record.keys() - {column}) and not reading.mapped("context"):
         return record
-    return record | {column: turns[:-1], "output": output_of(turns[-1])}
+    return record | {column: turns[:-1], output: output_of(turns[-1])}
+
+
+@lru_cache(1000)
+def _chat_column(names: tuple[str, ...]) -> str | None:
+    return next(filter(None, (named(name, names) for name in CHAT_COLUMNS)), None)
 
 
 def _speaker(turn: Any) -> str:

@@ -18,7 +18,7 @@ from ...data.row_files import Located
 from ...data.rows import Row
 from ...data.rules import Rule
 from ...data.settings import Settings
-from ...data.splits import with_splits
+from ...data.splits import stratified, with_splits
 from ...models.endpoint import Failure
 from ...models.loop import run
 from ...models.model import estimate_tokens
@@ -38,8 +38,12 @@ def find_patterns(space: Workspace, answers: Sequence[Located[Row]]) -> Record:
         g.decided() or g.row.model_copy(update={"ratings": list(g.ratings.values())})
         for g in gathered
     ]
-    placed = with_splits([*space.benchmark, *rows])
-    tested = {row.key for row in placed[::-1] if row.split == "test"}
+    # New rows get the splits that `add_labels` would give them, and tied ones a relative's.
+    stored = {row.key for row in space.benchmark}
+    coming = [row for g in gathered if (row := g.decided()) and row.key not in stored]
+    placed = with_splits([*stratified([*space.benchmark, *coming]), *rows])
+    splits = {row.key: row.split for row in placed[::-1]}
+    tested = {key for key, split in splits.items() if split == "test"}
     usable = [row for row in rows if row.key not in tested]
     errors: list[str] = []
     patterns = [
