@@ -74,6 +74,7 @@ RATINGS = Kind("ratings", _has(b'"rated_at"'), (".jsonl",))
 VERDICTS = Kind("verdicts of a sample", _has(b'"week_ended"'))
 EXPORT = Kind("export", _is_export)
 TREND = Kind("trend report", _has(b"<title>The judge over the weeks</title>"))
+COMPARISON = Kind("comparison", _has(b"<title>Quality against cost</title>"))
 # Ratings may refer to a batch already, so none is ever replaced.
 BATCH = Kind("", lambda _: False, (".jsonl",))
 # Plain text bears no mark of its own.

@@ -1,7 +1,7 @@
 """The `[model]` table of `rart.toml`: which model plays each role, and how it is reached."""
 
 import re
-from typing import Any, Literal
+from typing import Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
@@ -82,7 +82,10 @@ class ModelSettings(Section):
 
 
 class Models(ModelSettings):
-    """The `[model]` table: defaults for every role, and each role's own keys."""
+    """The `[model]` table: defaults for every role, and each role's own keys.
+
+    `others` are models that `--model` can name, each with its own address, key and price.
+    """
 
     judge: ModelSettings = ModelSettings()
     meta_judge: ModelSettings = ModelSettings()
@@ -90,6 +93,7 @@ class Models(ModelSettings):
     generator: ModelSettings = ModelSettings()
     scorer: ModelSettings = ModelSettings()
     test_meta_judge: ModelSettings | None = None
+    others: dict[str, ModelSettings] = {}
 
     def for_role(self, role: RoleName) -> ModelSettings:
         return self.under(getattr(self, role))
@@ -103,6 +107,25 @@ class Models(ModelSettings):
             # Another provider must not be sent to the shared address, nor be given its key.
             shared |= {"base_url": None, "api_key_env": None, "price": None, "parameters": {}}
         return ModelSettings(**shared | own.model_dump(exclude_unset=True, include=set(shared)))
+
+    def described(self, name: str) -> ModelSettings | None:
+        """The model of `[model.others.NAME]`, or else one of that name in any table."""
+        others = {key: self._priced(self.under(own), own) for key, own in self.others.items()}
+        roles = [self.for_role(role) for role in get_args(RoleName)]
+        known = (each for each in (roles[0], *others.values(), *roles) if each.name == name)
+        return others.get(name) or next(known, None)
+
+    def with_judge(self, name: str) -> Self:
+        """These models with another judge. One that no table describes is reached as the judge is."""
+        if not (judge := self.described(name)):
+            own = ModelSettings(name=name)
+            present = Models(**dict(self.for_role("judge")))
+            judge = present._priced(present.under(own), own)
+        return self.model_copy(update={"judge": judge})
+
+    def _priced(self, model: ModelSettings, own: ModelSettings) -> ModelSettings:
+        """One model's price says nothing of another's."""
+        return model if model.name == self.name else model.model_copy(update={"price": own.price})
 
     def _is_elsewhere(self, own: ModelSettings) -> bool:
         alike = own.name.partition("/")[0] == self.name.partition("/")[0]

@@ -12,21 +12,38 @@ from ..data.sampling import shuffled
 from ..data.verdicts import read_verdicts
 from ..lifecycle.workspace import Workspace
 from ..models.ledger import Ledger
+from ..models.model import Model
 from ..programs.assess import Judged, compare_reasons, judge_rows
 from ..programs.export import as_text
 from ..programs.frozen import FrozenJudge, Verdict
 from ..programs.meta_judge import MetaJudge
+from ..reports.expense import Expense
 from ..reports.results import Result, as_json, usage, usage_metrics
 
 
 def measure(
     space: Workspace, judge: FrozenJudge, rows: Sequence[Row], title: str, *, reasons: bool = True
 ) -> Result:
-    model = space.pool.frozen(judge.model, judge.parameters)
-    judged = judge_rows(judge, model, rows, title)
+    return measure_with_cost(space, judge, rows, title, reasons=reasons)[0]
+
+
+def measure_with_cost(
+    space: Workspace,
+    judge: FrozenJudge,
+    rows: Sequence[Row],
+    title: str,
+    *,
+    reasons: bool = True,
+    model: Model | None = None,
+) -> tuple[Result, Expense]:
+    """`model` serves the judge, in place of the one that the project's settings give it."""
+    model = model or space.pool.frozen(judge.model, judge.parameters)
+    with Ledger().open() as ledger:
+        judged = judge_rows(judge, model, rows, title)
     if reasons:
         judged = compare_reasons(_meta_judge(space, rows), judged, title)
-    return Result.of(judged, space.settings.tune.weights)
+    expense = Expense.of(ledger.roles["judge"], len(rows))
+    return Result.of(judged, space.settings.tune.weights), expense
 
 
 def _meta_judge(space: Workspace, rows: Sequence[Row]) -> MetaJudge:

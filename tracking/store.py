@@ -22,6 +22,7 @@ from mlflow.exceptions import MlflowException
 from ..data.files import replacing, to_json, write_text
 from ..data.progress import note
 from ..data.project import Lost, Project
+from .view import run_list, show_column
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 # Otherwise a server that is down is asked for minutes, and run links go to standard output.
@@ -60,6 +61,7 @@ class Run:
 
     def __init__(self, client: Any, run_id: str) -> None:
         self._client, self.id = client, run_id
+        self.headline: str | None = None
 
     def metrics(self, values: Mapping[str, float | None], step: int = 0) -> None:
         """Log the values that are defined."""
@@ -67,13 +69,17 @@ class Run:
         defined = [_entities.Metric(k, v, now, step) for k, v in values.items() if v is not None]
         self._client.log_batch(self.id, metrics=defined)
 
-    def describe(self, text: str, score: float | None = None) -> None:
-        """Say in plain text what the run found. `score` is its headline figure in the run list."""
+    def describe(self, text: str, score: float | None = None, name: str = "score") -> None:
+        """Say in plain text what the run found. `score` is its figure in the run list.
+
+        Each `name` gets a column, so give figures that cannot be compared different names.
+        """
         # MLflow shows a description as Markdown.
         plain = _MARKUP.sub(r"\\\g<0>", text[:_DESCRIPTION_CHARACTERS])
         self.tag("mlflow.note.content", plain)
         if score is not None:
-            self.metrics({"headline": score})
+            self.headline = f"headline_{name}"
+            self.metrics({self.headline: score})
 
     def tag(self, name: str, value: object) -> None:
         self._client.set_tag(self.id, name, str(value))
@@ -127,7 +133,11 @@ class Store:
         try:
             pairs = [_entities.Param(key, str(value)) for key, value in parameters.items()]
             self.client.log_batch(run_id, params=pairs)
-            yield Run(self.client, run_id)
+            yield (run := Run(self.client, run_id))
+            if run.headline:
+                # A server may let a user log runs, and not edit their experiment.
+                with suppress(MlflowException):
+                    show_column(self.client, self.experiment, run.headline)
             status = "FINISHED"
         except KeyboardInterrupt:
             status = "KILLED"
@@ -162,6 +172,10 @@ class Store:
             for run in self.runs(kind)
         ]
         return sorted(found, key=lambda record: record.started)
+
+    def run_list(self) -> str:
+        """Where MLflow's UI lists the project's runs, as the end of an address."""
+        return run_list(self.client, self.experiment)
 
     def delete(self, run_id: str) -> None:
         self.client.delete_run(run_id)

@@ -1,0 +1,49 @@
+"""What a judge costs, and how long it takes, as measured on some rows."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Self
+
+from ..models.ledger import Usage
+
+
+@dataclass(frozen=True)
+class Expense:
+    """A cached call counts as it did when it was paid for. None is unknown.
+
+    `seconds_per_item` adds up an item's calls, without any wait for a free slot.
+    """
+
+    dollars_per_1000: float | None = None
+    seconds_per_item: float | None = None
+    calls_per_item: float | None = None
+
+    @classmethod
+    def of(cls, used: Usage, items: int) -> Self:
+        """From the judge's usage alone: the meta-judge is no part of serving."""
+        costs = [cost for cost in (used.cost, used.cached_cost) if cost is not None]
+        calls = (used.calls + used.cached) / items
+        seconds = used.seconds / used.timed * calls if used.timed else None
+        return cls(1000 * sum(costs) / items if costs else None, seconds, calls)
+
+    @classmethod
+    def logged(cls, metrics: Mapping[str, float]) -> Self:
+        """From the metrics of a run."""
+        return cls(*(metrics.get(f"cost_{field.name}") for field in fields(cls)))
+
+    def metrics(self) -> dict[str, float | None]:
+        return {f"cost_{name}": value for name, value in asdict(self).items()}
+
+    @property
+    def price(self) -> str:
+        amount = self.dollars_per_1000
+        if amount is None:
+            return "unknown"
+        return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
+
+    @property
+    def latency(self) -> str:
+        seconds = self.seconds_per_item
+        if seconds is None:
+            return "unknown"
+        return f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.0f} ms"
