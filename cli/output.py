@@ -11,7 +11,8 @@ from rich.text import Text
 
 from ..data.files import to_json
 from ..data.progress import printable
-from ..reports.wording import METRICS, change, dollars, interval
+from ..data.scales import BINARY, Scale
+from ..reports.wording import change, dollars, finding, interval, listed, term
 
 _PIPE_WIDTH = 200
 _CELL_CHARACTERS = 200
@@ -53,8 +54,24 @@ def show_before_after(figures: Mapping[str, Any]) -> None:
     before, after, gain = figures["before"], figures["after"], figures["gain"]
     say(f"On {figures['n']} test rows, with 95% intervals:")
     table(
-        ["", "before", "after", "change"],
-        ([n, interval(before[n]), interval(after[n]), change(gain[n])] for n in METRICS),
+        ["", "before", "after", "change", ""],
+        (
+            [n, interval(before[n]), interval(after[n]), change(gain[n]), finding(gain[n], n)]
+            for n in listed(after)
+        ),
+    )
+
+
+def show_terms(names: Iterable[str], scale: Scale = BINARY) -> None:
+    for name in names:
+        say(f"{name}: {term(name, scale)}", "dim")
+    say()
+
+
+def show_confusion(counts: Mapping[str, Mapping[str, int]]) -> None:
+    verdicts = next(iter(counts.values()))
+    table(
+        ["people ↓ judge →", *verdicts], ([label, *row.values()] for label, row in counts.items())
     )
 
 

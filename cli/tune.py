@@ -56,7 +56,7 @@ def tune(
             result = plan.estimate(space, each, share)
         else:
             note(f"Tuning {each.criterion}")
-            result = tuning.tune(space, each, share)
+            result = tuning.tune(space, each, share).as_json()
         results[each.criterion] = result
         if dry_run and not as_json:
             say(f"{each.criterion}: about this much, if all rounds run in full, with no cache")
@@ -88,14 +88,44 @@ def show_serving(costs: Mapping[str, Any], title: str) -> None:
 
 
 def show_tuned(criterion: str, result: Mapping[str, Any], root: Path) -> None:
-    from ..reports.wording import METRICS, PARTS, STOPPED, change
-    from .output import say, show_before_after, show_diff, show_usage, table, warn
+    """`result` is a summary, which for a week's retune may be one that was stored earlier."""
+    from ..reports.status import next_step, searched, status
+    from .output import say, show_diff, show_usage, table, warn
 
-    say(f"\n{criterion}", "bold")
-    say(f"Stopped after {result['rounds']} round(s): {STOPPED[result['stopped']]}.\n")
-    show_usage(result["usage"])
+    say(f"\n{criterion}: {result.get('answer', '')}\n", "bold")
     if result["gain"]:
-        show_before_after(result)
+        _show_figures(result)
+    if result["diff"]:
+        show_diff(result["diff"])
+    else:
+        causes = {each["change"]: f": {each['cause']}" for each in result.get("dropped", ())}
+        tried = [f"  Tried: {edit}{causes.get(edit, '')}" for edit in result["left_out"]]
+        say("\n".join(["The rubric's text stays as it is.", *tried, ""]))
+    if result["clauses"]:
+        table(
+            ["clause, asked alone", "FAILs caught", "for people's reason", "good rows failed"],
+            (list(figures.values()) for figures in result["clauses"]),
+        )
+        show_serving(result["serving"], "To serve this rubric")
+    say(searched(result))
+    show_usage(result["usage"])
+    for warning in result["warnings"]:
+        warn(warning)
+    say(f"Report:  {result['report']}\nRun:     {result['run_id']}\n{status(result)}")
+    if words := next_step(criterion, result):
+        say(f"  {command(*words, root=root)}")
+
+
+def _show_figures(result: Mapping[str, Any]) -> None:
+    from ..data.scales import BINARY, Scale
+    from ..reports.wording import LABEL_METRICS, PARTS, change, listed
+    from .output import say, show_before_after, show_confusion, show_terms, table
+
+    scale = Scale(**result["scale"]) if "scale" in result else BINARY
+    show_before_after(result)
+    show_terms(listed(result["after"]), scale)
+    if scale.kind == "graded":
+        show_confusion(result["confusion"])
     if result["baseline_gain"] and result["diff"]:
         gain = change(result["baseline_gain"]["balanced_accuracy"])
         say(f"Against the starting rubric with a cutoff of its own: balanced accuracy {gain}\n")
@@ -105,21 +135,5 @@ def show_tuned(criterion: str, result: Mapping[str, Any], root: Path) -> None:
         parts = result["rubric_gain"], result["cutoff_gain"]
         table(
             ["", "from the rubric", f"from the cutoff, {result['cutoff']}"],
-            ([name, *(change(part[name]) for part in parts)] for name in METRICS[:4]),
+            ([name, *(change(part[name]) for part in parts)] for name in LABEL_METRICS),
         )
-    if result["diff"]:
-        show_diff(result["diff"])
-    else:
-        say("No edit was clearly better than the starting rubric, so it stays as it is.")
-        for edit in result["left_out"]:
-            say(f"  Tried: {edit}")
-    if result["clauses"]:
-        table(
-            ["clause, asked alone", "FAILs caught", "for people's reason", "good rows failed"],
-            (list(figures.values()) for figures in result["clauses"]),
-        )
-        show_serving(result["serving"], "To serve this rubric")
-    for warning in result["warnings"]:
-        warn(warning)
-    approve = command("rubric", "approve", criterion, "--version", result["version"], root=root)
-    say(f"Report:  {result['report']}\nRun:     {result['run_id']}\nApprove: {approve}")

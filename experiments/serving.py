@@ -1,7 +1,7 @@
 """What a judge costs to serve, and what each of its clauses does."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import get_args
 
 from ..data.rows import Row
@@ -11,37 +11,22 @@ from ..optimizers.edits import Draft
 from ..programs.assess import Judged
 from ..programs.clauses import standalone
 from ..programs.frozen import Form, FrozenJudge
+from ..reports.tuned import ClauseFigures as ClauseFigures
+from ..reports.tuned import Serving as Serving
 
 REPLY_TOKENS = {"judge": 40, "meta_judge": 35, "reflector": 250}
 _SAMPLE = 200
-
-
-@dataclass(frozen=True)
-class Serving:
-    """For one item, but `cost`, which is dollars for a thousand. No prefix is taken as cached."""
-
-    calls: int
-    input_tokens: int
-    cost: float | None
-
-
-@dataclass(frozen=True)
-class ClauseFigures:
-    """The rows whose FAIL cites one clause."""
-
-    clause: str
-    caught: int
-    same_reason: int
-    false_fails: int
 
 
 def serving(space: Workspace, draft: Draft, rows: Sequence[Row]) -> dict[Form, Serving]:
     """The cost of one rubric in each form that it can take."""
     found: dict[Form, Serving] = {}
     rows = rows[:_SAMPLE]
-    for form in get_args(Form) if standalone(draft.rubric) else ("whole",):
+    # Only a verdict of PASS or FAIL can be put together from its clauses' answers.
+    divisible = rows[0].on_scale.binary and standalone(draft.rubric)
+    for form in get_args(Form) if divisible else ("whole",):
         judge = space.frozen(replace(draft, form=form, cutoffs={}), rows[0].criterion)
-        calls = len(judge.checks) or 1
+        calls = len(judge.requests(rows[0].context, rows[0].output))
         asked = (each for row in rows for each in judge.requests(row.context, row.output))
         read = sum(map(prompt_tokens, asked)) // len(rows)
         endpoint = space.pool.model("judge").endpoint

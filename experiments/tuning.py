@@ -1,92 +1,117 @@
 """One tuning run: search, register the candidate, measure it on the test split, and report."""
 
 import time
-from contextlib import suppress
-from dataclasses import asdict, replace
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from ..data.benchmark import data_digest
+from ..data.files import write_text
 from ..data.progress import note
 from ..data.rows import Row
 from ..lifecycle.workspace import Workspace
-from ..metrics.intervals import paired
-from ..models.ledger import BudgetSpent, Ledger
-from ..optimizers.record import Round, Tuning
+from ..metrics.measures import measures
+from ..models.ledger import Ledger
+from ..optimizers.record import Candidate, Round, Tuning
 from ..optimizers.teleprompter import RART
-from ..programs.export import as_text
+from ..programs.export import as_text, export
 from ..programs.frozen import FrozenJudge
-from ..reports.cautions import cautions
+from ..reports.before_after import BeforeAfter
 from ..reports.diff import rubric_diff
-from ..reports.results import HEADLINE, Result, as_json, described, usage, usage_metrics
+from ..reports.results import Result, as_json, described, logged, score_name, usage_metrics
+from ..reports.tuned import Tuned
 from ..reports.tuning import tuning_report
 from ..tracking.store import Run
-from ..tracking.versions import Version, Versions
-from .evaluation import measure, test_record
+from ..tracking.traces import log_traces
+from ..tracking.versions import Version, Versions, live_number
+from .evaluation import test_record
 from .meta_check import last_check
 from .plan import Plan
 from .serving import clause_figures, serving
+from .testing import effects, tested_sides, week_apart
+
+_ROLES = ("judge", "meta_judge", "reflector")
 
 
-def tune(space: Workspace, plan: Plan, max_calls: int | None = None) -> dict[str, Any]:
-    """Run a plan. The result is also the run's `summary.json`."""
-    versions, began = space.versions(plan.criterion), time.monotonic()
+@dataclass(frozen=True)
+class Variant:
+    """How a run departs from rart.toml. A `trial` leaves the versions as they are."""
+
+    overrides: Mapping[str, object] = field(default_factory=dict[str, object])
+    trial: bool = False
+    sweep: Run | None = None
+
+    def __str__(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in self.overrides.items())
+
+
+def tune(
+    space: Workspace, plan: Plan, max_calls: int | None = None, variant: Variant | None = None
+) -> Tuned:
+    """Run a plan. The result's `as_json()` is also the run's `summary.json`."""
+    # Calls are held back for the test split, but the search gets at least half.
+    for_search = None if max_calls is None else max(max_calls // 2, max_calls - plan.test_calls)
+    searched = partial(search, space, plan, max_calls=for_search)
+    return _conduct(space, plan, searched, max_calls, variant or Variant())
+
+
+def record(space: Workspace, plan: Plan, tuning: Tuning, *, max_calls: int | None = None) -> Tuned:
+    """All of `tune` but the search: log a finished one, register its result, and test that."""
+
+    def replayed(run: Run) -> Tuning:
+        for ended in tuning.rounds:
+            _log_round(run, plan, ended)
+        return tuning
+
+    return _conduct(space, plan, replayed, max_calls, Variant())
+
+
+def _conduct(
+    space: Workspace,
+    plan: Plan,
+    searched: Callable[[Run], Tuning],
+    max_calls: int | None,
+    variant: Variant,
+) -> Tuned:
+    versions, began = space.versions(plan.criterion, update=not variant.trial), time.monotonic()
     parameters = run_parameters(space, plan) | {"max_calls": max_calls}
-    name = f"{plan.criterion} {plan.method} seed {plan.seed}"
-    with space.store.run("tune", name, parameters) as run, Ledger(max_calls).open() as ledger:
+    parameters |= {"overrides": str(variant)} if variant.overrides else {}
+    name = f"{plan.criterion} {plan.method} seed {plan.seed} {variant}".strip()
+    opened = space.store.run("tune", name, parameters, variant.sweep)
+    with opened as run, Ledger(max_calls).open() as ledger:
         run.text("meta_judge.txt", as_text(space.meta_judge().messages()))
-        # Calls are held back for the test split, but the search gets at least half.
-        for_search = None if max_calls is None else max(max_calls // 2, max_calls - plan.test_calls)
-        tuning = search(space, plan, run, for_search)
-        frozen = partial(space.frozen, criterion=plan.criterion)
-        start, tuned = frozen(plan.start), frozen(tuning.best)
-        version = _register(space, versions, plan, tuning, tuned, run)
-        sides = {"before": start}
-        if tuning.rounds and (untuned := tuning.rounds[0].best.draft).cutoffs:
-            sides["baseline"] = frozen(untuned)
-        if tuned.cutoff:
-            sides["uncut"] = frozen(replace(tuning.best, cutoffs={}))
-        sides["after"] = tuned
-        tested: dict[str, Result] = {}
-        with suppress(BudgetSpent):
-            for side, judge in sides.items():
-                same = next((result for s, result in tested.items() if sides[s] == judge), None)
-                tested[side] = same or measure(space, judge, plan.test, f"Test split, {side}")
-                _log_test(run, versions, side, tested[side], judge)
-        after = tested.get("after")
-        costs = serving(space, tuning.best, plan.train)
-        summary: dict[str, Any] = {
-            "run_id": run.id,
-            "version": version.number,
-            "rubric": tuned.rubric,
-            "diff": rubric_diff(start.rubric, tuned.rubric, "before", "after"),
-            "cutoff": tuned.cutoff and tuned.cutoff.value,
-            "form": tuned.form,
-            "clauses": [asdict(c) for c in clause_figures(tuned, after.judged)] if after else [],
-            "serving": {form: asdict(cost) for form, cost in costs.items()},
-            "changes": [asdict(change) for change in tuning.best.changes],
-            "left_out": _left_out(tuning),
-            "rounds": max(0, len(tuning.rounds) - 1),
-            "stopped": tuning.stopped,
-            **_test_summary(plan, tested),
-            "parts": _parts(plan, tested),
-            "meta_check": last_check(space, space.meta_judge(for_test=True)),
-            **usage(ledger),
-            "unfinished": _unfinished(tuning, tested),
-            "seconds": round(time.monotonic() - began, 1),
-        }
-        compared = tuned != start and summary["gain"]
-        summary["warnings"] = cautions(summary, plan.settings.min_recall) if compared else []
-        summary["warnings"] += tuning.warnings
-        gain: dict[str, Any] = summary["gain"]["score"] if summary["gain"] else {}
-        totals = {"test_gain_score": gain.get("value"), "test_gain_p": gain.get("p")}
-        totals |= {"used_seconds": summary["seconds"], "used_characters": len(tuned.rubric)}
-        run.metrics(totals | usage_metrics(ledger))
-        run.tag("version", version.number)
-        run.tag("stopped", tuning.stopped)
-        run.text("rubric.md", tuned.rubric)
-        page = tuning_report(plan, tuning, summary, parameters, after)
-        return summary | {"report": space.store.publish(run, summary, page)}
+        tuning = searched(run)
+        judge = space.frozen(tuning.best, plan.criterion)
+        version = None if variant.trial else _register(space, versions, plan, tuning, judge, run)
+        test = _test(space, plan, tuning, run, None if variant.trial else versions)
+        behind = effects(space, plan, tuning) if test.after else ()
+        result = Tuned(
+            criterion=plan.criterion,
+            run_id=run.id,
+            version=version and version.number,
+            live=live_number(versions.events()),
+            start=space.frozen(plan.start, plan.criterion),
+            judge=judge,
+            tuning=tuning,
+            test=test,
+            min_recall=plan.settings.min_recall,
+            parts=week_apart(plan, test),
+            clauses=tuple(clause_figures(judge, test.after.judged) if test.after else ()),
+            effects=behind,
+            serving=serving(space, tuning.best, plan.train),
+            usage={role: replace(ledger.roles[role]) for role in _ROLES},
+            meta_check=last_check(space, space.meta_judge(for_test=True)),
+            seconds=round(time.monotonic() - began, 1),
+            overrides=variant.overrides,
+            export=None if version else _export(space, plan, tuning, test, run),
+        )
+        run.metrics(usage_metrics(ledger))
+        _log_result(run, result)
+        page = tuning_report(plan, result, parameters, space.project.shape(plan.criterion))
+        result = replace(result, report=space.store.publish(run, result.as_json(), page))
+    if test.after:
+        log_traces(space.store, run, judge, test.after.judged)
+    return result
 
 
 def search(space: Workspace, plan: Plan, run: Run, max_calls: int | None) -> Tuning:
@@ -97,7 +122,7 @@ def search(space: Workspace, plan: Plan, run: Run, max_calls: int | None) -> Tun
         method=plan.method,
         seed=plan.seed,
         max_calls=max_calls,
-        on_round=partial(_log_round, run),
+        on_round=partial(_log_round, run, plan, told=True),
         **plan.settings.for_search(),
     )
     tuned = optimizer.compile(
@@ -142,15 +167,53 @@ def _register(
         return versions.add(judge, plan.guideline, tuning.best.changes, origin, run_id=run.id)
 
 
-def _log_round(run: Run, ended: Round) -> None:
+def _export(space: Workspace, plan: Plan, tuning: Tuning, test: BeforeAfter, run: Run) -> str:
+    """Write a trial's judge as a file that `rubric import` takes, and give its path."""
+    about = {
+        "criterion": plan.criterion,
+        "run_id": run.id,
+        "test_rows": test.n,
+        "test_metrics": test.after and as_json(test.after.metrics),
+        "tuned": True,
+        "changes": [asdict(change) for change in tuning.best.changes],
+    }
+    text = export(space.frozen(tuning.best, plan.criterion), "json", about)
+    run.text("judge.json", text)
+    write_text(path := space.project.state / "trials" / f"{run.id}.json", text)
+    return str(path)
+
+
+def _test(
+    space: Workspace, plan: Plan, tuning: Tuning, run: Run, versions: Versions | None
+) -> BeforeAfter:
+    sides: dict[str, Result] = {}
+    for side, judge, result in tested_sides(space, plan, tuning):
+        sides[side], artifact = result, f"test/{side}.json"
+        run.metrics(result.headline(f"test_{side}"))
+        run.json(artifact, result.stored())
+        # Figures on labels alone must not replace a version's full ones.
+        if versions and side != "uncut":
+            for version in versions.all():
+                if version.judge == judge:
+                    versions.record_test(version, test_record(result, run.id, artifact))
+    return BeforeAfter(len(plan.test), sides)
+
+
+def _log_round(run: Run, plan: Plan, ended: Round, *, told: bool = False) -> None:
     folder, candidate = f"rounds/{ended.number:02}", ended.candidate
+    weights, scale = plan.settings.weights, plan.validation[0].on_scale
+
+    def rank_name(ranked: Candidate) -> str:
+        reasons = ranked.metrics[measures(scale).reasoned] is not None
+        return score_name(weights, scale, reasons).replace("score", "rank")
+
     values: dict[str, float | None] = {
-        "val_best_rank": ended.best.rank,
+        f"val_best_{rank_name(ended.best)}": ended.best.rank,
         "val_calls": ended.calls,
     }
     if candidate:
-        values |= {f"val_{name}": candidate.metrics[name] for name in HEADLINE}
-        values |= {"val_rank": candidate.rank, "val_errors": candidate.errors}
+        values |= logged("val", candidate.metrics, weights, scale)
+        values |= {f"val_{rank_name(candidate)}": candidate.rank, "val_errors": candidate.errors}
     run.metrics(values, ended.number)
     if draft := candidate.draft if candidate else ended.parent:
         run.text(f"{folder}/rubric.md", draft.rubric)
@@ -160,79 +223,19 @@ def _log_round(run: Run, ended: Round) -> None:
         )
         run.json(f"{folder}/focus.json", [described(item) for item in ended.focus])
         run.json(f"{folder}/rejected.json", [asdict(each) for each in ended.rejections])
-    note(f"Round {ended.number}: {ended.outcome}")
+    if told:
+        note(f"Round {ended.number}: {ended.outcome}")
 
 
-def _log_test(run: Run, versions: Versions, side: str, result: Result, judge: FrozenJudge) -> None:
-    artifact = f"test/{side}.json"
-    run.metrics(result.headline(f"test_{side}"))
-    run.json(artifact, result.stored())
-    for version in versions.all():
-        if version.judge == judge:
-            versions.record_test(version, test_record(result, run.id, artifact))
-
-
-def _parts(plan: Plan, tested: dict[str, Result]) -> dict[str, Any] | None:
-    """The figures on the new week's test rows and on the older ones, where forgetting shows."""
-    if not plan.new_week or "after" not in tested:
-        return None
-    found: dict[str, Any] = {}
-    for name, wanted in (("new_week", True), ("older", False)):
-        if rows := [row for row in plan.test if (row.id in plan.new_week) == wanted]:
-            ids, weights = {row.id for row in rows}, plan.settings.weights
-            sides = {
-                side: Result.of([j for j in result.judged if j.row.id in ids], weights)
-                for side, result in tested.items()
-            }
-            found[name] = _test_summary(replace(plan, test=rows), sides)
-    return found
-
-
-def _test_summary(plan: Plan, tested: dict[str, Result]) -> dict[str, Any]:
-    def gain(first: str, second: str) -> dict[str, Any] | None:
-        if first not in tested or second not in tested:
-            return None
-        sides = tested[first].outcomes, tested[second].outcomes
-        return as_json(paired(*sides, plan.settings.weights))
-
-    before, after = tested.get("before"), tested.get("after")
-    return {
-        "n": len(plan.test),
-        "errors": {side: result.errors for side, result in tested.items()},
-        "before": before and as_json(before.metrics),
-        "after": after and as_json(after.metrics),
-        "gain": gain("before", "after"),
-        "baseline": as_json(tested["baseline"].metrics) if "baseline" in tested else None,
-        "baseline_gain": gain("baseline", "after"),
-        "rubric_gain": gain("before", "uncut"),
-        "cutoff_gain": gain("uncut", "after"),
-    }
-
-
-def _left_out(tuning: Tuning) -> list[str]:
-    """The edits that were proposed and are not in the result."""
-    proposed = [each.change for ended in tuning.rounds for each in ended.rejections]
-    proposed += [
-        c for each in tuning.rounds if each.candidate for c in each.candidate.draft.changes
-    ]
-    kept = set(map(str, tuning.best.changes))
-    return [text for text in dict.fromkeys(map(str, proposed)) if text not in kept]
-
-
-def _unfinished(tuning: Tuning, tested: dict[str, Result]) -> list[str]:
-    """What running the command again could mend."""
-    causes: list[str] = []
-    if tuning.stopped == "budget" or "after" not in tested:
-        part = "the search" if "after" in tested else "the test split's figures"
-        causes.append(f"--max-calls cut {part} short. Run this again to go on, or raise it.")
-    if failed := [
-        item for result in tested.values() for item in result.judged if item.mistake == "error"
-    ]:
-        causes.append(
-            f"{len({item.row.id for item in failed})} test row(s) are in ERROR and left out of the "
-            f"figures, such as `{failed[0].row.id}`: {failed[0].remark or failed[0].verdict.reason}"
-        )
-    failures = [each.failure for each in tuning.rounds[1:]]
-    if failures and all(failures):
-        causes.append(f"The reflector gave no usable reply in any round: {failures[-1]}")
-    return causes
+def _log_result(run: Run, result: Tuned) -> None:
+    after, gain = result.test.after, result.test.gain
+    run.metrics({"used_seconds": result.seconds, "used_characters": len(result.rubric)})
+    if after and gain:
+        score = gain["score"]
+        run.metrics({f"test_gain_{after.score_name}": score.value, "test_gain_p": score.p})
+        run.tag("score_name", after.score_name)
+    if result.version:
+        run.tag("version", result.version)
+    run.tag("stopped", result.stopped)
+    run.text("rubric.md", result.rubric)
+    run.describe(result.answer, result.headline)

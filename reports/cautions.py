@@ -5,6 +5,8 @@ from typing import Any
 
 from .wording import METRICS, change, direction
 
+_WATCHED = (*METRICS[1:4], "weighted_kappa", "agreement", "reasoned_accuracy")
+
 
 def cautions(figures: Mapping[str, Any], min_recall: float) -> list[str]:
     """`figures` has `n`, `after` and `gain`. A higher score can hide a loss in one of its terms."""
@@ -15,7 +17,7 @@ def cautions(figures: Mapping[str, Any], min_recall: float) -> list[str]:
     elif not direction(score):
         worse = "is lower than before" if (score["value"] or 0) < 0 else "may be chance"
         found.append(f"The gain is not significant: {rows} the score {worse}.")
-    recall = figures["after"]["recall"]["value"]
+    recall = figures["after"].get("recall", {}).get("value")
     return found + losses(figures["gain"]) + under_floor(recall, min_recall, "on test rows")
 
 
@@ -23,8 +25,8 @@ def losses(gain: Mapping[str, Any]) -> list[str]:
     """A sentence for each term of the score that fell significantly."""
     return [
         f"The {name.replace('_', ' ')} is lower than before: {change(gain[name])}."
-        for name in METRICS[1:4]
-        if direction(gain[name]) < 0
+        for name in _WATCHED
+        if name in gain and direction(gain[name]) < 0
     ]
 
 

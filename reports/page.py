@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from ..data.files import to_json
-from .wording import TERMS, change, dollars, finding, interval, plural
+from .wording import change, dollars, finding, interval, plural, term
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
@@ -29,7 +29,7 @@ def render_page(template: str, **values: Any) -> str:
         "dollars": dollars,
         "finding": finding,
         "plural": plural,
-        "term": lambda name: TERMS.get(name, ""),
+        "term": term,
         "text": _text,
     }
     return environment.get_template(template).render(values)

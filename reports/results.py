@@ -4,12 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from ..data.scales import BINARY, Scale
 from ..data.settings import Weights
-from ..metrics.alignment import Outcome, confusion
-from ..metrics.intervals import Estimate, estimates
+from ..metrics.alignment import DEFAULT_WEIGHTS, Outcome
+from ..metrics.intervals import Estimate
+from ..metrics.measures import measures
 from ..models.ledger import Ledger
 from ..programs.assess import Judged
-from .wording import MISTAKES
+from .page import render_page
+from .sentences import performance
+from .wording import MISTAKES, shown
 
 # Enough to compare runs by. The rest, and the intervals, are in each run's artifacts.
 HEADLINE = ("score", "specificity", "recall", "reasoned_specificity", "reason_agreement", "kappa")
@@ -19,10 +23,41 @@ HEADLINE = ("score", "specificity", "recall", "reasoned_specificity", "reason_ag
 class Result:
     judged: Sequence[Judged]
     metrics: dict[str, Estimate]
+    weights: Weights = DEFAULT_WEIGHTS
 
     @classmethod
-    def of(cls, judged: Sequence[Judged], weights: Weights) -> "Result":
-        return cls(judged, estimates([item.outcome for item in judged], weights))
+    def of(cls, judged: Sequence[Judged], weights: Weights = DEFAULT_WEIGHTS) -> "Result":
+        outcomes = [item.outcome for item in judged]
+        return cls(judged, measures(_scale(judged)).estimates(outcomes, weights), weights)
+
+    @property
+    def scale(self) -> Scale:
+        return _scale(self.judged)
+
+    @property
+    def confusion(self) -> dict[str, dict[str, int]]:
+        return measures(self.scale).confusion(self.outcomes)
+
+    @property
+    def answer(self) -> str:
+        """How good the judge is, in one sentence."""
+        return f"The judge {performance(self.scale, self.outcomes)}."
+
+    @property
+    def mistakes(self) -> list[Judged]:
+        """The rows that the judge got wrong, by kind."""
+        wrong = [item for item in self.judged if item.mistake]
+        kinds = [*MISTAKES, *(item.mistake for item in wrong)]
+        return sorted(wrong, key=lambda item: kinds.index(item.mistake))
+
+    @property
+    def score_name(self) -> str:
+        reasoned = self.metrics[measures(self.scale).reasoned]
+        return score_name(self.weights, self.scale, reasons=reasoned.value is not None)
+
+    def on_labels(self) -> "Result":
+        """The same verdicts, with their reasons left out of the figures."""
+        return Result.of([Judged(item.row, item.verdict) for item in self.judged], self.weights)
 
     @property
     def outcomes(self) -> list[Outcome]:
@@ -34,26 +69,52 @@ class Result:
         return sum(item.mistake == "error" for item in self.judged)
 
     def headline(self, prefix: str) -> dict[str, float | None]:
-        values = {f"{prefix}_{name}": self.metrics[name].value for name in HEADLINE}
-        return values | {f"{prefix}_errors": self.errors}
+        values = {name: estimate.value for name, estimate in self.metrics.items()}
+        return logged(prefix, values, self.weights, self.scale) | {f"{prefix}_errors": self.errors}
 
     def summary(self) -> dict[str, Any]:
         return {
             "n": len(self.judged),
             "errors": self.errors,
             "metrics": as_json(self.metrics),
-            "confusion": confusion(self.outcomes),
+            "confusion": self.confusion,
             "fails_without_rationale": sum(
-                item.row.label == "FAIL" and not item.row.explained for item in self.judged
+                self.scale.needs_reason(item.row.label) and not item.row.explained
+                for item in self.judged
             ),
-            "disagreements": [
-                described(j) for kind in MISTAKES for j in self.judged if j.mistake == kind
-            ],
+            "disagreements": [described(item) for item in self.mistakes],
         }
 
     def stored(self) -> dict[str, Any]:
         """The summary, and what a later paired test needs of each row."""
-        return {"format": 1, **self.summary(), "outcomes": [asdict(o) for o in self.outcomes]}
+        return {"format": 1, **self.summary(), "outcomes": [o.stored() for o in self.outcomes]}
+
+    def _repr_html_(self) -> str:
+        return render_page("result.html", result=self, names=shown(self.scale))
+
+
+def score_name(weights: Weights, scale: Scale = BINARY, reasons: bool = True) -> str:
+    """The name under which a score is logged. Scores of one name come from one formula."""
+    used = weights if reasons else weights.model_copy(update={"reasoned_specificity": 0})
+    if scale.binary and dict(used) == dict(DEFAULT_WEIGHTS):
+        return "score"
+    kind = () if scale.binary else (scale.kind,)
+    return "_".join(["score", *kind, *(f"{weight:g}".replace("+", "") for _, weight in used)])
+
+
+def logged(
+    prefix: str, values: Mapping[str, float | None], weights: Weights, scale: Scale
+) -> dict[str, float | None]:
+    """The metrics that runs are compared by, under their names in MLflow."""
+    score = score_name(weights, scale, reasons=values[measures(scale).reasoned] is not None)
+    return {
+        f"{prefix}_{score if name == 'score' else name}": values[name]
+        for name in (HEADLINE if scale.binary else shown(scale))
+    }
+
+
+def _scale(judged: Sequence[Judged]) -> Scale:
+    return judged[0].row.on_scale if judged else BINARY
 
 
 def stored_outcomes(stored: Mapping[str, Any]) -> list[Outcome]:

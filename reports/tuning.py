@@ -1,59 +1,115 @@
 """The report of one tuning run."""
 
+import shlex
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
+from ..data.criteria import Shape
+from ..data.errors import InputError
+from ..data.inputs import Inputs
+from ..data.rows import Row
+from ..data.scales import Scale
+from ..metrics.measures import measures
 from ..optimizers.plan import Plan
 from ..optimizers.record import Tuning
-from .page import COLOURS, as_image, new_plot, render_page
-from .results import Result
-from .wording import METRICS, MISTAKES, PARTS, STOPPED, serving
+from .faults import fault_groups
+from .page import COLOURS, as_image, new_panel, render_page
+from .status import next_step, searched, status
+from .tuned import Tuned
+from .wording import LABEL_METRICS, MEANINGS, MISTAKES, PARTS, serving, shown
 
-MAX_LISTED_ERRORS = 500
+MAX_LISTED_ERRORS = 100
+# Lists of up to this many start unfolded.
+_FEW = 12
 
 
 def tuning_report(
-    plan: Plan,
-    tuning: Tuning,
-    summary: Mapping[str, Any],
-    parameters: Mapping[str, object],
-    after: Result | None,
+    plan: Plan, tuned: Tuned, parameters: Mapping[str, object], shape: Shape | None = None
 ) -> str:
+    """`MAX_LISTED_ERRORS` rows are listed for each fault type."""
+    shape, run, after = shape or Shape(), tuned.as_json(), tuned.test.after
+    words = next_step(tuned.criterion, run)
     return render_page(
         "tuning.html",
         plan=plan,
-        tuning=tuning,
-        run=summary,
+        tuned=tuned,
+        run=run,
+        after=after,
         parameters=parameters,
-        curves=_curves(tuning, plan.settings.min_recall) if tuning.rounds else None,
+        scale=shape.scale,
+        inputs=_Reader(shape.inputs),
+        status=status(run),
+        next_step=words and shlex.join(["rart", *words]),
+        searched=searched(run),
+        effects={effect.change: effect for effect in tuned.effects},
         sources={row.id: row for row in plan.train},
-        test=after and after.summary(),
-        most=MAX_LISTED_ERRORS,
-        metrics=METRICS,
+        dropped=tuned.dropped,
+        groups=fault_groups(after, tuned.test.before, plan.train) if after else [],
+        kinds=Counter(item.mistake for item in after.mistakes) if after else {},
+        plots=_plots(tuned.tuning, shape.scale, plan.settings.min_recall),
+        names=shown(shape.scale),
+        label_names=LABEL_METRICS,
         mistakes=MISTAKES,
-        parts=PARTS,
-        stopped=STOPPED,
+        meanings=MEANINGS,
+        part_names=PARTS,
         serving=serving,
+        most=MAX_LISTED_ERRORS,
+        few=_FEW,
     )
 
 
-def _curves(tuning: Tuning, min_recall: float) -> str:
-    figure, (by_round, by_calls) = new_plot(columns=2)
+@dataclass(frozen=True)
+class _Reader:
+    """A row's inputs under the names that the user gave them."""
+
+    inputs: Inputs
+
+    @property
+    def judged(self) -> tuple[str, ...]:
+        return self.inputs.judged
+
+    def of(self, row: Row) -> dict[str, Any]:
+        try:
+            return self.inputs.join(row.context, row.output, row.model_extra)
+        except InputError:
+            return {"context": row.context, "output": row.output}
+
+    def preview(self, row: Row) -> str:
+        texts = [self.of(row).get(name) for name in self.judged]
+        plain = [text[:160] for text in texts if isinstance(text, str)]
+        return " / ".join(plain) or row.output[:160]
+
+
+def _plots(tuning: Tuning, scale: Scale, min_recall: float) -> list[tuple[str, str]]:
+    """Each image with its caption. One measured rubric makes no curve."""
     measured = [each.candidate for each in tuning.rounds if each.candidate]
-    for name, colour in zip(METRICS[:4], COLOURS, strict=False):
+    if len(measured) < 2:
+        return []
+    headline = measures(scale).headline
+    names = LABEL_METRICS if scale.binary else (headline, measures(scale).reasoned)
+    by_round, axes = new_panel()
+    for name, colour, marker in zip(names, COLOURS, "os^", strict=False):
         if points := [(c.round, c.metrics[name]) for c in measured if c.metrics[name] is not None]:
-            by_round.plot(*zip(*points, strict=True), "o-", color=colour, label=name, clip_on=False)
-    by_round.axhline(min_recall, color=COLOURS[2], linestyle=":", label="min_recall")
-    by_round.axvline(
-        tuning.rounds[-1].best.round, color="0.85", linewidth=9, zorder=0, label="chosen"
-    )
-    by_round.set(xlabel="round", ylabel="on validation", ylim=(0, 1.02))
-    by_round.set_xlim(-0.3, max(1, len(tuning.rounds) - 1) + 0.3)
-    by_round.xaxis.get_major_locator().set_params(integer=True)
-    calls, ranks = zip(*((each.calls, each.best.rank) for each in tuning.rounds), strict=True)
-    by_calls.step(calls, ranks, "o-", where="post", color=COLOURS[-1], clip_on=False)
-    # Fitted to the ranks alone, the axis would draw the slightest gain as a leap.
-    span = min(ranks) - 0.05, max(ranks) + 0.05
-    by_calls.set(xlabel="model calls", ylabel="best rank so far", xlim=0, ylim=span)
-    figure.legend(loc="outside upper center", ncols=6, frameon=False, fontsize="small")
-    return as_image(figure)
+            x, y = zip(*points, strict=True)
+            axes.plot(x, y, marker=marker, color=colour, label=name.replace("_", " "))
+    if scale.binary:
+        axes.axhline(min_recall, color=COLOURS[2], linestyle=":", label="least recall allowed")
+    axes.axvline(tuning.rounds[-1].best.round, color="0.88", linewidth=12, zorder=0)
+    lowest = min(0, *(c.metrics[headline] or 0 for c in measured))
+    axes.set(xlabel="round", xlim=(-0.3, len(tuning.rounds) - 0.7), ylim=(lowest - 0.04, 1.04))
+    axes.locator_params(axis="x", integer=True)
+    by_round.legend(loc="outside upper center", ncols=2, frameon=False, fontsize="small")
+
+    by_calls, axes = new_panel()
+    calls = [each.calls for each in tuning.rounds]
+    best = [each.best.metrics[headline] or 0 for each in tuning.rounds]
+    axes.step(calls, best, "o-", where="post", color=COLOURS[0])
+    # Fitted to the values alone, the axis would draw the slightest gain as a leap.
+    span = min(best) - 0.05, max(best) + 0.05
+    axes.set(xlabel="model calls", ylabel=headline.replace("_", " "), xlim=0, ylim=span)
+    return [
+        (as_image(by_round), "Each round's rubric on validation. The grey bar marks the one kept."),
+        (as_image(by_calls), "The best rubric so far on validation, against the calls made."),
+    ]

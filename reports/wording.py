@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from ..data.scales import BINARY, Scale
+
 Figure = Mapping[str, float | None]
 
 METRICS = (
@@ -13,16 +15,29 @@ METRICS = (
     "balanced_accuracy",
     "kappa",
 )
+LABEL_METRICS = ("balanced_accuracy", "specificity", "recall")
 TERMS = {
     "score": "a weighted mean of specificity, recall and reasoned specificity",
     "specificity": "of the outputs that people failed, the share that the judge fails",
     "recall": "of the outputs that people passed, the share that the judge passes",
     "reasoned_specificity": "of those that people failed, the share failed for the same reason",
-    "reason_agreement": "where both find fault, how often they name the same one",
+    "reason_agreement": "where the judge gives people's label, how often it gives their reason",
     "balanced_accuracy": "the mean of specificity and recall; guessing gives 0.5",
     "accuracy": "the share of rows on which the judge gives people's label",
     "kappa": "agreement with people beyond chance: 0 is none, and 1 is perfect",
+    "weighted_kappa": "agreement with people beyond chance, from 0 to 1; a near miss counts less",
+    "within_one": "the share of rows graded at most one grade away from people's",
+    "reasoned_accuracy": "of the rows with a rationale, the share with people's label and reason",
+    "agreement": "the share of pairs in which the judge prefers what people preferred",
+    "order_flips": "how often swapping the two outputs changes the verdict; lower is better",
+    "longer_judge": "how often the judge prefers the longer text",
+    "longer_people": "how often people prefer the longer text",
 }
+_SCORES = {
+    "graded": "a weighted mean of weighted kappa and reasoned accuracy",
+    "pairwise": "a weighted mean of agreement and reasoned accuracy",
+}
+_MOVES = {"order_flips": ("worse", "better"), "longer_judge": ("higher", "lower")}
 STOPPED = {
     "targets": "every target was met",
     "rounds": "it reached max_rounds",
@@ -35,9 +50,38 @@ PARTS = {"new_week": "The new week alone", "older": "The older rows alone"}
 MISTAKES = {
     "missed_fail": "missed FAIL",
     "false_fail": "false FAIL",
+    "too_high": "graded too high",
+    "too_low": "graded too low",
+    "wrong_choice": "wrong choice",
     "wrong_reason": "wrong reason",
     "error": "ERROR",
 }
+MEANINGS = {
+    "missed_fail": "people failed it, and the judge passed it",
+    "false_fail": "people passed it, and the judge failed it",
+    "wrong_choice": "the judge preferred the other output",
+    "wrong_reason": "the label is right, but not for people's reason",
+    "error": "the judge or the meta-judge gave no usable reply",
+}
+
+
+def listed(figures: Mapping[str, Figure]) -> tuple[str, ...]:
+    """`shown`, for stored figures whose scale is not at hand."""
+    return METRICS if "kappa" in figures else tuple(dict.fromkeys(("score", *figures)))
+
+
+def shown(scale: Scale = BINARY) -> tuple[str, ...]:
+    """The metrics that a table of this scale lists, in order."""
+    if scale.binary:
+        return METRICS
+    from ..metrics.measures import measures
+
+    return tuple(dict.fromkeys(("score", *measures(scale).names)))
+
+
+def term(name: str, scale: Scale = BINARY) -> str:
+    """What a metric means."""
+    return _SCORES.get(scale.kind, TERMS[name]) if name == "score" else TERMS.get(name, "")
 
 
 def interval(figure: Figure) -> str:
@@ -69,12 +113,13 @@ def direction(figure: Figure) -> int:
     return (low > 0) - (high < 0)
 
 
-def finding(figure: Figure) -> str:
-    """`direction` in words, for a metric in which higher is better."""
+def finding(figure: Figure, metric: str = "score") -> str:
+    """`direction` in words."""
     if figure["value"] is None:
         return ""
+    up, down = _MOVES.get(metric, ("better", "worse"))
     unclear = "may be chance" if abs(figure["value"]) > 1e-12 else "no change"
-    return {1: "better", -1: "worse", 0: unclear}[direction(figure)]
+    return {1: up, -1: down, 0: unclear}[direction(figure)]
 
 
 def _limits(figure: Figure) -> tuple[float, float] | None:
@@ -99,9 +144,7 @@ def plural(count: int, noun: str) -> str:
 def serving(form: str, cost: Mapping[str, float | None]) -> str:
     how = "the whole rubric at once" if form == "whole" else "each clause alone"
     price = f", {dollars(cost['cost'])} for 1,000 items" if cost["cost"] else ""
-    return (
-        f"{how}: {cost['calls']} call(s) and about {cost['input_tokens']:,} tokens an item{price}"
-    )
+    return f"{how}: {plural(int(cost['calls'] or 0), 'call')} and about {cost['input_tokens']:,} tokens an item{price}"
 
 
 def dollars(amount: float | None) -> str:

@@ -1,0 +1,106 @@
+"""A judge before and after tuning, on the same rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ..data.scales import BINARY, Scale
+from ..metrics.intervals import Difference
+from ..metrics.measures import measures
+from .results import Result, as_json
+from .sentences import performance, standing
+from .wording import plural
+
+Gain = dict[str, Difference]
+
+
+@dataclass(frozen=True)
+class BeforeAfter:
+    """`sides` has what was measured of these, which a spent budget may cut short.
+
+    `before` is the starting judge, and `baseline` its rubric with a cutoff of its own. `after` is
+    the tuned judge, and `uncut` its rubric with no cutoff, on labels only.
+    """
+
+    n: int
+    sides: Mapping[str, Result] = field(repr=False)
+
+    @classmethod
+    def of(cls, sides: Mapping[str, Result]) -> "BeforeAfter":
+        return cls(len(sides["after"].judged), sides)
+
+    @property
+    def before(self) -> Result | None:
+        return self.sides.get("before")
+
+    @property
+    def after(self) -> Result | None:
+        return self.sides.get("after")
+
+    @property
+    def scale(self) -> Scale:
+        return next((side.scale for side in self.sides.values()), BINARY)
+
+    @cached_property
+    def gain(self) -> Gain | None:
+        return self._gain("before", "after")
+
+    @cached_property
+    def baseline_gain(self) -> Gain | None:
+        return self._gain("baseline", "after")
+
+    @cached_property
+    def rubric_gain(self) -> Gain | None:
+        return self._gain("before", "uncut")
+
+    @cached_property
+    def cutoff_gain(self) -> Gain | None:
+        return self._gain("uncut", "after")
+
+    @property
+    def sentence(self) -> str:
+        return self.answer()
+
+    def answer(self, *, changed: bool = True, rows: str = "test") -> str:
+        """Whether tuning helped, in one sentence."""
+        if not (self.before and self.after and self.gain):
+            return f"The budget of calls ran out before the judge was measured on the {rows} rows."
+        if not changed:
+            does = performance(self.scale, self.after.outcomes)
+            return f"No edit was clearly better, so the judge stays as it is: it {does}."
+        found = standing(self.scale, self.gain, plural(self.n, f"{rows} row"))
+        does = performance(self.scale, self.after.outcomes, self.before.outcomes)
+        return f"The tuned judge {found}: it {does}."
+
+    def only(self, ids: set[str]) -> "BeforeAfter":
+        """The figures on some of the rows."""
+        sides = {
+            name: Result.of([item for item in side.judged if item.row.id in ids], side.weights)
+            for name, side in self.sides.items()
+        }
+        return BeforeAfter(len(ids), sides)
+
+    def as_json(self) -> dict[str, Any]:
+        def metrics(name: str) -> dict[str, Any] | None:
+            return as_json(self.sides[name].metrics) if name in self.sides else None
+
+        return {
+            "n": self.n,
+            "errors": {name: side.errors for name, side in self.sides.items()},
+            "before": metrics("before"),
+            "after": metrics("after"),
+            "gain": self.gain and as_json(self.gain),
+            "baseline": metrics("baseline"),
+            "baseline_gain": self.baseline_gain and as_json(self.baseline_gain),
+            "rubric_gain": self.rubric_gain and as_json(self.rubric_gain),
+            "cutoff_gain": self.cutoff_gain and as_json(self.cutoff_gain),
+        }
+
+    def _gain(self, first: str, second: str) -> Gain | None:
+        if first not in self.sides or second not in self.sides:
+            return None
+        old, new = self.sides[first], self.sides[second]
+        if "uncut" in (first, second):
+            old, new = old.on_labels(), new.on_labels()
+        return measures(self.scale).paired(old.outcomes, new.outcomes, new.weights)

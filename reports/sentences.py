@@ -1,0 +1,74 @@
+"""The plain sentences that open a result, in counts of rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+
+from ..data.scales import ERROR, FAIL, PASS, Scale
+from ..metrics.alignment import Outcome
+from ..metrics.intervals import Difference
+from ..metrics.measures import measures
+from .wording import direction, plural
+
+Outcomes = Sequence[Outcome]
+
+
+def performance(scale: Scale, now: Outcomes, before: Outcomes | None = None) -> str:
+    """What a judge does, to follow "it". With `before`, each count is set against that one."""
+
+    def moved(count: int, earlier: int) -> str:
+        if before is None:
+            return ""
+        if count == earlier:
+            return ", as before"
+        return f", {'up' if count > earlier else 'down'} from {earlier:,}"
+
+    old = before or ()
+    if scale.binary:
+        bad, good = (sum(o.human == label for o in now) for label in (FAIL, PASS))
+        caught, rejected = _failed(now, FAIL), _failed(now, PASS)
+        parts = [
+            f"catches {caught:,} of {plural(bad, 'bad output')}{moved(caught, _failed(old, FAIL))}",
+            f"rejects {rejected:,} of {plural(good, 'good one')}"
+            + moved(rejected, _failed(old, PASS)),
+        ]
+    else:
+        graded = scale.kind == "graded"
+        does, noun = ("gives people's grade to", "output") if graded else _PREFERS
+        right = _right(now)
+        parts = [f"{does} {right:,} of {plural(len(now), noun)}{moved(right, _right(old))}"]
+    # Reasons are news only where they account for a change that the labels do not.
+    same, same_before = _same_reason(now), _same_reason(old)
+    if before is not None and same != same_before and _right(now) == _right(old):
+        parts.append(f"gives people's reason for {same:,}{moved(same, same_before)}")
+    if errors := sum(o.judge == ERROR for o in now):
+        parts.append(f"gives no verdict on {errors:,}")
+    return ", and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+def standing(scale: Scale, gain: Mapping[str, Difference], rows: str) -> str:
+    """Whether a judge is better than the one before it, to follow "The tuned judge"."""
+    score, labels = gain["score"], gain[measures(scale).headline]
+    if (way := direction(asdict(score))) < 0:
+        return "is worse"
+    if way:
+        # A judge can raise its score by strictness alone.
+        wrong_more = (labels.value or 0) < -1e-12
+        return "scores higher, but agrees less with people's labels" if wrong_more else "is better"
+    if (score.value or 0) > 1e-12:
+        return f"scores higher, but on {rows} that may be chance"
+    return "does no better"
+
+
+_PREFERS = "prefers what people preferred in", "pair"
+
+
+def _failed(outcomes: Outcomes, human: str) -> int:
+    return sum((o.human, o.judge) == (human, FAIL) for o in outcomes)
+
+
+def _right(outcomes: Outcomes) -> int:
+    return sum(o.human == o.judge for o in outcomes)
+
+
+def _same_reason(outcomes: Outcomes) -> int:
+    return sum(o.match == "same" for o in outcomes)

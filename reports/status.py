@@ -1,0 +1,37 @@
+"""How far a tune got and what to do next, from its summary, for the report and the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .wording import STOPPED, plural
+
+
+def searched(run: Mapping[str, Any]) -> str:
+    cause = STOPPED[run["stopped"]]
+    if not run["rounds"]:
+        return f"The search finished no round of edits, because {cause}."
+    by_form: Mapping[str, int] = run.get("rounds_by_form") or {}
+    apart = ""
+    if len(by_form) > 1:
+        apart = " ({whole} on the whole rubric, {clauses} on each clause alone)".format(**by_form)
+    return f"The search ran {plural(run['rounds'], 'round')}{apart}, and stopped because {cause}."
+
+
+def status(run: Mapping[str, Any]) -> str:
+    """What is live. If there is a `next_step`, it ends by leading up to that."""
+    version, live = run["version"], run.get("live")
+    now = f"Version {live} is live" if live else "No version is live"
+    if version is None:
+        return f"{now}, and this trial made none. To make its judge a candidate:"
+    if version == live:
+        return f"This is version {live}, which is live already, so there is nothing to approve."
+    return f"{now}. This is version {version}, which goes live only when a person approves it:"
+
+
+def next_step(criterion: str, run: Mapping[str, Any]) -> list[str]:
+    """The words of the command that takes the result further, if any does."""
+    if run["version"] is None:
+        return ["rubric", "import", criterion, run["export"]]
+    if run["version"] == run.get("live"):
+        return []
+    return ["rubric", "approve", criterion, "--version", str(run["version"])]
