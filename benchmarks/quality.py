@@ -1,6 +1,6 @@
 """A tune on people's labels, against the guideline with a cutoff of its own.
 
-python benchmarks/quality.py DATA PROJECT [--test-rows N] [--method vanilla]
+python benchmarks/quality.py DATA PROJECT [--test-rows N] [--method vanilla] [--labels N]
 
 DATA is a folder with labels.jsonl and seed_rubric.md. PROJECT is made as `rart init` makes it, so
 it has the embedded model in every role; run this again to go on after an interruption.
@@ -11,8 +11,10 @@ import json
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from random import Random
 
 from rart.cli.main import run
+from rart.data.folds import Families
 from rart.data.project import Project
 from rart.data.sampling import balanced
 from rart.experiments.evaluation import measure
@@ -36,6 +38,17 @@ def started(data: Path, root: Path) -> Project:
     return Project.open(root)
 
 
+def from_few(space, plan, count, seed):
+    """One search, as on few labels, on a random draw from training and validation alone."""
+    rows = sorted([*plan.train, *plan.validation], key=lambda row: row.id)
+    if not 0 < count <= len(rows):
+        raise SystemExit(f"--labels: training and validation have {len(rows)} rows.")
+    drawn = Random(seed).sample(rows, count)
+    print(f"{count} labels drawn: {dict(Counter(row.label for row in drawn))}", flush=True)
+    train, validation = Families(space.benchmark).for_search(drawn, plan.seed)
+    return replace(plan, train=train, validation=validation, cross_validated=True)
+
+
 def cited_rightly(plan, version, judged) -> str:
     """A clause is of the `error_type` that most of the training rows behind it have."""
 
@@ -57,10 +70,16 @@ def main() -> None:
     parser.add_argument("project", type=Path)
     parser.add_argument("--test-rows", type=int, help="This many, half of them FAILs.")
     parser.add_argument("--method", choices=["rart", "vanilla"], default="rart")
+    parser.add_argument("--labels", type=int, help="Learn from this many rows, drawn at random.")
+    parser.add_argument("--draw", type=int, default=0, help="The random seed of that draw.")
     asked = parser.parse_args()
     with Workspace(started(asked.data, asked.project)) as space:
         (criterion,) = space.project.criteria()
-        plan = plan_tune(space, criterion, asked.method, 0, space.settings.tune)
+        plan = plan_tune(
+            space, criterion, asked.method, 0, space.settings.tune, cross_validate=False
+        )
+        if asked.labels is not None:
+            plan = from_few(space, plan, asked.labels, asked.draw)
         if asked.test_rows:
             plan = replace(plan, test=balanced(plan.test, asked.test_rows))
         summary = tune(space, plan)

@@ -1,15 +1,18 @@
 """What a tune will work on, checked before any call is made, and what it may cost."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+from ..data.drafted import drafted_from
 from ..data.errors import InputError
 from ..data.files import to_json
+from ..data.folds import Families, Fold
 from ..data.progress import note
-from ..data.rows import Row, Split
-from ..data.sampling import require_both_labels, sample
+from ..data.rows import SPLITS, Row
+from ..data.sampling import require_both_labels, sample, shuffled
 from ..data.settings import TuneSettings
-from ..data.splits import straddling
+from ..data.splits import is_picked, straddling
 from ..lifecycle.workspace import Workspace
 from ..models.model import Messages, estimate_tokens
 from ..optimizers.edits import Draft, replay
@@ -31,24 +34,24 @@ def plan_tune(
     seed: int,
     settings: TuneSettings,
     from_version: int | None = None,
+    *,
+    cross_validate: bool = True,
 ) -> Plan:
-    """A tune starts from today's guideline, with the approved version's tuned edits on top."""
+    """A tune starts from today's guideline, with the approved version's tuned edits on top.
 
-    def drawn(split: Split, size: int | None, seed: int) -> list[Row]:
-        rows = [row for row in everything if row.split == split]
-        require_both_labels(rows, f"The {split} split of `{criterion}`")
-        return sample(rows, size, seed)
-
+    With `cross_validate` off, the stored splits are used however small, or else refused.
+    """
     guideline, everything = space.project.guideline(criterion), space.rows(criterion)
-    train = drawn("train", settings.train_rows, seed)
-    validation = drawn("validation", settings.validation_rows, seed)
-    # Not the run's seed, so that all runs are measured on the same rows.
-    test = drawn("test", settings.test_rows, 0)
+    stored = {split: [row for row in everything if row.split == split] for split in SPLITS}
+    few = len(everything) < settings.cross_validate_under or not can_learn(*stored.values())
+    if not cross_validate:
+        for split, rows in stored.items():
+            require_both_labels(rows, f"The {split} split of `{criterion}`")
     if mixed := straddling(everything):
-        rows = {everything[at].split: everything[at].id for at in mixed[0]}
+        ids = {everything[at].split: everything[at].id for at in mixed[0]}
         raise InputError(
             f"{space.project.labels}: rows that share a context or group lie in several splits "
-            f"({to_json(rows)}), which would leak into the test. Give them one `split`."
+            f"({to_json(ids)}), which would leak into the test. Give them one `split`."
         )
     if bare := sum(row.label == "FAIL" and not row.explained for row in everything):
         note(f"{criterion}: {bare} FAIL row(s) have no rationale, and count in label metrics only.")
@@ -60,26 +63,80 @@ def plan_tune(
     if base and base.judge.checks:
         same = settings.calibrate and base.judge.model == space.pool.model("judge").model
         start = replace(start, form="clauses", cutoffs=base.judge.cutoffs if same else {})
-    return Plan(criterion, method, seed, settings, guideline, start, train, validation, test)
+    train = sample(stored["train"], settings.train_rows, seed)
+    validation = sample(stored["validation"], settings.validation_rows, seed)
+    # Not the run's seed, so that all runs are measured on the same rows.
+    test = sample(stored["test"], settings.test_rows, 0)
+    plan = Plan(criterion, method, seed, settings, guideline, start, train, validation, test)
+    return _with_folds(space, plan) if few and cross_validate else plan
+
+
+def can_learn(*sets: Sequence[Row]) -> bool:
+    """Whether each set of rows has enough of each label for a search."""
+    try:
+        for rows in sets:
+            require_both_labels(rows, "")
+    except InputError:
+        return False
+    return True
+
+
+def _with_folds(space: Workspace, plan: Plan) -> Plan:
+    """The search learns from all but the test rows, and each fold from those less its own."""
+    criterion, settings, seed = plan.criterion, plan.settings, plan.seed
+    learnable = shuffled([row for row in space.rows(criterion) if row.split != "test"], seed)
+    require_both_labels(learnable, f"Outside its test split, `{criterion}`")
+    related, read = Families(space.benchmark), drafted_from(space.project, criterion)
+    random = [row for row in learnable if not is_picked(row)]
+    scored = [row for row in random if row.id not in read]
+
+    def capped(fold: Fold) -> Fold:
+        train = sample(fold.train, settings.train_rows, seed)
+        return Fold(train, sample(fold.validation, settings.validation_rows, seed), fold.scored)
+
+    whole = capped(Fold(*related.for_search(learnable, seed), plan.test))
+    if not can_learn(whole.train, whole.validation):
+        whole = capped(Fold(learnable, learnable, plan.test))
+    return replace(
+        plan,
+        train=whole.train,
+        validation=whole.validation,
+        cross_validated=True,
+        folds=tuple(map(capped, related.folds(learnable, scored, settings.folds, seed))),
+        picked=len(learnable) - len(random),
+        drafted=len(random) - len(scored),
+    )
 
 
 def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> dict[str, Any]:
-    """Calls, tokens and cost by role, if every round runs in full and nothing is cached."""
+    """Calls, tokens and cost by role, if every round runs in full and nothing is cached.
+
+    Each fold counts as a search of its own, less the guideline's verdicts, which all of them share.
+    """
     judge, meta_judge = space.judge(plan.start.rubric, plan.criterion), space.meta_judge()
     rounds, frozen = plan.settings.max_rounds, judge.freeze()
     form = plan.start.form if plan.settings.form == "auto" else plan.settings.form
-    searched = [(plan.validation, rounds + 1), (plan.train, rounds)]
-    fitting, alone = plan.train[:FITTING_ROWS], plan.settings.form != "whole"
+    alone = plan.settings.form != "whole"
     # Asked alone, a clause is paid for once on each row, and a round brings about two more.
     tried = plan.clauses + 2 * rounds
-    checked = [(fitting, tried), (plan.validation, tried), (plan.test, plan.clauses)] * alone
-    compared = [(plan.test, 2), *(searched if plan.method == "rart" else [])]
+    searched: list[tuple[Sequence[Row], int]] = []
+    checked: list[tuple[Sequence[Row], int]] = []
+    measured: list[tuple[Sequence[Row], int]] = []
+    for at, fold in enumerate([Fold(plan.train, plan.validation, plan.test), *plan.folds]):
+        chosen_on = {row.id for row in fold.validation}
+        train = [row for row in fold.train if row.id not in chosen_on]
+        searched += [(fold.validation, rounds + (not at)), (train, rounds)]
+        checked += [(train[:FITTING_ROWS], tried), (fold.validation, tried)] * alone
+        checked += [(fold.scored, plan.clauses)] * alone
+        measured += [(fold.scored, 1 + (not at))]
+    compared = [*measured, *(searched if plan.method == "rart" else [])]
     # About one clause is added in each round, so the mean prompt has half of them.
     growth = min(15 * rounds, plan.settings.max_rubric_characters // 4)
 
     one_clause = space.frozen(Draft(_USUAL_CLAUSE, form="clauses"))
     reflections = rounds * (1 + (alone and form == "whole"))
     reflections += MAX_TYPES * (rounds > 0 and plan.method == "rart")
+    reflections *= 1 + len(plan.folds)
 
     def asked_of_meta_judge(row: Row) -> Messages:
         reasons = {"human_reason": row.rationale, "judge_reason": row.rationale}
@@ -89,7 +146,7 @@ def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> dict[str, A
     requests = {
         "judge": [
             (prompt_tokens(frozen.messages(row.context, row.output)) + growth, times)
-            for rows, times in [(plan.test, 2), *searched * (form == "whole")]
+            for rows, times in [*measured, *searched * (form == "whole")]
             for row in rows
         ]
         + [
@@ -124,5 +181,6 @@ def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> dict[str, A
     return {
         "calls": {role: each["calls"] for role, each in used.items()},
         "usage": used,
+        "folds": len(plan.folds),
         "serving": {form: asdict(cost) for form, cost in serving(space, grown, plan.train).items()},
     }

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..data.folds import Fold
 from ..data.rows import Row
 from ..data.settings import TuneSettings
 from ..programs.clauses import standalone
@@ -23,6 +24,12 @@ class Plan:
     test: list[Row]
     # The ids of a drifting week's rows, which a retune reports apart from the older ones.
     new_week: frozenset[str] = frozenset()
+    # With few labels `train` and `validation` may be the same rows, and `test` may be empty.
+    cross_validated: bool = False
+    folds: tuple[Fold, ...] = ()
+    # How many rows no fold scores, since `labels pick` chose them or `labels draft` read them.
+    picked: int = 0
+    drafted: int = 0
 
     @property
     def test_calls(self) -> int:
