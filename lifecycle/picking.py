@@ -1,0 +1,188 @@
+"""From raw outputs to a batch of the rows that are most worth rating."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+from ..data.answers import content_id
+from ..data.errors import InputError, Stopped
+from ..data.files import digest
+from ..data.progress import note
+from ..data.read_options import ReadOptions, Record
+from ..data.rows import Row
+from ..data.scales import ERROR
+from ..data.splits import PICKED, families
+from ..optimizers.informative import informative
+from ..programs.assess import Judged, judge_rows
+from .batch import Batch
+from .workspace import Workspace
+
+# With fewer labels to learn from than this, the judge's doubts say little and it is not asked.
+JUDGE_FROM = 10
+# A larger file is sampled first, so that picking takes seconds.
+CONSIDERED = 3000
+JUDGED_FOR_EACH = 5
+_UNNAMED = "unnamed"
+
+
+@dataclass(frozen=True)
+class Picks:
+    """`why` is by id: varied, unsure, uncovered or random. `left_out` counts items by cause.
+
+    `criteria` is empty if nothing names one yet.
+    """
+
+    rows: list[Record]
+    why: dict[str, str]
+    criteria: list[str]
+    items: int
+    left_out: dict[str, int]
+
+
+def pick_rows(
+    space: Workspace,
+    path: Path,
+    reading: ReadOptions,
+    criteria: Sequence[str],
+    count: int,
+    *,
+    random_share: float = 0,
+    judged_rows: int | None = None,
+    seed: int = 0,
+) -> Picks:
+    """`count` items, of which `random_share` are drawn at random, and so may be test rows.
+
+    Several criteria share the picks, and each item is to be rated on all of them.
+    """
+    records = _read(space, path, reading, criteria)
+    names = list(dict.fromkeys(record["criterion"] for record in records))
+    items = len({record["id"] for record in records})
+    waiting, left_out = _unlabelled(space.benchmark, records)
+    order = sorted(waiting, key=lambda item: digest([seed, item]))
+    rows = [_as_row(space, record) for item in order for record in waiting[item]]
+    family, splits = _relatives(space.benchmark, rows)
+
+    # The random rows come first, from all the items: what picking leaves over is no random sample.
+    testable = sorted(order, key=lambda item: bool(splits[family[item]] - {"test"}))
+    why = dict.fromkeys(testable[: round(count * random_share)], "random")
+    tested = {family[item] for item in why} | {f for f in splits if "test" in splits[f]}
+    free = [item for item in order if family[item] not in tested]
+    if len(why) < count:
+        left_out["it shares a context or group with a test row"] = len(order) - len(why) - len(free)
+    considered = set(free[: max(CONSIDERED, 2 * count)])
+    for at, name in enumerate(names):
+        share = -(-(count - len(why)) // (len(names) - at))
+        own = [r for r in rows if r.criterion == name and r.id in considered and r.id not in why]
+        most = JUDGED_FOR_EACH * share if judged_rows is None else judged_rows
+        why |= _for_criterion(space, name, own, share, most, seed)
+    # Where criteria have items of their own, the last ones may have had too few for their share.
+    why |= dict.fromkeys([item for item in free if item not in why][: count - len(why)], "varied")
+
+    left_out = +left_out
+    if not why:
+        causes = "; ".join(f"{number} left out: {cause}" for cause, number in left_out.items())
+        raise InputError(f"{path} has nothing to pick ({causes}). Give a file of other outputs.")
+    # In the order chosen, a rater could tell why each is there.
+    shown = Random(seed).sample(list(why), len(why))
+    batch = [row for i in shown for row in _written(waiting[i], names, why[i] != "random")]
+    return Picks(batch, why, [name for name in names if name != _UNNAMED], items, dict(left_out))
+
+
+def _read(space: Workspace, path: Path, reading: ReadOptions, asked: Sequence[str]) -> list[Record]:
+    """As `rart review` reads it, so that what is picked opens there."""
+    known = [*space.project.guidelines(), *(row.criterion for row in space.benchmark)]
+    names = list(dict.fromkeys(asked or [*known, *space.settings.criteria]))
+    try:
+        batch = Batch.read(space.project, path, reading, names)
+    except InputError:
+        if names:
+            raise
+        batch = Batch.read(space.project, path, reading, [_UNNAMED])
+    if batch.pairs:
+        raise InputError(f"{path} holds pairs of reasons. Give a file of outputs.")
+    return list(batch.items.values())
+
+
+def _unlabelled(
+    benchmark: Sequence[Row], records: Sequence[Record]
+) -> tuple[dict[str, list[Record]], Counter[str]]:
+    """Each item's records, one for each criterion that lacks its label, and what was left out."""
+    labelled = {row.key: content_id(dict(row)) for row in benchmark}
+    texts = {(text, criterion) for (_, criterion), text in labelled.items()}
+    waiting: dict[str, list[Record]] = defaultdict(list)
+    seen: set[tuple[str, str]] = set()
+    causes: dict[str, str] = {}
+    for record in records:
+        item, text = record["id"], (content_id(record), record["criterion"])
+        if text in texts:
+            causes[item] = "it has a label already"
+        elif (item, record["criterion"]) in labelled:
+            causes[item] = "labels.jsonl has its id with another text; give it a new id"
+        elif text in seen:
+            causes[item] = "it repeats another item"
+        else:
+            seen.add(text)
+            waiting[item].append(record)
+    return dict(waiting), Counter(cause for item, cause in causes.items() if item not in waiting)
+
+
+def _as_row(space: Workspace, record: Record) -> Row:
+    """It gets a label only because a row needs one. Nothing reads that."""
+    scale = space.project.shape(record["criterion"]).scale
+    tested = str(record.get("split")).strip().lower() == "test"
+    own = {"on_scale": scale, "label": scale.labels[-1], "split": "test" if tested else None}
+    group = record.get("group")
+    return Row.model_validate(record | own | {"source": None, "group": group and str(group)})
+
+
+def _relatives(
+    benchmark: Sequence[Row], rows: Sequence[Row]
+) -> tuple[dict[str, int], dict[int, set[str]]]:
+    """Each item's family, and the splits that each family has rows in."""
+    # An item's rows are one family, even where its criteria read different inputs.
+    joined = [row.model_copy(update={"group": f"item {row.id}"}) for row in rows]
+    everything = [*rows, *benchmark, *joined]
+    family: dict[str, int] = {}
+    splits: dict[int, set[str]] = {}
+    for number, members in enumerate(families(everything)):
+        family |= {rows[at].id: number for at in members if at < len(rows)}
+        splits[number] = {split for at in members if (split := everything[at].split)}
+    return family, splits
+
+
+def _for_criterion(
+    space: Workspace, criterion: str, rows: Sequence[Row], count: int, most_judged: int, seed: int
+) -> dict[str, str]:
+    labelled = [r for r in space.benchmark if r.criterion == criterion and r.split != "test"]
+    judged: list[Judged] = []
+    cutoff = 0.5
+    ready = len(labelled) >= JUDGE_FROM and criterion in space.project.guidelines()
+    if ready and most_judged and 0 < count < len(rows):
+        version = space.versions(criterion).newest()
+        judge, title = version.judge, f"{criterion}: asking version {version.number}"
+        model = space.pool.frozen(judge.model, judge.parameters)
+        judged = judge_rows(judge, model, rows[:most_judged], title)
+        cutoff = judge.cutoff.value if judge.cutoff else cutoff
+        if errors := [item.verdict.reason for item in judged if item.verdict.label == ERROR]:
+            if len(errors) == len(judged):
+                raise Stopped(
+                    f"The judge gave no usable verdict ({errors[0]}). Check its model's settings, "
+                    "or pick by wording alone with --judge-rows 0."
+                )
+            note(f"{criterion}: {len(errors)} item(s) got no verdict, such as: {errors[0]}")
+    return dict(informative(rows, labelled[-CONSIDERED:], count, seed, judged, cutoff))
+
+
+def _written(records: Sequence[Record], criteria: Sequence[str], picked: bool) -> list[Record]:
+    """One row that names no criterion, if it is the same for all. `rart review` asks for each."""
+    rows = [{name: value for name, value in r.items() if name != "split"} for r in records]
+    bare = [{name: value for name, value in r.items() if name != "criterion"} for r in rows]
+    if criteria == [_UNNAMED] or 1 < len(criteria) == bare.count(bare[0]):
+        rows = bare[:1]
+    for row in rows if picked else ():
+        if row.get("source") not in (None, "", PICKED):
+            row["original_source"] = row["source"]
+        row["source"] = PICKED
+    return rows
