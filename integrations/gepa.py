@@ -7,11 +7,12 @@ from io import StringIO
 from typing import Any
 
 import dspy
-from dspy.adapters.base import prompt_to_openai_messages
 
 from ..models.endpoint import Failure
+from ..models.internals import gepa_proposer
 from ..models.loop import run
 from ..models.model import Model, Reply
+from ..models.replies import text_messages
 from ..programs.adapter import object_schema
 from ..programs.runtime import read_object
 
@@ -19,12 +20,9 @@ _dspy: Any = dspy
 
 
 def gepa_options(student: Model, reflector: Model) -> dict[str, Any]:
-    from dspy.teleprompt.gepa import instruction_proposal
-
-    proposers: Any = instruction_proposal
     return {
         "reflection_lm": reflector,
-        "instruction_proposer": proposers.InstructionProposer(adapter=_Proposal(reflector)),
+        "instruction_proposer": gepa_proposer(_Proposal(reflector)),
         "num_threads": student.endpoint.settings.concurrency,
     }
 
@@ -55,7 +53,7 @@ class _Proposal(dspy.Adapter):
         demos: list[dict[str, Any]],
         inputs: dict[str, Any],
     ) -> list[dict[str, Any]]:
-        messages = prompt_to_openai_messages(_dspy.JSONAdapter().format(signature, demos, inputs))
+        messages = text_messages(_dspy.JSONAdapter().format(signature, demos, inputs))
         # A small model would write on until it is cut off, and the proposal would be lost.
         brief = self._model.profile.needs_help
         text, options = ({"maxLength": 600}, {"max_tokens": 320}) if brief else ({}, {})

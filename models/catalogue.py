@@ -3,13 +3,11 @@
 from functools import cache
 from typing import Any
 
-from dspy.clients import model_metadata
-
 from ..data.profiles import Profile, keeps_own_temperature, prefix
 from ..data.settings import ModelSettings, Price
+from .internals import model_info
 from .routes import resolved
 
-_metadata: Any = model_metadata
 # Of a model on one of these, the catalogue has the most that it could read, and not what is served.
 _OWN_SERVERS = ("ollama", "vllm")
 
@@ -42,6 +40,10 @@ def price(settings: ModelSettings) -> Price | None:
     )
 
 
+def cost(of: Price | None, input_tokens: int, output_tokens: int) -> float | None:
+    return (input_tokens * of.input + output_tokens * of.output) / 1e6 if of else None
+
+
 def _catalogued(settings: ModelSettings) -> dict[str, Any]:
     return {} if settings.embedded or settings.base_url else _entry(settings.name)
 
@@ -49,10 +51,10 @@ def _catalogued(settings: ModelSettings) -> dict[str, Any]:
 @cache
 def _entry(name: str) -> dict[str, Any]:
     if found := resolved(ModelSettings(name=name)):
-        known: dict[str, Any] = _metadata.model_info(*found)
+        known = model_info(*found)
         return known | {"max_input_tokens": None} if found[0] in _OWN_SERVERS else known
     provider, model = prefix(name), name.partition("/")[2]
     sections = provider, f"{provider}_converse", f"{provider}-language-models"
-    known = _metadata.model_info(provider, model, namespaces=sections) if provider else {}
+    known = model_info(provider, model, namespaces=sections) if provider else {}
     # LiteLLM fits a request to its model's abilities itself.
     return {key: value for key, value in known.items() if not key.startswith("supports_")}

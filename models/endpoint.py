@@ -2,25 +2,31 @@
 
 import asyncio
 import os
+import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
+from importlib.metadata import version
 
 import dspy
 import tenacity
 from dspy import lm15
-from dspy.clients.errors import wrap_error
 
 from ..data.errors import InputError, RartError, Stopped
 from ..data.profiles import SERVER_PREFIX, Profile
 from ..data.progress import note
 from ..data.settings import ModelSettings, Price
 from . import faults
-from .catalogue import profile
+from .catalogue import cost, profile
 from .concessions import Concessions
 from .destinations import Destination
 from .faults import without_keys as without_keys
+from .internals import as_lm_error
 from .ledger import Usage, record
+from .plain import PlainRoute
+from .replies import Failure as Failure
+from .replies import tokens_of
 from .routes import DEFAULT_TIMEOUT, Route
 from .throttle import Throttle
 
@@ -29,14 +35,8 @@ MAX_FAILURES_IN_A_ROW = 8
 
 _MAX_RATE_LIMITS = 30
 _HARMLESS = (lm15.Message.user("This is a test of the connection. Reply as briefly as you can."),)
+Timer = Callable[[float], None]
 _backoff = tenacity.wait_random_exponential(multiplier=0.5, min=0.1, max=30)
-
-
-@dataclass(frozen=True)
-class Failure:
-    """Why a call gave nothing usable. It costs one row an ERROR, and the job goes on."""
-
-    cause: str
 
 
 class Endpoint:
@@ -61,13 +61,18 @@ class Endpoint:
     def _concessions(self) -> Concessions:
         return Concessions(self.settings, self.profile)
 
-    async def send(self, request: lm15.Request, role: str) -> lm15.Response | Failure:
+    async def send(
+        self, request: lm15.Request, role: str, timer: Timer | None = None
+    ) -> lm15.Response | Failure:
+        """`timer` is told the seconds that the reply took, with no wait for a slot or a retry."""
         if self._host and role not in self._announced:
             self._announced.add(role)
             note(str(Destination(role, self.settings.name, self._host)))
         async with self._slots:
             try:
-                return await self._concessions.send(request, lambda r: self._with_retries(r, role))
+                return await self._concessions.send(
+                    request, lambda r: self._with_retries(r, role, timer)
+                )
             except dspy.LMError as error:
                 return await self._failure(error, request, role)
 
@@ -81,11 +86,11 @@ class Endpoint:
             self._stopped, self._failures = None, 0
 
     def cost(self, input_tokens: int, output_tokens: int) -> float | None:
-        if self.price is None:
-            return None
-        return (input_tokens * self.price.input + output_tokens * self.price.output) / 1e6
+        return cost(self.price, input_tokens, output_tokens)
 
-    async def _with_retries(self, request: lm15.Request, role: str) -> lm15.Response:
+    async def _with_retries(
+        self, request: lm15.Request, role: str, timer: Timer | None
+    ) -> lm15.Response:
         tries = 0
 
         def spent(state: tenacity.RetryCallState) -> bool:
@@ -98,21 +103,29 @@ class Endpoint:
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(_worth_retrying), stop=spent, wait=_wait, reraise=True
         )
-        return await retrying(self._in_turn, request, role)
+        return await retrying(self._in_turn, request, role, timer)
 
-    async def _in_turn(self, request: lm15.Request, role: str) -> lm15.Response:
+    async def _in_turn(
+        self, request: lm15.Request, role: str, timer: Timer | None = None
+    ) -> lm15.Response:
         await self._throttle.enter(self.raise_if_stopped)
+        start = time.monotonic()
         try:
             response = await self._once(request, role)
         finally:
             self._throttle.leave()
         self._throttle.answered()
         self._failures, self._answered = 0, True
-        tokens = tokens_of(response)
-        record(
-            role, Usage(input_tokens=tokens[0], output_tokens=tokens[1], cost=self.cost(*tokens))
-        )
+        tokens, seconds = tokens_of(response), time.monotonic() - start
+        self._record(role, Usage.of_reply(tokens, self.cost(*tokens), seconds, cached=False))
+        if timer:
+            timer(seconds)
         return response
+
+    def _record(self, role: str, usage: Usage) -> None:
+        # Only that route can tell a hit of DSPy's cache from a call, so it keeps its own count.
+        if not isinstance(self.route, PlainRoute):
+            record(role, usage)
 
     async def _once(self, request: lm15.Request, role: str) -> lm15.Response:
         self.raise_if_stopped()
@@ -123,7 +136,7 @@ class Endpoint:
                 "is not set. Set it to the key, or correct rart.toml."
             )
             raise self._stopped
-        record(role, Usage(calls=1))
+        self._record(role, Usage(calls=1))
         # The embedded model's first call waits for a download; its own route has a time-out.
         limit = None if self.settings.embedded else self.settings.timeout or DEFAULT_TIMEOUT
         try:
@@ -134,17 +147,17 @@ class Endpoint:
         except ImportError:
             raise InputError(
                 f"The model `{self.settings.name}` needs LiteLLM, as Bedrock, Vertex AI and "
-                "Mistral do. Install it: pip install 'rart[litellm]'. If it is on a server of "
-                "yours, set `base_url`. If it is another provider's, write it as provider/model."
+                f"Mistral do. Install it: pip install 'dspy[litellm]=={version('dspy')}'. If it is "
+                "on a server of yours, set `base_url`. If it is another provider's, write it as "
+                "provider/model."
             ) from None
         except RartError:
             raise
         except Exception as error:
-            raise wrap_error(error, model=self.settings.name) from error
+            raise as_lm_error(error, self.settings.name) from error
 
     async def _failure(self, error: dspy.LMError, request: lm15.Request, role: str) -> Failure:
-        said = " ".join(error.message.partition("\n\n")[0].split())
-        cause = without_keys(said, self.settings.api_key_env)[:300]
+        cause = faults.cause(error, self.settings.api_key_env)
         if faults.too_long(error):
             return Failure(f"too long for the model: {cause}")
         if faults.refused(error):
@@ -199,10 +212,6 @@ class Endpoint:
         if not self.settings.base_url or (sent := SERVER_PREFIX.sub("", name)) == name:
             return ""
         return f' (it was sent as `{sent}`; to send all of it, write name = "openai/{name}")'
-
-
-def tokens_of(response: lm15.Response) -> tuple[int, int]:
-    return response.usage.input_tokens or 0, response.usage.output_tokens or 0
 
 
 def _error(state: tenacity.RetryCallState) -> BaseException | None:

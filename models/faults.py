@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 
 import dspy
@@ -53,18 +54,20 @@ def wait_asked(error: dspy.LMError) -> float:
     return max(error.retry_after or 0, sum(float(n) * _SECONDS[unit] for n, unit in parts))
 
 
-def read_whole_errors(client: Any) -> None:
-    """Make one of DSPy's clients keep what it drops of an error's body."""
-    reader = client._inner
-    normalize = reader.normalize_error
+def read_whole(read: Callable[[int, str], Any], status: int, body: str) -> Any:
+    """The error that a client of DSPy's reads from a body, with what it would drop."""
+    error = read(status, _enveloped(body))
+    if delay := _RETRY_DELAY.search(body):
+        error.retry_after = float(delay[1]) or None
+    return error
 
-    def normalize_error(status: int, body: str) -> Any:
-        error = normalize(status, _enveloped(body))
-        if delay := _RETRY_DELAY.search(body):
-            error.retry_after = float(delay[1]) or None
-        return error
 
-    reader.normalize_error = normalize_error
+def cause(error: dspy.LMError, variable: str | None = None, key: object = None) -> str:
+    """What the error says, on one short line and with no key in it."""
+    said = " ".join(error.message.partition("\n\n")[0].split())
+    if isinstance(key, str) and len(key) > 7:
+        said = said.replace(key, "[key]")
+    return without_keys(said, variable)[:300]
 
 
 def without_keys(text: str, variable: str | None = None) -> str:

@@ -3,35 +3,43 @@
 import asyncio
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Generic, Self, TypeVar
 from weakref import WeakValueDictionary
 
 import dspy
 from dspy import lm15
-from dspy.adapters.base import Prompt, prompt_to_openai_messages
-from dspy.clients import requests
-from dspy.clients.call_result import response_text
+from dspy.utils import DummyLM
 
-from ..data.errors import InputError
+from ..data.errors import InputError, RartError
 from ..data.files import digest
 from ..data.profiles import Profile
 from ..data.settings import ModelSettings
-from .cache import Cache
+from .cache import Cache, gave
 from .cuts import CUT_PROMPT, dropped_text, was_cut
-from .endpoint import Endpoint, Failure, tokens_of
+from .endpoint import Endpoint
+from .internals import BuildsRequests, request_for
 from .ledger import Usage, admit, record
-from .loop import run
+from .loop import run, submit
+from .plain import PlainRoute, SelfCounting, address, call_options, counted
+from .replies import Failure, text_messages
+from .replies import Reply as Reply
 from .routes import LMRoute
-from .wire import build_config, build_request
+from .watching import is_watched
+from .wire import build_config, build_request, for_wire, generation_options, spelled_out
 
 Messages = list[dict[str, str]]
 Schema = dict[str, Any]
 Parsed = TypeVar("Parsed")
+_Answerer = Callable[[lm15.Request], Coroutine[Any, Any, lm15.Response]]
 
-_requests: Any = requests
 _in_flight: "WeakValueDictionary[str, asyncio.Lock]" = WeakValueDictionary()
+# DSPy gives an engine the request alone, and a call has more to it: its rollout, its parser.
+_answerer: ContextVar[_Answerer] = ContextVar("answerer")
 
 
 def estimate_tokens(text: str) -> int:
@@ -39,17 +47,25 @@ def estimate_tokens(text: str) -> int:
     return math.ceil(len(text.encode()) / 4)
 
 
-@dataclass(frozen=True)
-class Reply:
-    """A model's text and, if they were asked for, its log-probabilities in OpenAI's shape."""
+@dataclass
+class _Call(Generic[Parsed]):
+    """One request, and what came of it. `paid` is the response, unless the cache had the reply."""
 
-    text: str
-    logprobs: list[dict[str, Any]] | None = None
-    tokens: Sequence[int] = (0, 0)
+    key: str
+    messages: Messages
+    request: Callable[[], lm15.Request]
+    parse: Callable[[Reply], Parsed]
+    cached: bool
+    reply: Reply | None = None
+    paid: lm15.Response | None = None
 
 
-class Model(dspy.BaseLM):
-    """A DSPy language model whose calls are limited, retried, cached and counted."""
+class Model(BuildsRequests, SelfCounting, dspy.BaseLM):
+    """A DSPy language model whose calls are limited, retried, cached and counted.
+
+    In a DSPy program, a reply that is cut off, refused or never comes raises `dspy.LMError`.
+    `Stopped` and `InputError` reach the caller as they are.
+    """
 
     def __init__(
         self,
@@ -60,12 +76,15 @@ class Model(dspy.BaseLM):
         identity: object = None,
     ) -> None:
         """`lm` holds the name and parameters; `identity` is what else tells replies apart."""
-        super().__init__(lm.model, cache=False, num_retries=0, engine=_Engine(self))
+        super().__init__(lm.model, num_retries=0, engine=_Engine(), async_engine=_AsyncEngine())
         self.kwargs: dict[str, Any] = dict(vars(lm)["kwargs"])
         self.role, self.endpoint = role, endpoint
         self._lm: Any = lm
+        self._plain = isinstance(endpoint.route, PlainRoute)
         self._cache, self._identity = cache, identity
         self._configs: dict[str, lm15.Config] = {}
+        if self._plain:
+            self.history = self._lm.history
 
     @classmethod
     def of(cls, lm: dspy.BaseLM | None, role: str) -> "Model":
@@ -77,10 +96,11 @@ class Model(dspy.BaseLM):
                 f"The {role} has no model. Call dspy.configure(lm=dspy.LM(...)), "
                 "or the module's set_lm."
             )
-        threads: int = getattr(dspy.settings, "num_threads", None) or 8
+        # A DummyLM gives out its answers in order.
+        threads = 1 if isinstance(lm, DummyLM) else getattr(dspy.settings, "num_threads", None) or 8
         settings = ModelSettings(name=lm.model, retries=0, concurrency=threads, timeout=3600)
-        endpoint = Endpoint(LMRoute(lm), settings, None)
-        if {"api_base", "base_url"} & vars(lm)["kwargs"].keys():
+        endpoint = Endpoint(PlainRoute(lm, role), settings, None)
+        if address(lm):
             # The catalogue describes a provider's model, and not its namesake on another server.
             endpoint.profile = settings.abilities
         return cls(role, endpoint, lm)
@@ -90,9 +110,17 @@ class Model(dspy.BaseLM):
         """The user's keys, over what the model's name and its provider's catalogue tell."""
         return self.endpoint.profile
 
+    @property
+    def supports_response_schema(self) -> bool:
+        return self.profile.json_schema
+
+    @property
+    def supported_params(self) -> set[str]:
+        return {"response_format"} if self.profile.json_schema else set()
+
     def parameters(self, options: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The generation options under the given ones, with no key or address among them."""
-        return _requests.generation_options(self, {**self.kwargs, **(options or {})})
+        return generation_options({**self.kwargs, **(options or {})})
 
     async def ask(
         self,
@@ -102,38 +130,126 @@ class Model(dspy.BaseLM):
         options: Mapping[str, Any] | None = None,
     ) -> Parsed | Failure:
         """Get and parse a reply. One on which `parse` raises ValueError is not kept."""
+        options = options or {}
         parameters = self.parameters(options)
-        rollout = (options or {}).get("rollout_id", self.kwargs.get("rollout_id"))
+        rollout = options.get("rollout_id", self.kwargs.get("rollout_id"))
         # As text, the schema keeps its order of keys, which is the order that a reply takes.
         shape = json.dumps([parameters, schema], default=repr)
         key = digest([self.model, self._identity, shape, rollout, messages])
-        admit(key)
-        # A twin of a request under way waits for it, and then finds it in the cache.
-        async with _in_flight.setdefault(key, asyncio.Lock()):
-            if self._cache and (kept := self._cache.get(key)):
-                reply = Reply(**json.loads(kept))
-                # A cache may hold replies to cut prompts, from before rart looked for them.
-                on_server = self.endpoint.settings.base_url
-                if not (on_server and dropped_text(messages, reply.tokens[0])):
-                    cost = self.endpoint.cost(*reply.tokens)
-                    record(self.role, Usage(cached=1, cached_cost=cost))
-                    return parse(reply)
+
+        def request() -> lm15.Request:
             if shape not in self._configs:
                 self._configs[shape] = self._config(parameters, schema)
-            request = build_request(self.model, messages, self._configs[shape])
-            response = await self.endpoint.send(request, self.role)
+            return build_request(self.model, messages, self._configs[shape])
+
+        call = _Call(key, messages, request, parse, self._uses_cache(options.get("cache")))
+        if self._plain:
+            token = call_options.set(options)
+            try:
+                return await self._answer(call)
+            finally:
+                call_options.reset(token)
+        return await (self._answer_in_view(call) if is_watched(self) else self._answer(call))
+
+    def __call__(
+        self, prompt: Any = None, *, cache: bool | None = None, rollout_id: Any = None, **more: Any
+    ) -> Any:
+        if self._plain:
+            with counted(self.role):
+                return self._lm(prompt, cache=cache, rollout_id=rollout_id, **more)
+        with _answered_by(self._for_program(cache, rollout_id)):
+            return super().__call__(prompt, cache=False, **more)
+
+    async def acall(
+        self, prompt: Any = None, *, cache: bool | None = None, rollout_id: Any = None, **more: Any
+    ) -> Any:
+        if self._plain:
+            with counted(self.role):
+                return await self._lm.acall(prompt, cache=cache, rollout_id=rollout_id, **more)
+        with _answered_by(self._for_program(cache, rollout_id)):
+            return await super().acall(prompt, cache=False, **more)
+
+    def build_request(self, prompt: Any, options: Mapping[str, Any] | None) -> lm15.Request:
+        parameters = generation_options(self.kwargs, options)
+        dropped = dict.fromkeys(self._lm.kwargs.keys() - parameters.keys())
+        return request_for(self._lm, prompt, dropped | parameters)
+
+    def _for_program(self, cache: bool | None, rollout_id: Any) -> _Answerer:
+        rollout = self.kwargs.get("rollout_id") if rollout_id is None else rollout_id
+        earlier = 0
+
+        async def answer(request: lm15.Request) -> lm15.Response:
+            nonlocal earlier
+            if request.tools:
+                raise dspy.LMUnsupportedFeatureError("rart's models take no native tools")
+            config = for_wire(request.config, self.model, self.kwargs, self._wire_settings)
+            sent = partial(replace, request, config=config)
+            # `lm(text, n=3)` sends one request three times.
+            key = digest([self._identity, spelled_out([sent(), rollout]), earlier])
+            earlier += 1
+            call = _Call(key, text_messages(request), sent, _with_text, self._uses_cache(cache))
+            reply = await self._answer(call)
+            if isinstance(reply, Failure):
+                raise dspy.LMProviderError(reply.cause, model=self.model)
+            return reply.response(self.model, call.paid)
+
+        return answer
+
+    async def _answer_in_view(self, call: _Call[Parsed]) -> Parsed | Failure:
+        """Inside DSPy's own call of an LM. A reply that does not parse shows there too."""
+        found: list[Parsed | Failure] = []
+
+        async def answer(_: lm15.Request) -> lm15.Response:
+            found.append(result := await self._answer(call))
+            if call.reply is None:
+                cause = result.cause if isinstance(result, Failure) else ""
+                raise dspy.LMProviderError(cause, model=self.model)
+            return call.reply.response(self.model, call.paid)
+
+        try:
+            with _answered_by(answer):
+                await super().acall(call.request(), cache=False)
+        except dspy.LMError as error:
+            if not found:
+                raise error.__cause__ or error from None
+        return found[0]
+
+    async def _answer(self, call: _Call[Parsed]) -> Parsed | Failure:
+        admit(call.key)
+        cache = self._cache if call.cached else None
+        # A twin of a request under way waits for it, and then finds it in the cache.
+        async with _in_flight.setdefault(call.key, asyncio.Lock()):
+            if cache and (reply := self._kept(cache, call)):
+                call.reply, cost = reply, self.endpoint.cost(*reply.tokens)
+                record(self.role, Usage.of_reply(reply.tokens, cost, reply.seconds, cached=True))
+                gave(cache, call.key)
+                return call.parse(reply)
+            times: list[float] = []
+            response = await self.endpoint.send(call.request(), self.role, times.append)
             if isinstance(response, Failure):
                 return response
-            if fault := self._fault(messages, response):
+            call.paid, call.reply = response, Reply.of(response, times[-1] if times else None)
+            if fault := self._fault(call.messages, response):
                 return Failure(fault)
-            reply = _reply(response)
             try:
-                parsed = parse(reply)
+                parsed = call.parse(call.reply)
             except ValueError as error:
-                return Failure(f"{error}: {reply.text[:200]!r}")
-            if self._cache:
-                self._cache.put(key, json.dumps(vars(reply)))
+                return Failure(f"{error}: {call.reply.text[:200]!r}")
+            if cache:
+                cache.put(call.key, json.dumps(vars(call.reply)))
+                gave(cache, call.key)
             return parsed
+
+    def _uses_cache(self, wish: bool | None) -> bool:
+        return self.cache if wish is None else wish
+
+    def _kept(self, cache: Cache, call: _Call[Any]) -> Reply | None:
+        if not (kept := cache.get(call.key)):
+            return None
+        reply = Reply(**json.loads(kept))
+        # A cache may hold replies to cut prompts, from before rart looked for them.
+        on_server = self.endpoint.settings.base_url
+        return None if on_server and dropped_text(call.messages, reply.tokens[0]) else reply
 
     def _fault(self, messages: Messages, response: lm15.Response) -> str | None:
         """Why a reply that came with no error cannot be used, however well it parses."""
@@ -146,9 +262,20 @@ class Model(dspy.BaseLM):
             return "the provider refused this item"
         return None
 
+    @property
+    def _wire_settings(self) -> ModelSettings | None:
+        through_lm = isinstance(self.endpoint.route, LMRoute | PlainRoute)
+        return None if through_lm else self.endpoint.settings
+
     def _config(self, parameters: dict[str, Any], schema: Schema | None) -> lm15.Config:
-        settings = None if isinstance(self.endpoint.route, LMRoute) else self.endpoint.settings
-        return build_config(self._lm, self.role, parameters, schema, settings)
+        return build_config(self._lm, self.role, parameters, schema, self._wire_settings)
+
+    def copy(self, **kwargs: Any) -> Any:
+        """A model with other options, on the same endpoint and cache."""
+        if self._plain:
+            return Model.of(self._lm.copy(**kwargs), self.role)
+        lm: Any = super()
+        return lm.copy(**kwargs)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         # Optimizers copy programs freely, and the copies must share limits and cache.
@@ -158,38 +285,38 @@ class Model(dspy.BaseLM):
         return self._lm.dump_state()
 
 
+@contextmanager
+def _answered_by(answerer: _Answerer) -> Generator[None]:
+    token = _answerer.set(answerer)
+    try:
+        yield
+    except dspy.LMUnexpectedError as error:
+        # DSPy wraps whatever an engine raises.
+        if isinstance(cause := error.__cause__, RartError):
+            raise cause from None
+        raise
+    finally:
+        _answerer.reset(token)
+
+
 class _Engine:
-    """Lets DSPy's own modules and optimizers, which want free text, use a `Model`."""
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
-
     def complete(self, request: lm15.Request) -> lm15.Response:
-        messages = prompt_to_openai_messages(Prompt(request.messages, request.system))
-        options = {"temperature": request.config.temperature}
-        text = run(self._model.ask(messages, None, _some_text, options))
-        if isinstance(text, Failure):
-            raise lm15.ProviderError(text.cause)
-        return lm15.Response(
-            None, request.model, lm15.Message.assistant(text), "stop", lm15.Usage()
-        )
+        return run(_answerer.get()(request))
+
+    def stream(self, request: lm15.Request) -> Iterator[Any]:
+        return lm15.response_to_events(self.complete(request))
 
 
-def _some_text(reply: Reply) -> str:
+class _AsyncEngine:
+    async def complete(self, request: lm15.Request) -> lm15.Response:
+        return await asyncio.wrap_future(submit(_answerer.get()(request)))
+
+    async def stream(self, request: lm15.Request) -> AsyncIterator[Any]:
+        for event in lm15.response_to_events(await self.complete(request)):
+            yield event
+
+
+def _with_text(reply: Reply) -> Reply:
     if not reply.text.strip():
         raise ValueError("the reply is empty")
-    return reply.text
-
-
-def _reply(response: lm15.Response) -> Reply:
-    # A reply may hold half of a surrogate pair, which no file can.
-    text = (response_text(response) or "").encode(errors="replace").decode()
-    logprobs = [
-        {
-            "token": token.token,
-            "logprob": token.logprob,
-            "top_logprobs": [{"token": top.token, "logprob": top.logprob} for top in token.top],
-        }
-        for token in response.logprobs or ()
-    ]
-    return Reply(text, logprobs or None, tokens_of(response))
+    return reply

@@ -4,22 +4,18 @@ import asyncio
 import os
 from dataclasses import replace
 from typing import Any, Protocol
-from urllib.parse import urlsplit
 
 import dspy
 from dspy import lm15
-from dspy._vendor.lm15.transports import StdlibAsyncTransport
-from dspy.clients import backend_selection
-from dspy.clients.engines.lm15_engine import AsyncLM15Engine, LM15Engine
 
 from ..data.errors import InputError
 from ..data.profiles import SERVER_PREFIX as SERVER_PREFIX
 from ..data.settings import ModelSettings
-from .faults import read_whole_errors
+from .faults import read_whole
+from .internals import Backend, async_router, backend, reread_errors
+from .watching import unwatched
 
 DEFAULT_TIMEOUT = 120.0
-
-_selection: Any = backend_selection
 
 
 class Route(Protocol):
@@ -31,34 +27,16 @@ class Route(Protocol):
 class EngineRoute:
     """Straight to DSPy's async client, which takes a tenth of the CPU that `dspy.LM` does."""
 
-    def __init__(self, lm: dspy.LM, settings: ModelSettings) -> None:
-        selection = _selection.select_backend(lm)
-        provider: str = selection.resolution.provider
-        key: str | None = selection.clients.get("api_key")
-        url = _address(selection)
-        timeout = settings.timeout or DEFAULT_TIMEOUT
-        self._transport = StdlibAsyncTransport(
-            read_timeout=timeout,
-            write_timeout=timeout,
-            max_connections=settings.concurrency,
-            # A proxy cannot reach this machine's loopback.
-            trust_env=urlsplit(url or "").hostname not in ("127.0.0.1", "localhost", "::1"),
-        )
-        config = lm15.RouterConfig(
-            api_keys={provider: key} if key else None,
-            base_urls={provider: url} if url else None,
-            transport=self._transport,
-        )
-        self._engine: Any = AsyncLM15Engine(config, model_type=lm.model_type)
-        self._provider = provider
-        self._model: str = selection.resolution.model
+    def __init__(self, to: Backend, router: Any, transport: Any) -> None:
+        self._provider, self._model = to.provider, to.model
+        self._router, self._transport = router, transport
         self._client: Any = None
 
     async def send(self, request: lm15.Request) -> lm15.Response:
         # Made on first use, so that cached work and --dry-run need no key.
         if self._client is None:
-            self._client = self._engine.router.lm(f"{self._provider}:{self._model}")
-            read_whole_errors(self._client)
+            self._client = self._router.lm(f"{self._provider}:{self._model}")
+            reread_errors(self._client, read_whole)
         return await self._client.complete(replace(request, model=self._model))
 
     async def close(self) -> None:
@@ -66,32 +44,32 @@ class EngineRoute:
 
 
 class LMRoute:
-    """Through a `dspy.LM` as it is, with its own cache, history and callbacks."""
+    """Through DSPy's public `dspy.LM`, where there is no client to go straight to."""
 
     def __init__(self, lm: dspy.BaseLM) -> None:
         self._lm: Any = lm
 
     async def send(self, request: lm15.Request) -> lm15.Response:
-        if self._lm.engine is None:
-            return await self._lm.acall(request)
-        return await asyncio.to_thread(self._lm, request)
+        with unwatched():
+            return await asyncio.to_thread(self._lm, replace(request, model=self._lm.model))
 
     async def close(self) -> None:
-        """The LM stays its owner's to close."""
+        self._lm.close()
 
 
 def remote_route(settings: ModelSettings, key: str | None = None) -> Route:
     """The route to a provider or an OpenAI-style server."""
     lm = _lm(settings, key or os.environ.get(settings.api_key_env or "", "").strip())
-    if _selection.select_backend(lm).native:
-        return EngineRoute(lm, settings)
+    to, timeout = backend(lm), settings.timeout or DEFAULT_TIMEOUT
+    if to and to.native and (direct := async_router(to, timeout, settings.concurrency)):
+        return EngineRoute(to, *direct)
     return LMRoute(lm)
 
 
 def resolved(settings: ModelSettings) -> tuple[str, str] | None:
     """DSPy's name for the provider, and the provider's for the model; None if it has no client."""
-    found = _selection.select_backend(_lm(settings)).resolution
-    return (found.provider, found.model) if found else None
+    to = backend(_lm(settings))
+    return (to.provider, to.model) if to else None
 
 
 def idle_client(settings: ModelSettings) -> Any:
@@ -99,22 +77,16 @@ def idle_client(settings: ModelSettings) -> Any:
 
     None where DSPy has none of its own for the provider, or lacks a setting to make one.
     """
-    selection = _selection.select_backend(lm := _lm(settings))
-    if not selection.native:
-        return None
-    provider, url = selection.resolution.provider, _address(selection)
+    to = backend(_lm(settings))
+    if not to or not to.native:
+        return lm15.OpenAIChatLM("none", base_url=settings.base_url) if settings.base_url else None
     config = lm15.RouterConfig(
-        api_keys={provider: "none"}, base_urls={provider: url} if url else None
+        api_keys={to.provider: "none"}, base_urls={to.provider: to.url} if to.url else None
     )
-    engine: Any = LM15Engine(config, model_type=lm.model_type)
     try:
-        return engine.router.lm(f"{provider}:{selection.resolution.model}")
+        return lm15.LMRouter(config).lm(f"{to.provider}:{to.model}")
     except lm15.LM15Error:
         return None
-
-
-def _address(selection: Any) -> str | None:
-    return selection.clients.get("api_base") or selection.clients.get("base_url")
 
 
 def _lm(settings: ModelSettings, key: str | None = None) -> dspy.LM:

@@ -2,23 +2,51 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import dspy
 from dspy import lm15
-from dspy.clients import requests
 
 from ..data.errors import InputError
 from ..data.profiles import SERVER_PREFIX, names_provider, needs_completion_tokens
 from ..data.settings import ModelSettings
 from .catalogue import profile
 from .concessions import Concessions
+from .internals import request_for
 from .routes import idle_client
 
-_requests: Any = requests
+# Options of a `dspy.LM` that say where a request goes or how often, and are not part of it.
+CLIENT_KEYS = frozenset(
+    {"api_key", "api_base", "base_url", "api_version", "azure_ad_token_provider", "timeout"}
+    | {"headers", "extra_headers", "extra_query", "organization", "project", "custom_llm_provider"}
+)
+_NOT_SENT = CLIENT_KEYS | {"cache", "rollout_id", "n", "num_generations"}
+_SPELLINGS = ({"max_tokens", "max_completion_tokens"}, {"reasoning", "reasoning_effort"})
 # Only ever asked what it would send.
 _ANY_SERVER = "http://127.0.0.1/v1"
+
+
+def generation_options(
+    defaults: Mapping[str, Any], options: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """What shapes a reply. An option replaces a default of either spelling, and None drops one."""
+    given = options or {}
+    replaced = {key for keys in _SPELLINGS if keys & given.keys() for key in keys}
+    merged = {key: value for key, value in defaults.items() if key not in replaced} | dict(given)
+    return {k: v for k, v in merged.items() if k not in _NOT_SENT and v is not None}
+
+
+def spelled_out(value: object) -> str:
+    """Requests as text, for a key. An unset field is left out, so a new one changes no key."""
+
+    def plain(each: object) -> object:
+        if not is_dataclass(each):
+            return repr(each)
+        values = {field.name: getattr(each, field.name) for field in fields(each)}
+        return {name: held for name, held in values.items() if held not in (None, ())}
+
+    return json.dumps(value, default=plain)
 
 
 def build_config(
@@ -33,23 +61,28 @@ def build_config(
     if schema:
         described = {"name": role, "schema": schema, "strict": True}
         options["response_format"] = {"type": "json_schema", "json_schema": described}
-    extra: Any = {}
-    if settings:
-        extra, options["extra_body"] = options.get("extra_body", {}), None
     try:
-        if not isinstance(extra, dict):
+        if settings and not isinstance(options.get("extra_body", {}), dict):
             raise TypeError("`extra_body` must be a table")
-        config: lm15.Config = _requests.build_request(lm, ".", options).config
+        config = request_for(lm, ".", options).config
     except (TypeError, ValueError, dspy.LMError) as error:
         raise InputError(
             f"The {role}'s parameters cannot be used: {error}. Correct them in rart.toml."
         ) from None
+    return for_wire(config, lm.model, parameters, settings)
+
+
+def for_wire(
+    config: lm15.Config, model: str, parameters: Mapping[str, Any], settings: ModelSettings | None
+) -> lm15.Config:
+    """The config that DSPy made of `parameters`, as the endpoint needs it."""
     if config.reasoning and not _wants_summary(parameters):
         # DSPy adds the wish for one, which OpenAI refuses to organisations that are not verified.
         config = replace(config, reasoning=replace(config.reasoning, summary=None))
     extensions: dict[str, Any] = dict(config.extensions or {})
+    extra: dict[str, Any] = extensions.pop("extra_body", {}) if settings else {}
     on_server = settings and settings.base_url and not settings.embedded
-    newer_name = "max_completion_tokens" in parameters or needs_completion_tokens(lm.model)
+    newer_name = "max_completion_tokens" in parameters or needs_completion_tokens(model)
     if on_server and config.max_tokens and not newer_name:
         # DSPy would send it as `max_completion_tokens`, which Ollama ignores.
         extensions["max_tokens"], config = config.max_tokens, replace(config, max_tokens=None)
@@ -86,7 +119,7 @@ def chat_body(
         client = idle_client(settings)
     lm = dspy.LM(name)
     vars(lm)["kwargs"] = {}
-    options = _requests.generation_options(lm, dict(parameters))
+    options = generation_options(parameters)
     config = build_config(lm, "judge", options, schema, settings)
     request = build_request(model, [{"role": "user", "content": "."}], config)
     sent: Any = client.build_request(Concessions(settings, able).fitted(request), stream=False)

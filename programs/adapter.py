@@ -7,15 +7,16 @@ inputs. This one sends one prompt, and a reply that cannot be read is an error.
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import dspy
-from dspy.utils.exceptions import AdapterParseError
 
 from ..data.profiles import Profile, known_profile
 from ..models.endpoint import Failure
 from ..models.loop import run
 from ..models.model import Messages, Model, Reply, Schema
+from ..models.watching import traced
 
 Fields = Mapping[str, Any]
 
@@ -80,9 +81,9 @@ class PinnedModule(dspy.Module):
         raise NotImplementedError
 
     async def ask(self, model: Model, **inputs: Any) -> dict[str, Any] | Failure:
-        return await self.reply(
-            model, self.instruction, self.predict.demos, inputs, self.predict.config
-        )
+        demos, options = self.predict.demos, self.predict.config
+        work = partial(self.reply, model, self.instruction, demos, inputs, options)
+        return await traced(type(self).__name__, inputs, work)
 
     async def reply(
         self,
@@ -131,5 +132,5 @@ class PinnedAdapter(dspy.Adapter):
         fields = run(module.reply(model, signature.instructions, demos, inputs, lm_kwargs))
         if isinstance(fields, Failure):
             described: Any = signature
-            raise AdapterParseError(type(self).__name__, described, "", fields.cause)
+            raise dspy.AdapterParseError(type(self).__name__, described, "", fields.cause)
         return [fields]

@@ -16,6 +16,7 @@ END = "<|im_end|>"
 # SmolLM3's own chat template holds today's date, and thinks before each answer.
 _REPLY = "<|im_start|>assistant\n<think>\n\n</think>\n"
 _MARK = re.compile(r"<(?=\|\w+\|>)")
+_OBJECT = {"type": "object"}
 _MOST_TOKENS = 1024
 
 
@@ -35,7 +36,7 @@ class Decoding:
         self._random = np.random.default_rng()
         self._ended = False
         wanted: Any = self._config.response_format
-        self._matcher = _matcher(wanted["schema"], tokenizer) if wanted else None
+        self._matcher = _matcher(wanted.get("schema", _OBJECT), tokenizer) if wanted else None
         self._write_forced()
 
     @property
