@@ -8,6 +8,8 @@ import click
 from ..data.errors import suggest
 from .audit import audit
 from .boundary import boundary
+from .draft import draft
+from .pick import pick
 from .read_options import SOURCE, reading_options
 from .shared import command, json_option, project
 from .stats import stats
@@ -22,7 +24,7 @@ _LISTED = 20
 _SHOWN = 500
 
 
-@click.group(commands=[stats, boundary, audit])
+@click.group(commands=[stats, pick, draft, boundary, audit])
 def labels() -> None:
     """Add to the benchmark, count it, and find what to rate next."""
 
