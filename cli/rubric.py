@@ -1,13 +1,11 @@
 """`rart rubric`."""
 
-import getpass
 import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from ..data.errors import InputError, RartError
 from .shared import POSITIVE, command, confirmed, json_option, workspace
 
 if TYPE_CHECKING:
@@ -31,9 +29,10 @@ def rubric() -> None:
 @json_option
 def list_versions(criteria: tuple[str, ...], as_json: bool) -> None:
     """List versions, and who approved which."""
+    from ..lifecycle.approval import alias_warning
     from ..lifecycle.approved_gate import known_criteria, versions_of
     from ..reports.wording import interval
-    from .output import print_json, say, table
+    from .output import print_json, say, table, warn
 
     space = workspace()
     found: dict[str, Any] = {}
@@ -42,8 +41,11 @@ def list_versions(criteria: tuple[str, ...], as_json: bool) -> None:
         live = versions.approved()
         found[name] = {
             "approved": live and live.number,
+            "newest": versions.newest().number,
             "versions": [version.as_json() for version in versions.all()],
             "history": [vars(event) for event in versions.events()],
+            "alias_moved": versions.alias().moved,
+            "warnings": [text] if (text := alias_warning(versions)) else [],
         }
     if as_json:
         return print_json({"criteria": found})
@@ -67,6 +69,8 @@ def list_versions(criteria: tuple[str, ...], as_json: bool) -> None:
         )
         for event in each["history"]:
             say("{at}  {action}: version {version}, by {by}".format_map(event))
+        for warning in each["warnings"]:
+            warn(warning)
     return None
 
 
@@ -115,7 +119,7 @@ def diff(criterion: str, number: int | None, against: int | None, as_json: bool)
     version = versions.get(number) if number else versions.newest()
     old = versions.get(against) if against else baseline(versions, version)
     comparison = compare_versions(space, versions.criterion, old, version)
-    return print_json(comparison.as_json()) if as_json else _show(comparison)
+    return print_json(comparison.as_json()) if as_json else show_comparison(comparison)
 
 
 @rubric.command()
@@ -126,9 +130,10 @@ def diff(criterion: str, number: int | None, against: int | None, as_json: bool)
 @json_option
 def approve(criterion: str, number: int | None, by: str | None, yes: bool, as_json: bool) -> int:
     """Make a version live, after showing its diff and its figures."""
-    space, versions = _open(criterion)
-    version = versions.get(number) if number else versions.newest()
-    return _make_live(space, versions, version, "approve", by, yes, as_json)
+    from ..lifecycle.approval import to_approve
+
+    space = workspace()
+    return _make_live(space, to_approve(space, criterion, number), "approve", by, yes, as_json)
 
 
 @rubric.command()
@@ -141,19 +146,13 @@ def approve(criterion: str, number: int | None, by: str | None, yes: bool, as_js
 @json_option
 def rollback(criterion: str, number: int | None, by: str | None, yes: bool, as_json: bool) -> int:
     """Go back to a version that was approved earlier."""
-    from ..lifecycle.approval import rollback_target
-    from ..lifecycle.approved_gate import known_criteria
+    from ..lifecycle.approval import to_roll_back_to
 
     space = workspace()
-    (name,) = known_criteria(space, [criterion])
-    # No fault in today's guideline, model or newest version may stand in the way.
-    with suppress(RartError, OSError):
-        space.versions(name)
-    versions = space.versions(name, update=False)
-    target = rollback_target(space.store, versions, number)
+    target = to_roll_back_to(space, criterion, number)
     # With no terminal it does not ask: the version has had its approval, and time is short.
     yes = yes or not sys.stdin.isatty()
-    return _make_live(space, versions, target, "rollback", by, yes, as_json)
+    return _make_live(space, target, "rollback", by, yes, as_json)
 
 
 @rubric.command()
@@ -164,34 +163,24 @@ def rollback(criterion: str, number: int | None, by: str | None, yes: bool, as_j
 def retire(criterion: str, by: str | None, yes: bool, as_json: bool) -> int:
     """Take a criterion out of the gate. Its versions stay, and a rollback brings it back."""
     from ..data.progress import note
+    from ..lifecycle import approval
     from ..lifecycle.approved_gate import known_criteria
     from ..tracking.versions import live_number
     from .output import print_json, say
 
     space = workspace()
     (name,) = known_criteria(space, [criterion])
-    versions = space.versions(name, update=False)
-    if not (events := versions.events()):
-        raise InputError(
-            f"`{name}` has never been approved, so it is not in the gate. "
-            "To drop it from the project, remove its guideline."
-        )
-    event = events[-1]
-    if number := live_number(events):
-        if not yes and not confirmed(f"Serve outputs that `{name}` has not judged?"):
-            note("Nothing was changed.")
-            return 1
-        event = versions.retire(number, _who(by))
+    live = live_number(space.versions(name, update=False).events())
+    if live and not yes and not confirmed(f"Serve outputs that `{name}` has not judged?"):
+        note("Nothing was changed.")
+        return 1
+    event = approval.retire(space, name, by)
     if as_json:
         print_json(vars(event))
     else:
         say(f"{name} was retired by {event.by} at {event.at}, and is not in the gate.")
         say(f"To bring version {event.version} back: {command('rubric', 'rollback', name)}")
     return 0
-
-
-def _who(by: str | None) -> str:
-    return (by or "").strip() or getpass.getuser()
 
 
 def _open(criterion: str) -> tuple["Workspace", "Versions"]:
@@ -203,43 +192,47 @@ def _open(criterion: str) -> tuple["Workspace", "Versions"]:
 
 def _make_live(
     space: "Workspace",
-    versions: "Versions",
     version: "Version",
     action: Literal["approve", "rollback"],
     by: str | None,
     yes: bool,
     as_json: bool,
 ) -> int:
-    from ..lifecycle.approval import Comparison, baseline, compare_versions
+    from ..lifecycle import approval
+    from ..models.endpoint import without_keys
     from ..tracking.versions import live_number
     from .output import print_json, say
 
+    versions = space.versions(version.criterion, update=False)
     name = f"Version {version.number} of {versions.criterion}"
     try:
-        old = baseline(versions, version)
-        comparison = compare_versions(space, versions.criterion, old, version)
-    except (RartError, OSError) as error:
+        old = approval.baseline(versions, version)
+        comparison = approval.compare_versions(space, versions.criterion, old, version)
+    except Exception as error:
         if action != "rollback":
             raise
-        comparison = Comparison(version, version, "", None, [f"No diff can be shown. {error}"])
-    record: dict[str, Any] = {}
+        cause = "No diff can be shown. " + without_keys(str(error).partition("\n")[0])
+        comparison = approval.Comparison(version, version, "", None, [cause])
+    already = live_number(versions.events()) == version.number
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        if live_number(versions.events()) == version.number:
-            say(f"{name} is the approved one already.")
-        else:
-            _show(comparison)
+        if not already:
+            show_comparison(comparison)
             if not yes and not confirmed(f"Make version {version.number} live?"):
                 say("Nothing was changed.")
                 return 1
-            event = versions.make_live(version, action, _who(by))
+        act = approval.approve if action == "approve" else approval.rollback
+        event = act(space, versions.criterion, version.number, by)
+        if already:
+            say(f"{name} is the approved one already.")
+        else:
             say(f"{name} is now the approved one, by {event.by} at {event.at}.")
-            record = vars(event)
+        say(f"It is in {space.project.judges}. Commit that folder to share it.")
     if as_json:
-        print_json(comparison.as_json() | record)
+        print_json(comparison.as_json() | ({} if already else vars(event)))
     return 0
 
 
-def _show(comparison: "Comparison") -> None:
+def show_comparison(comparison: "Comparison") -> None:
     from .output import say, show_before_after, show_diff, warn
 
     if comparison.diff:

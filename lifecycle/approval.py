@@ -1,110 +1,126 @@
-"""What a person sees before a version goes live."""
+"""Approving, rolling back, retiring and exporting. The commands make these same calls."""
 
-from dataclasses import dataclass
-from typing import Any
+import getpass
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from ..data.destinations import EXPORT, check_destination
 from ..data.errors import InputError
-from ..data.project import Lost
-from ..metrics.alignment import Outcome
-from ..metrics.intervals import estimates, paired
-from ..reports.cautions import cautions
-from ..reports.diff import rubric_diff
-from ..reports.results import as_json, stored_outcomes
-from ..reports.wording import interval
-from ..tracking.store import Store
-from ..tracking.versions import Version, Versions, live_number
+from ..data.files import write_text
+from ..data.progress import note
+from ..tracking.versions import Event, Home, Version, Versions, has_store, live_number
+from .approved_gate import known_criteria, versions_of, way_back
+from .comparison import Comparison as Comparison
+from .comparison import baseline as baseline
+from .comparison import compare_versions as compare_versions
 from .workspace import Workspace
 
+if TYPE_CHECKING:
+    from ..tracking.store import Store
 
-@dataclass(frozen=True)
-class Comparison:
-    """A version against another. The figures are from the test rows that both were measured on."""
-
-    old: Version
-    new: Version
-    diff: str
-    figures: dict[str, Any] | None
-    warnings: list[str]
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "version": self.new.number,
-            "against": self.old.number,
-            "diff": self.diff,
-            **(self.figures or {"n": 0, "before": None, "after": None, "gain": None}),
-            "warnings": self.warnings,
-        }
+FORMS = ("json", "text", "python", "promptfoo")
+# The origin of a version that a person put together from a candidate's changes.
+REVIEWED = "reviewed"
 
 
-def baseline(versions: Versions, version: Version) -> Version:
-    """What `version` would replace: the approved one, or else the guideline as it came before."""
-    if (live := versions.approved()) and live.number != version.number:
-        return live
-    earlier = [v for v in versions.all() if v.number < version.number]
-    return next(
-        (v for v in reversed(earlier) if not (v.changes or v.judge.cutoff or v.judge.checks)),
-        version,
-    )
+def approve(
+    space: Workspace, criterion: str, version: int | None = None, by: str | None = None
+) -> Event:
+    """Make a version live, by default the newest, and write it to `judges/`. It does not ask.
+
+    `by` is the login name by default. For the live version it gives the approval that it has.
+    """
+    chosen = to_approve(space, criterion, version)
+    return Versions(space, chosen.criterion).make_live(chosen, "approve", who(by))
 
 
-def compare_versions(space: Workspace, criterion: str, old: Version, new: Version) -> Comparison:
-    names = f"version {old.number}", f"version {new.number}"
-    diff = rubric_diff(old.judge.rubric, new.judge.rubric, *names)
-    warnings = list(new.conflicts)
-    settings = [(v.judge.model, v.judge.parameters) for v in (old, new)]
-    if settings[0] != settings[1]:
-        old_model, new_model = (f"{name} {parameters}" for name, parameters in settings)
-        warnings.append(f"The model changes from {old_model} to {new_model}.")
-    if old.judge.form != new.judge.form:
-        calls = (len(v.judge.checks) or 1 for v in (old, new))
-        warnings.append(
-            f"The form changes from {old.judge.form} to {new.judge.form}: "
-            "an item took {} call(s), and now takes {}.".format(*calls)
+def rollback(
+    space: Workspace, criterion: str, version: int | None = None, by: str | None = None
+) -> Event:
+    """Go back to a version that has been approved, by default the one that was live before."""
+    target = to_roll_back_to(space, criterion, version)
+    return Versions(space, target.criterion).make_live(target, "rollback", who(by))
+
+
+def retire(space: Workspace, criterion: str, by: str | None = None) -> Event:
+    """Take a criterion out of the gate. Its versions stay, and a rollback brings it back."""
+    versions = _as_they_are(space, criterion)
+    if not (events := versions.events()):
+        raise InputError(
+            f"`{versions.criterion}` has never been approved, so it is not in the gate. "
+            "To drop it from the project, remove its guideline."
         )
-    elif old.judge.checks and old.judge.cutoffs != new.judge.cutoffs:
-        warnings.append("The clauses' cutoffs change.")
-    if old.judge.cutoff != new.judge.cutoff:
-        was, now = (v.judge.cutoff.value if v.judge.cutoff else "none" for v in (old, new))
-        warnings.append(f"The cutoff changes from {was} to {now}.")
-    if criterion not in space.project.guidelines():
-        warnings.append(f"`{criterion}` has no guideline file.")
-    elif new.guideline != space.project.guideline(criterion):
-        warnings.append(f"Version {new.number} was made from an earlier text of the guideline.")
-    warnings += [
-        f"Version {number} is not measured on the test split. "
-        f"To measure it: rart evaluate {criterion} --version {number}"
-        for number in sorted({version.number for version in (old, new) if not version.test})
-    ]
-    if not (old.test and new.test) or old.number == new.number:
-        return Comparison(old, new, diff, None, warnings)
-    sides: list[list[Outcome]] = []
-    for number, test in ((old.number, old.test), (new.number, new.test)):
-        try:
-            sides.append(stored_outcomes(space.store.read_json(test["run_id"], test["artifact"])))
-        except Lost as error:
-            warnings.append(
-                f"Version {number} scored {interval(test['metrics']['score'])} on {test['n']} test "
-                f"rows, which cannot be compared one by one: {error} "
-                f"To measure it again: rart evaluate {criterion} --version {number}"
-            )
-    if len(sides) < 2:
-        return Comparison(old, new, diff, None, warnings)
-    shared = {(o.id, o.human) for o in sides[0]} & {(o.id, o.human) for o in sides[1]}
-    before, after = ([o for o in side if (o.id, o.human) in shared] for side in sides)
-    weights = space.settings.tune.weights
-    figures = {
-        "n": len(shared),
-        "before": as_json(estimates(before, weights)),
-        "after": as_json(estimates(after, weights)),
-        "gain": as_json(paired(before, after, weights)),
-    }
-    warnings += cautions(figures, space.settings.tune.min_recall)
-    if errors := new.test["errors"]:
-        warnings.append(f"Version {new.number} left {errors} test row(s) in ERROR.")
-    return Comparison(old, new, diff, figures, warnings)
+    return versions.retire(events[-1].version, who(by))
 
 
-def rollback_target(store: Store, versions: Versions, number: int | None) -> Version:
+def export(
+    space: Workspace,
+    criterion: str,
+    version: int | None = None,
+    form: str = "json",
+    out: str | Path | None = None,
+) -> str:
+    """The text of a version's export, by default the approved one's. `out` gets it too."""
+    if form not in FORMS:
+        raise InputError(f"`{form}` is no format of export. Choose from {', '.join(FORMS)}.")
+    versions = _as_they_are(space, criterion)
+    held = versions.files.read()
+    if not held or (version and version not in held.versions):
+        versions = versions_of(space, criterion)
+    chosen = versions.get(version) if version else versions.approved()
+    if chosen is None:
+        number = held.events[-1].version if held else versions.newest().number
+        other = "retired one" if held else "newest candidate"
+        raise InputError(
+            f"`{criterion}` has no approved version. Run `rart rubric approve {criterion}`, "
+            f"or export the {other} with --version {number}."
+        )
+    text = versions.with_fields(chosen).export(form, space.settings.model.for_role("judge"))
+    if out is not None:
+        check_destination(Path(out), EXPORT)
+        write_text(Path(out), text)
+        note(f"Wrote version {chosen.number} of {criterion} to {out}.")
+    return text
+
+
+def approved_judge(space: Workspace, criterion: str) -> Version:
+    """The live version, with its `confusion` and `test_ids` if it was measured on the test split.
+
+    Where `judges/` has the criterion, no store is opened.
+    """
+    versions = _as_they_are(space, criterion)
+    if (live := versions.approved()) is None:
+        raise InputError(
+            f"`{versions.criterion}` has no approved version. "
+            f"Run `rart rubric approve {versions.criterion}`."
+        )
+    return live if versions.files.exist() else versions.with_counts(live)
+
+
+def to_approve(space: Workspace, criterion: str, number: int | None) -> Version:
+    versions = versions_of(space, criterion)
+    version = versions.get(number) if number else versions.newest()
+    name = versions.criterion
+    unmeasured = version.origin == REVIEWED and not versions.with_latest_test(version).test
+    if unmeasured and any((r.criterion, r.split) == (name, "test") for r in space.benchmark):
+        raise InputError(
+            f"Version {version.number} of `{name}` came from a review that ended before it was "
+            f"measured. Measure it first: rart evaluate {name} --version {version.number}"
+        )
+    return version
+
+
+def to_roll_back_to(space: Workspace, criterion: str, number: int | None) -> Version:
+    versions = _as_they_are(space, criterion)
+    # No fault in today's guideline, model, store or newest version may stand in the way.
+    with suppress(Exception):
+        if has_store(space.project):
+            space.versions(versions.criterion)
+    return rollback_target(space, versions, number)
+
+
+def rollback_target(store: "Store | Home", versions: Versions, number: int | None) -> Version:
     """The version that was live before, so that each rollback goes one step further back."""
     events = versions.events()
     live: list[int | None] = []
@@ -116,7 +132,7 @@ def rollback_target(store: Store, versions: Versions, number: int | None) -> Ver
     criterion = versions.criterion
     if not events:
         raise InputError(
-            f"No version of `{criterion}` has been approved. {store.way_back} "
+            f"No version of `{criterion}` has been approved. {way_back(store)} "
             f"If not, choose one with `rart rubric approve {criterion} --version N`."
         )
     number = number or next((n for n in reversed(live) if n not in (None, live[-1])), None)
@@ -132,3 +148,32 @@ def rollback_target(store: Store, versions: Versions, number: int | None) -> Ver
             f"Read its diff first: rart rubric approve {criterion} --version {number}"
         )
     return target
+
+
+def alias_warning(versions: Versions) -> str | None:
+    """What to say if MLflow's `approved` alias is not on the live version."""
+    alias, live = versions.alias(), live_number(versions.events())
+    if (alias.number == live and (live or not alias.stored)) or not (alias.moved or alias.stored):
+        return None
+    name = versions.criterion
+    place = f"version {alias.number}" if alias.number else "a version that rart did not make"
+    if not alias.moved:
+        what = f"is still on {place}, since the latest decision was made in another clone."
+    else:
+        done = f"moved by hand, to {place}" if alias.stored else "removed by hand"
+        what = f"was {done}. That approves nothing."
+    if not live:
+        return f"MLflow's `approved` alias {what} No version is live."
+    return (
+        f"MLflow's `approved` alias {what} Version {live} is live. "
+        f"To put the alias there: rart rubric approve {name} --version {live}"
+    )
+
+
+def who(by: str | None) -> str:
+    return (by or "").strip() or getpass.getuser()
+
+
+def _as_they_are(space: Workspace, criterion: str) -> Versions:
+    (name,) = known_criteria(space, [criterion])
+    return Versions(space, name)

@@ -1,21 +1,48 @@
 """The gate that a project's approved versions make."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ..data.context_fields import ContextFields
 from ..data.errors import InputError
 from ..data.progress import note
+from ..data.rows import normal_name
 from ..data.settings import Settings
 from ..programs.gate_spec import GateSpec, Writer
 from ..programs.intake import Intake
-from ..tracking.versions import Event, Version, Versions, histories, live_number
+from ..tracking.judge_files import held_criteria
+from ..tracking.versions import (
+    Home,
+    Version,
+    Versions,
+    approved_criteria,
+    has_store,
+    live_number,
+    needs_registry,
+)
 from .workspace import Workspace
+
+if TYPE_CHECKING:
+    from ..tracking.store import Store
 
 
 def known_criteria(space: Workspace, asked: Sequence[str] = ()) -> list[str]:
     """As `Project.criteria`, with those that have been approved and have no guideline now."""
-    return space.project.criteria(asked, also=histories(space.store))
+    project = space.project
+    held = held_criteria(project)
+    if asked and set(map(normal_name, asked)) <= {*held, *project.guidelines()}:
+        return project.criteria(asked, also=held)
+    return project.criteria(asked, also=approved_criteria(space))
+
+
+def way_back(home: "Store | Home") -> str:
+    """What to do if approvals that were made cannot be found."""
+    return (
+        f"If there were approvals, check that {home.project.judges} was committed. Those of an "
+        "older project are in MLflow's store: restore it from a copy, or check "
+        "MLFLOW_TRACKING_URI and the `name` in rart.toml."
+    )
 
 
 def versions_of(space: Workspace, criterion: str) -> Versions:
@@ -42,15 +69,18 @@ class ApprovedGate:
         self._space, self._settings, self._writer = space, settings, writer
         self._intake, self._asked = intake, bool(asked)
         self._needed = known_criteria(space, asked)
+        self._asks_registry = not asked and needs_registry(space.project)
         self._said: set[str] = set()
 
     def __call__(self) -> GateSpec:
-        store, project = self._space.store, self._space.project
-        store.reconnect()
-        events = histories(store)
+        project = self._space.project
+        held = held_criteria(project)
+        if not set(self._needed) <= set(held) and has_store(project):
+            self._space.store.reconnect()
+        approved = approved_criteria(self._space) if self._asks_registry else held
         if not self._asked:
-            self._needed += [name for name in events if name not in self._needed]
-        found = {name: self._version(name, events) for name in self._needed}
+            self._needed += [name for name in approved if name not in self._needed]
+        found = {name: self._version(name, bool(approved)) for name in self._needed}
         versions = {name: version for name, version in found.items() if version}
         if not versions:
             raise InputError(
@@ -72,22 +102,22 @@ class ApprovedGate:
             intake=replace(self._intake, judges=fields),
         )
 
-    def _version(self, name: str, events: Mapping[str, Sequence[Event]]) -> Version | None:
-        store = self._space.store
-        if name not in events:
-            others = ", or choose others with --criterion." if events else f". {store.way_back}"
+    def _version(self, name: str, any_approved: bool) -> Version | None:
+        versions = Versions(self._space, name)
+        if not (events := versions.events()):
+            lost = f". {way_back(self._space)}"
+            others = ", or choose others with --criterion." if any_approved else lost
             raise InputError(
                 f"`{name}` has no approved version, and the gate uses no other. "
                 f"Run `rart rubric approve {name}`{others}"
             )
-        guided, last = name in self._space.project.guidelines(), events[name][-1]
-        if number := live_number(events[name]):
+        guided, last = name in self._space.project.guidelines(), events[-1]
+        if number := live_number(events):
             if not guided:
                 self._say(
                     f"Warning: `{name}` has no guideline file, and its approved version stays in "
                     f"the gate. To take it out: rart rubric retire {name}"
                 )
-            versions = Versions(store, name)
             return versions.with_fields(versions.get(number))
         retired = f"`{name}` was retired by {last.by} at {last.at}"
         if self._asked:

@@ -20,6 +20,11 @@ def gate(gated):
     return run
 
 
+def as_an_older_project(project):
+    """Its approvals are then in the registry alone."""
+    shutil.rmtree(project.root / "judges")
+
+
 def two_approvals(project):
     project("rubric", "approve", "tone", "--yes")
     project("tune")
@@ -61,6 +66,7 @@ def test_approvals_of_earlier_releases_are_found_in_any_script_and_in_their_proj
     path = gated.write("guidelines/어조 2.md", "무례하면 실패.")
     gated("rubric", "approve", "어조 2", "--yes")
     path.unlink()
+    as_an_older_project(gated)
     store = gated.store()
     store.client.delete_prompt_tag(Versions(store, "어조 2").name, "rart.criterion")
     assert "어조 2" in gate().json["criteria"]
@@ -72,6 +78,7 @@ def test_approvals_of_earlier_releases_are_found_in_any_script_and_in_their_proj
 
 
 def test_the_record_decides_and_not_the_alias_or_the_clock(gate, gated, monkeypatch):
+    as_an_older_project(gated)
     gated.write("guidelines/tone.md", "Pass everything")
     gated("rubric", "list")
     store = gated.store()
@@ -81,6 +88,7 @@ def test_the_record_decides_and_not_the_alias_or_the_clock(gate, gated, monkeypa
     slow = time.time_ns() - 3600 * 10**9
     monkeypatch.setattr(time, "time_ns", lambda: slow)
     gated("rubric", "approve", "tone", "--yes")
+    as_an_older_project(gated)
     assert gate().json["criteria"]["tone"]["version"] == 2
 
 
@@ -105,10 +113,13 @@ def test_lost_artifacts_stop_no_rollback_approval_or_comparison(project, loss):
     assert project("rubric", "diff", "tone", "--json").json["n"] == 12
 
 
-def test_a_rollback_needs_no_guideline_and_no_other_version(project):
+@pytest.mark.parametrize("older", [False, True])
+def test_a_rollback_needs_no_guideline_and_no_other_version(project, older):
     for text in ("One.", "Two.", "Three."):
         project.write("guidelines/tone.md", text)
         project("rubric", "approve", "tone", "--yes")
+    if older:
+        as_an_older_project(project)
     project.store().client.set_prompt_version_tag("trial.tone", 3, "rart.judge", "{")
     project.write("guidelines/tone.md", "")
     (project.root / "labels.jsonl").write_text("{")
@@ -119,6 +130,7 @@ def test_a_rollback_needs_no_guideline_and_no_other_version(project):
 
 
 def test_a_lost_store_is_named_with_the_way_out_and_never_made_afresh(gate, gated):
+    as_an_older_project(gated)
     store = gated.root / ".rart/mlflow.db"
     copy = store.read_bytes()
     for state, content in (("empty", b""), ("damaged", b"text" * 999), ("missing", None)):

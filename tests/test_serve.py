@@ -132,6 +132,7 @@ def test_approvals_and_rollbacks_take_effect_with_no_restart(serve, gated):
 def test_it_follows_a_store_that_was_lost_and_restored(serve, gated):
     gated.write("guidelines/tone.md", "Pass everything")
     gated("rubric", "approve", "tone", "--yes")
+    shutil.rmtree(gated.root / "judges")
     ask, store = serve(), gated.root / ".rart/mlflow.db"
     copy = shutil.copy(store, gated.root / "copy.db")
     store.unlink()

@@ -1,0 +1,108 @@
+"""What a person sees before a version goes live."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..data.project import Lost
+from ..metrics.alignment import Outcome
+from ..metrics.measures import measures
+from ..reports.cautions import cautions
+from ..reports.diff import rubric_diff
+from ..reports.results import as_json, stored_outcomes
+from ..reports.wording import interval
+from ..tracking.versions import Version, Versions
+from .workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A version against another. The figures are from the test rows that both were measured on."""
+
+    old: Version
+    new: Version
+    diff: str
+    figures: dict[str, Any] | None
+    warnings: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "version": self.new.number,
+            "against": self.old.number,
+            "diff": self.diff,
+            **(self.figures or {"n": 0, "before": None, "after": None, "gain": None}),
+            "warnings": self.warnings,
+        }
+
+
+def baseline(versions: Versions, version: Version) -> Version:
+    """What `version` would replace: the approved one, or else the guideline as it came before."""
+    if (live := versions.approved()) and live.number != version.number:
+        return live
+    earlier = [v for v in versions.all() if v.number < version.number]
+    return next(
+        (v for v in reversed(earlier) if not (v.changes or v.judge.cutoff or v.judge.checks)),
+        version,
+    )
+
+
+def compare_versions(space: Workspace, criterion: str, old: Version, new: Version) -> Comparison:
+    versions = Versions(space, criterion)
+    old, new = versions.with_latest_test(old), versions.with_latest_test(new)
+    names = f"version {old.number}", f"version {new.number}"
+    diff = rubric_diff(old.judge.rubric, new.judge.rubric, *names)
+    warnings = list(new.conflicts)
+    settings = [(v.judge.model, v.judge.parameters) for v in (old, new)]
+    if settings[0] != settings[1]:
+        old_model, new_model = (f"{name} {parameters}" for name, parameters in settings)
+        warnings.append(f"The model changes from {old_model} to {new_model}.")
+    if old.judge.setup != new.judge.setup:
+        warnings.append("The criterion's inputs, scale, template or program change.")
+    if old.judge.form != new.judge.form:
+        calls = (len(v.judge.checks) or 1 for v in (old, new))
+        warnings.append(
+            f"The form changes from {old.judge.form} to {new.judge.form}: "
+            "an item took {} call(s), and now takes {}.".format(*calls)
+        )
+    elif old.judge.checks and old.judge.cutoffs != new.judge.cutoffs:
+        warnings.append("The clauses' cutoffs change.")
+    if old.judge.cutoff != new.judge.cutoff:
+        was, now = (v.judge.cutoff.value if v.judge.cutoff else "none" for v in (old, new))
+        warnings.append(f"The cutoff changes from {was} to {now}.")
+    if criterion not in space.project.guidelines():
+        warnings.append(f"`{criterion}` has no guideline file.")
+    elif new.guideline != space.project.guideline(criterion):
+        warnings.append(f"Version {new.number} was made from an earlier text of the guideline.")
+    warnings += [
+        f"Version {number} is not measured on the test split. "
+        f"To measure it: rart evaluate {criterion} --version {number}"
+        for number in sorted({version.number for version in (old, new) if not version.test})
+    ]
+    scale = new.judge.shape.scale
+    if not (old.test and new.test) or old.number == new.number or old.judge.shape.scale != scale:
+        return Comparison(old, new, diff, None, warnings)
+    sides: list[list[Outcome]] = []
+    for version, test in ((old, old.test), (new, new.test)):
+        number = version.number
+        try:
+            sides.append(stored_outcomes(versions.test_result(version)))
+        except Lost as error:
+            warnings.append(
+                f"Version {number} scored {interval(test['metrics']['score'])} on {test['n']} test "
+                f"rows, which cannot be compared one by one: {error} "
+                f"To measure it again: rart evaluate {criterion} --version {number}"
+            )
+    if len(sides) < 2:
+        return Comparison(old, new, diff, None, warnings)
+    shared = {(o.id, o.human) for o in sides[0]} & {(o.id, o.human) for o in sides[1]}
+    before, after = ([o for o in side if (o.id, o.human) in shared] for side in sides)
+    weights, measured = space.settings.tune.weights, measures(scale)
+    figures = {
+        "n": len(shared),
+        "before": as_json(measured.estimates(before, weights)),
+        "after": as_json(measured.estimates(after, weights)),
+        "gain": as_json(measured.paired(before, after, weights)),
+    }
+    warnings += cautions(figures, space.settings.tune.min_recall)
+    if errors := new.test["errors"]:
+        warnings.append(f"Version {new.number} left {errors} test row(s) in ERROR.")
+    return Comparison(old, new, diff, figures, warnings)

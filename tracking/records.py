@@ -1,0 +1,100 @@
+"""What is recorded of a criterion's judge: its versions, and who made which one live."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from ..data.context_fields import Shares
+from ..data.settings import ModelSettings
+from ..optimizers.edits import Change, Draft
+from ..programs.export import export
+from ..programs.frozen import FrozenJudge
+
+Action = Literal["approve", "rollback", "retire"]
+
+ALIAS = "approved"
+
+
+@dataclass(frozen=True)
+class Version:
+    """A frozen judge, with the guideline and the tuned changes that its rubric was made from.
+
+    `test` has its latest figures on the test split, and the run and artifact that hold the rows.
+    `context_fields` are those that the labels had when it was measured. `confusion` counts
+    those test rows by people's label and then by the verdict, and `test_ids` names them. An
+    approved version has both, if it was measured.
+    """
+
+    criterion: str
+    number: int
+    judge: FrozenJudge
+    guideline: str
+    changes: tuple[Change, ...]
+    origin: str
+    created: str
+    conflicts: tuple[str, ...]
+    run_id: str | None
+    test: dict[str, Any] | None
+    context_fields: Shares | None = None
+    confusion: dict[str, dict[str, int]] | None = None
+    test_ids: tuple[str, ...] = ()
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """The same for one version in every clone, whatever number it has there."""
+        return self.judge.digest, self.guideline
+
+    @property
+    def draft(self) -> Draft:
+        return Draft(self.judge.rubric, self.changes, self.judge.form, self.judge.cutoffs)
+
+    @property
+    def tuned(self) -> bool:
+        return bool(self.changes or self.run_id)
+
+    def export(self, form: str, served: ModelSettings | None = None) -> str:
+        return export(self.judge, form, self.about(), served)
+
+    def as_json(self) -> dict[str, Any]:
+        return self.about() | {
+            "origin": self.origin,
+            "created": self.created,
+            "run_id": self.run_id,
+            "digest": self.judge.digest,
+            **self.judge.model_dump(include={"rubric", "model", "parameters"}),
+            "form": self.judge.form,
+            "clause_cutoffs": {check.clause: check.cutoff for check in self.judge.checks},
+            "cutoff": self.judge.cutoff and self.judge.cutoff.value,
+            "changes": [asdict(change) for change in self.changes],
+            "conflicts": self.conflicts,
+        }
+
+    def about(self) -> dict[str, Any]:
+        test = self.test or {}
+        return {
+            "criterion": self.criterion,
+            "version": self.number,
+            "test_rows": test.get("n"),
+            "test_metrics": test.get("metrics"),
+            "tuned": self.tuned,
+        } | ({"context_fields": self.context_fields} if self.context_fields else {})
+
+
+@dataclass(frozen=True)
+class Event:
+    """A person made a version the approved one, or retired the criterion at that version."""
+
+    action: Action
+    version: int
+    by: str
+    at: str
+
+
+def live_number(events: Sequence[Event]) -> int | None:
+    """The version that these events leave approved."""
+    return events[-1].version if events and events[-1].action != "retire" else None
+
+
+def moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")

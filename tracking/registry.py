@@ -1,0 +1,299 @@
+"""A criterion's versions in MLflow's prompt registry, and its record of approvals.
+
+MLflow numbers a prompt's versions itself. Where `judges/` has brought numbers from another clone,
+a tag gives a version the number that rart shows, and MLflow's own stays inside this file.
+"""
+
+import json
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any
+
+from mlflow.exceptions import MlflowException
+from pydantic import TypeAdapter, ValidationError
+
+from ..data.context_fields import Shares
+from ..data.errors import InputError
+from ..data.files import digest, to_json
+from ..data.progress import note
+from ..optimizers.edits import Change
+from ..programs.frozen import FrozenJudge
+from .records import ALIAS, Event, Version, live_number, moment
+from .store import Store
+
+_EVENT = "rart.event."
+_FIELDS, _NUMBER, _PLACE = "rart.context_fields", "rart.number", "rart.place"
+_DESCRIPTION = "The judge of "
+_CHANGES = TypeAdapter(tuple[Change, ...])
+
+
+@dataclass(frozen=True)
+class Alias:
+    """Where the alias is, by MLflow's number and by rart's, and whether a person put it there."""
+
+    stored: int | None
+    number: int | None
+    moved: bool
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """`place` is when it last became the newest, in milliseconds."""
+
+    stored: int
+    number: int
+    place: int
+    created: str
+    tags: Mapping[str, str]
+
+    @classmethod
+    def of(cls, prompt: Any) -> "_Entry":
+        tags, stored, made = prompt.tags, int(prompt.version), prompt.creation_timestamp
+        created = tags.get("rart.created", moment(made / 1000))
+        return cls(
+            stored, int(tags.get(_NUMBER, stored)), int(tags.get(_PLACE, made)), created, tags
+        )
+
+
+class Registry:
+    def __init__(self, store: Store, criterion: str) -> None:
+        self._client, self._store, self.criterion = store.client, store, criterion
+        self.name = _name(store.project.settings.name, criterion)
+
+    def all(self) -> list[Version]:
+        return sorted(map(self._version, self._entries()), key=lambda version: version.number)
+
+    def find(self, number: int) -> Version | None:
+        """Other versions are not read, so one that is damaged is in nobody's way."""
+        return next((self._version(e) for e in self._entries() if e.number == number), None)
+
+    def newest(self) -> tuple[Version, str] | None:
+        """The version that was last made or brought forward, and when."""
+        last = max(self._entries(), key=lambda entry: (entry.place, entry.stored), default=None)
+        return last and (self._version(last), moment(last.place / 1000))
+
+    def events(self) -> list[Event]:
+        if not (events := _events(self._tags())):
+            return []
+        numbers = {entry.stored: entry.number for entry in self._entries()}
+
+        def number(stored: int) -> int:
+            # The approval of a version that was deleted must not pass to one that has its number.
+            return numbers.get(stored, -stored if stored in numbers.values() else stored)
+
+        return [replace(event, version=number(event.version)) for event in events]
+
+    def alias(self) -> Alias:
+        try:
+            stored = int(self._client.get_prompt_version_by_alias(self.name, ALIAS).version)
+        except MlflowException:
+            stored = None
+        number = next((entry.number for entry in self._entries() if entry.stored == stored), None)
+        return Alias(stored, number, stored != live_number(_events(self._tags())))
+
+    def add(self, version: Version) -> Version:
+        """Register a candidate, under the next free number."""
+        with self._store.project.lock("numbers"):
+            entries = self._entries()
+            last = max((entry.number for entry in entries), default=0)
+            # MLflow's own number is safe from a teammate's at the same moment, so it is preferred.
+            behind = last > max((entry.stored for entry in entries), default=0)
+            made = self._create(version, {_NUMBER: str(last + 1)} if behind else {})
+        if version.run_id:
+            # MLflow's own call for this looks for the run in the default store, not in ours.
+            link = [{"name": self.name, "version": str(made.stored)}]
+            self._client.set_tag(version.run_id, "mlflow.linkedPrompts", to_json(link))
+        return self._version(made)
+
+    def bring_forward(self, number: int) -> None:
+        self._tag(self._stored(number), _PLACE, str(self._next_place()))
+
+    def record_test(self, number: int, test: dict[str, Any], fields: Shares) -> None:
+        stored = self._stored(number)
+        self._tag(stored, "rart.test", to_json(test))
+        self._tag(stored, _FIELDS, to_json(fields))
+
+    def record(self, event: Event) -> None:
+        """The record says what is live. The alias shows the same to MLflow's users."""
+        event = replace(event, version=self._stored(event.version))
+        # It must sort last, also if an earlier one came from a machine whose clock is ahead.
+        earlier = (int(key.removeprefix(_EVENT)) for key in self._tags() if key.startswith(_EVENT))
+        place = max(time.time_ns(), max(earlier, default=0) + 1)
+        self._client.set_prompt_tag(self.name, "rart.criterion", to_json(self.criterion))
+        self._client.set_prompt_tag(self.name, f"{_EVENT}{place}", to_json(vars(event)))
+        self.reset_alias()
+
+    def reset_alias(self) -> None:
+        if stored := live_number(_events(self._tags())):
+            self._client.set_prompt_alias(self.name, ALIAS, stored)
+        elif self.alias().stored:
+            self._client.delete_prompt_alias(self.name, ALIAS)
+
+    def take_in(self, held: Sequence[Version]) -> None:
+        """Make each of these versions the registry's, under its number. Others give way."""
+        with self._store.project.lock("numbers"):
+            entries = self._entries()
+            numbers = self._matched(entries, held)
+            lacking = [version for version in held if version.number not in numbers.values()]
+            taken = {version.number for version in held}
+            spare = max([0, *taken, *(entry.number for entry in entries)])
+            for entry in entries:
+                if entry.stored not in numbers:
+                    spare += entry.number in taken
+                    numbers[entry.stored] = spare if entry.number in taken else entry.number
+                    taken.add(numbers[entry.stored])
+            moves = {e.stored: numbers[e.stored] for e in entries if e.number != numbers[e.stored]}
+            self._renumber(moves, entries)
+            for version in lacking:
+                tags = {_NUMBER: str(version.number), "rart.created": version.created}
+                tags |= {
+                    "rart.test": to_json(version.test),
+                    _FIELDS: to_json(version.context_fields),
+                }
+                self._create(version, tags)
+
+    def _matched(self, entries: Sequence[_Entry], held: Sequence[Version]) -> dict[int, int]:
+        """The number that each entry has among the held versions, by MLflow's number."""
+        identities = {entry.stored: self._identity(entry) for entry in entries}
+        numbers: dict[int, int] = {}
+        for same_number in (True, False):
+            for version in held:
+                for entry in entries:
+                    free = entry.stored not in numbers and version.number not in numbers.values()
+                    same = identities[entry.stored] == version.identity
+                    if free and same and (entry.number == version.number) == same_number:
+                        numbers[entry.stored] = version.number
+        return numbers
+
+    def _identity(self, entry: _Entry) -> tuple[str, str] | None:
+        try:
+            return self._version(entry).identity
+        except InputError:
+            return None
+
+    def _renumber(self, moves: Mapping[int, int], entries: Sequence[_Entry]) -> None:
+        """`moves` has the new numbers by MLflow's. Runs that name a version follow it."""
+        changed = {e.number: moves[e.stored] for e in entries if e.stored in moves}
+        for stored, number in moves.items():
+            self._tag(stored, _NUMBER, str(number))
+        for old, new in changed.items():
+            note(
+                f"{self.criterion}: what was version {old} here is now version {new}, to agree "
+                "with the numbers in judges/, which come from another clone."
+            )
+        for run in self._store.records("tune") if moves else ():
+            named = run.tags.get("version", "")
+            ours = run.parameters.get("criterion") == self.criterion
+            if ours and named.isdigit() and int(named) in changed:
+                self._client.set_tag(run.id, "version", str(changed[int(named)]))
+
+    def _create(self, version: Version, more: Mapping[str, str]) -> _Entry:
+        if self._client.get_prompt(self.name) is None:
+            tags = {"_mlflow_experiment_ids": f",{self._store.experiment},"}
+            self._client.create_prompt(self.name, _DESCRIPTION + self.criterion, tags)
+        tags = {
+            "rart.judge": version.judge.model_dump_json(),
+            "rart.guideline": to_json(version.guideline),
+            "rart.changes": to_json([asdict(change) for change in version.changes]),
+            "rart.conflicts": to_json(version.conflicts),
+            "rart.origin": version.origin,
+            _PLACE: str(self._next_place()),
+            **({"rart.run_id": version.run_id} if version.run_id else {}),
+            **more,
+        }
+        rubric, origin = version.judge.rubric, version.origin
+        return _Entry.of(self._client.create_prompt_version(self.name, rubric, origin, tags))
+
+    def _next_place(self) -> int:
+        last = max((entry.place for entry in self._entries()), default=0)
+        return max(int(time.time() * 1000), last + 1)
+
+    def _stored(self, number: int) -> int:
+        return next((e.stored for e in self._entries() if e.number == number), number)
+
+    def _tag(self, stored: int, key: str, value: str) -> None:
+        self._client.set_prompt_version_tag(self.name, stored, key, value)
+
+    def _tags(self) -> dict[str, str]:
+        prompt = self._client.get_prompt(self.name)
+        return prompt.tags if prompt else {}
+
+    def _entries(self) -> list[_Entry]:
+        try:
+            found = list(_paged(partial(self._client.search_prompt_versions, self.name, 1000)))
+        except MlflowException as error:
+            if getattr(error, "error_code", None) == "RESOURCE_DOES_NOT_EXIST":
+                return []
+            raise
+        # A version that was added by hand in MLflow freezes no model, so it is none of ours.
+        entries = (_Entry.of(prompt) for prompt in found if "rart.judge" in prompt.tags)
+        return sorted(entries, key=lambda entry: entry.stored)
+
+    def _version(self, entry: _Entry) -> Version:
+        tags = entry.tags
+        try:
+            judge = FrozenJudge.model_validate_json(tags["rart.judge"])
+        except ValidationError:
+            raise InputError(
+                f"Version {entry.stored} of `{self.criterion}` was stored by a newer rart, or "
+                "edited by hand. Upgrade rart, or delete that version in MLflow."
+            ) from None
+        return Version(
+            criterion=self.criterion,
+            number=entry.number,
+            judge=judge,
+            guideline=json.loads(tags["rart.guideline"]),
+            changes=_CHANGES.validate_json(tags["rart.changes"]),
+            origin=tags["rart.origin"],
+            created=entry.created,
+            conflicts=tuple(json.loads(tags["rart.conflicts"])),
+            run_id=tags.get("rart.run_id"),
+            test=json.loads(tags.get("rart.test", "null")),
+            context_fields=json.loads(tags.get(_FIELDS, "null")),
+        )
+
+
+def recorded_criteria(store: Store) -> list[str]:
+    """Each criterion that the registry has an approval of, with a guideline today or not."""
+    project = store.project.settings.name
+    found: set[str] = set()
+    ours = f"name LIKE '{_plain(project)}.%'"
+    for prompt in _paged(partial(store.client.search_prompts, ours, 1000)):
+        # Approvals by earlier releases have no tag for the criterion.
+        names: list[str] = [
+            json.loads(prompt.tags.get("rart.criterion", '""')),
+            (prompt.description or "").removeprefix(_DESCRIPTION),
+            prompt.name.partition(".")[2],
+            *store.project.guidelines(),
+        ]
+        criterion = next((name for name in names if _name(project, name) == prompt.name), None)
+        if criterion and _events(prompt.tags):
+            found.add(criterion)
+    return sorted(found)
+
+
+def _events(tags: Mapping[str, str]) -> list[Event]:
+    return [Event(**json.loads(tags[key])) for key in sorted(tags) if key.startswith(_EVENT)]
+
+
+def _name(project: str, criterion: str) -> str:
+    name = f"{_plain(project)}.{_plain(criterion)}"
+    if (_plain(project), _plain(criterion)) == (project, criterion):
+        return name
+    # The registry takes few characters in a name, so the digest tells other scripts apart.
+    return f"{name[:200]}.{digest([project, criterion])[:8]}"
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", name)
+
+
+def _paged(search: Callable[[str | None], Any]) -> Iterator[Any]:
+    token = None
+    while True:
+        yield from (page := search(token))
+        if not (token := page.token):
+            return
