@@ -37,7 +37,8 @@ def demo(directory: Path, as_json: bool) -> int:
     # A folder that an earlier release's demo made holds another example.
     criterion = "spoiler_free" if "spoiler_free" in space.project.guidelines() else CRITERION
     note(f"Tuning `{criterion}` in {root}. The example's labels were written by a model.")
-    result = tune(space, plan_tune(space, criterion, "rart", 0, space.settings.tune))
+    plan = plan_tune(space, criterion, "rart", 0, space.settings.tune, cross_validate=False)
+    result = tune(space, plan)
     export = root / f"{criterion}_judge.py"
     write_text(export, space.versions(criterion).get(result["version"]).export("python"))
     if as_json:

@@ -50,9 +50,10 @@ def show_diff(diff: str) -> None:
     say()
 
 
-def show_before_after(figures: Mapping[str, Any]) -> None:
+def show_before_after(figures: Mapping[str, Any], rows: str = "") -> None:
     before, after, gain = figures["before"], figures["after"], figures["gain"]
-    say(f"On {figures['n']} test rows, with 95% intervals:")
+    rows = rows or f"{figures['n']} test rows"
+    say(f"On {rows}, with 95% intervals:")
     table(
         ["", "before", "after", "change", ""],
         (

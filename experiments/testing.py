@@ -12,33 +12,37 @@ from ..optimizers.record import Tuning
 from ..programs.assess import Judged, judge_rows
 from ..programs.frozen import FrozenJudge
 from ..reports.before_after import BeforeAfter
+from ..reports.expense import Expense
 from ..reports.results import Result
 from ..reports.tuned import Effect
-from .evaluation import measure
+from .evaluation import measure_with_cost
 
 ROWS_FOR_A_CHANGE = 8
 
 
 def tested_sides(
     space: Workspace, plan: Plan, tuning: Tuning
-) -> Iterator[tuple[str, FrozenJudge, Result]]:
+) -> Iterator[tuple[str, FrozenJudge, Result, Expense | None]]:
     """Each side of a `BeforeAfter` as it is measured, for as long as the budget lasts."""
+    if not plan.test:
+        return
     drafts = {"before": plan.start}
     if tuning.rounds and (untuned := tuning.rounds[0].best.draft).cutoffs:
         drafts["baseline"] = untuned
     if space.frozen(tuning.best, plan.criterion).cutoff:
         drafts["uncut"] = replace(tuning.best, cutoffs={})
     drafts["after"] = tuning.best
-    known: dict[str, Result] = {}
+    known: dict[str, tuple[Result, Expense]] = {}
     with suppress(BudgetSpent):
         for side, draft in drafts.items():
             judge, title = space.frozen(draft, plan.criterion), f"Test split, {side}"
             if side == "uncut":
-                result = Result.of(_labels(space, judge, plan.test, title), plan.settings.weights)
-            else:
-                found = known.get(judge.digest) or measure(space, judge, plan.test, title)
-                result = known[judge.digest] = found
-            yield side, judge, result
+                judged = _labels(space, judge, plan.test, title)
+                yield side, judge, Result.of(judged, plan.settings.weights), None
+                continue
+            if judge.digest not in known:
+                known[judge.digest] = measure_with_cost(space, judge, plan.test, title)
+            yield side, judge, *known[judge.digest]
 
 
 def effects(space: Workspace, plan: Plan, tuning: Tuning) -> tuple[Effect, ...]:

@@ -18,12 +18,15 @@ from ..programs.export import as_text, export
 from ..programs.frozen import FrozenJudge
 from ..reports.before_after import BeforeAfter
 from ..reports.diff import rubric_diff
+from ..reports.expense import Expense
 from ..reports.results import Result, as_json, described, logged, score_name, usage_metrics
 from ..reports.tuned import Tuned
 from ..reports.tuning import tuning_report
+from ..reports.wording import assigned
 from ..tracking.store import Run
 from ..tracking.traces import log_traces
 from ..tracking.versions import Version, Versions, live_number
+from .cross_validation import cross_validate
 from .evaluation import test_record
 from .meta_check import last_check
 from .plan import Plan
@@ -40,9 +43,6 @@ class Variant:
     overrides: Mapping[str, object] = field(default_factory=dict[str, object])
     trial: bool = False
     sweep: Run | None = None
-
-    def __str__(self) -> str:
-        return " ".join(f"{key}={value}" for key, value in self.overrides.items())
 
 
 def tune(
@@ -63,7 +63,8 @@ def record(space: Workspace, plan: Plan, tuning: Tuning, *, max_calls: int | Non
             _log_round(run, plan, ended)
         return tuning
 
-    return _conduct(space, plan, replayed, max_calls, Variant())
+    # Cross-validation would search again, and not as this search did.
+    return _conduct(space, replace(plan, cross_validated=False), replayed, max_calls, Variant())
 
 
 def _conduct(
@@ -75,16 +76,18 @@ def _conduct(
 ) -> Tuned:
     versions, began = space.versions(plan.criterion, update=not variant.trial), time.monotonic()
     parameters = run_parameters(space, plan) | {"max_calls": max_calls}
-    parameters |= {"overrides": str(variant)} if variant.overrides else {}
-    name = f"{plan.criterion} {plan.method} seed {plan.seed} {variant}".strip()
+    parameters |= {"overrides": overrides} if (overrides := assigned(variant.overrides)) else {}
+    name = f"{plan.criterion} {plan.method} seed {plan.seed} {overrides}".strip()
     opened = space.store.run("tune", name, parameters, variant.sweep)
     with opened as run, Ledger(max_calls).open() as ledger:
         run.text("meta_judge.txt", as_text(space.meta_judge().messages()))
         tuning = searched(run)
         judge = space.frozen(tuning.best, plan.criterion)
         version = None if variant.trial else _register(space, versions, plan, tuning, judge, run)
-        test = _test(space, plan, tuning, run, None if variant.trial else versions)
-        behind = effects(space, plan, tuning) if test.after else ()
+        test, expense = _test(space, plan, tuning, run, None if variant.trial else versions)
+        again = partial(search, space, run=None, max_calls=None)
+        crossed = cross_validate(space, plan, tuning.best, again) if plan.cross_validated else None
+        behind = effects(space, plan, tuning)
         result = Tuned(
             criterion=plan.criterion,
             run_id=run.id,
@@ -100,21 +103,33 @@ def _conduct(
             effects=behind,
             serving=serving(space, tuning.best, plan.train),
             usage={role: replace(ledger.roles[role]) for role in _ROLES},
+            expense=expense,
             meta_check=last_check(space, space.meta_judge(for_test=True)),
             seconds=round(time.monotonic() - began, 1),
             overrides=variant.overrides,
+            cross_validation=crossed,
             export=None if version else _export(space, plan, tuning, test, run),
         )
         run.metrics(usage_metrics(ledger))
-        _log_result(run, result)
-        page = tuning_report(plan, result, parameters, space.project.shape(plan.criterion))
+        _log_result(run, plan, result)
+        shape = space.project.shape(plan.criterion)
+        page = tuning_report(
+            plan,
+            tuning,
+            result,
+            parameters,
+            test.after,
+            before=test.before,
+            effects=behind,
+            shape=shape,
+        )
         result = replace(result, report=space.store.publish(run, result.as_json(), page))
     if test.after:
         log_traces(space.store, run, judge, test.after.judged)
     return result
 
 
-def search(space: Workspace, plan: Plan, run: Run, max_calls: int | None) -> Tuning:
+def search(space: Workspace, plan: Plan, run: Run | None, max_calls: int | None) -> Tuning:
     """The optimizer's part, with each round logged as it ends. It never sees `plan.test`."""
     optimizer = RART(
         space.meta_judge(),
@@ -122,7 +137,7 @@ def search(space: Workspace, plan: Plan, run: Run, max_calls: int | None) -> Tun
         method=plan.method,
         seed=plan.seed,
         max_calls=max_calls,
-        on_round=partial(_log_round, run, plan, told=True),
+        on_round=run and partial(_log_round, run, plan, told=True),
         **plan.settings.for_search(),
     )
     tuned = optimizer.compile(
@@ -130,6 +145,7 @@ def search(space: Workspace, plan: Plan, run: Run, max_calls: int | None) -> Tun
         trainset=plan.train,
         valset=plan.validation,
         changes=plan.start.changes,
+        **({"overlap": True} if plan.train[0] in plan.validation else {}),
     )
     return vars(tuned)["tuning"]
 
@@ -175,6 +191,7 @@ def _export(space: Workspace, plan: Plan, tuning: Tuning, test: BeforeAfter, run
         "test_rows": test.n,
         "test_metrics": test.after and as_json(test.after.metrics),
         "tuned": True,
+        "guideline": plan.guideline,
         "changes": [asdict(change) for change in tuning.best.changes],
     }
     text = export(space.frozen(tuning.best, plan.criterion), "json", about)
@@ -185,9 +202,11 @@ def _export(space: Workspace, plan: Plan, tuning: Tuning, test: BeforeAfter, run
 
 def _test(
     space: Workspace, plan: Plan, tuning: Tuning, run: Run, versions: Versions | None
-) -> BeforeAfter:
+) -> tuple[BeforeAfter, Expense | None]:
     sides: dict[str, Result] = {}
-    for side, judge, result in tested_sides(space, plan, tuning):
+    spent: dict[str, Expense | None] = {}
+    for side, judge, result, expense in tested_sides(space, plan, tuning):
+        spent[side] = expense
         sides[side], artifact = result, f"test/{side}.json"
         run.metrics(result.headline(f"test_{side}"))
         run.json(artifact, result.stored())
@@ -196,7 +215,7 @@ def _test(
             for version in versions.all():
                 if version.judge == judge:
                     versions.record_test(version, test_record(result, run.id, artifact))
-    return BeforeAfter(len(plan.test), sides)
+    return BeforeAfter(len(plan.test), sides), spent.get("after")
 
 
 def _log_round(run: Run, plan: Plan, ended: Round, *, told: bool = False) -> None:
@@ -227,15 +246,22 @@ def _log_round(run: Run, plan: Plan, ended: Round, *, told: bool = False) -> Non
         note(f"Round {ended.number}: {ended.outcome}")
 
 
-def _log_result(run: Run, result: Tuned) -> None:
+def _log_result(run: Run, plan: Plan, result: Tuned) -> None:
     after, gain = result.test.after, result.test.gain
     run.metrics({"used_seconds": result.seconds, "used_characters": len(result.rubric)})
     if after and gain:
         score = gain["score"]
         run.metrics({f"test_gain_{after.score_name}": score.value, "test_gain_p": score.p})
         run.tag("score_name", after.score_name)
+    if result.expense:
+        run.metrics(result.expense.metrics())
     if result.version:
         run.tag("version", result.version)
     run.tag("stopped", result.stopped)
     run.text("rubric.md", result.rubric)
-    run.describe(result.answer, result.headline)
+    scale = result.judge.shape.scale
+    if result.cross_validation and (crossed := result.figures)["gain"]:
+        reasons = crossed["after"][measures(scale).reasoned]["value"] is not None
+        name = score_name(plan.settings.weights, scale, reasons)
+        run.metrics({f"cv_gain_{name}": crossed["gain"]["score"]["value"], "cv_rows": crossed["n"]})
+    run.describe(result.answer, result.headline, measures(scale).headline)

@@ -64,6 +64,8 @@ class BeforeAfter:
 
     def answer(self, *, changed: bool = True, rows: str = "test") -> str:
         """Whether tuning helped, in one sentence."""
+        if not self.n:
+            return f"The judge is not measured, because there are no {rows} rows."
         if not (self.before and self.after and self.gain):
             return f"The budget of calls ran out before the judge was measured on the {rows} rows."
         if not changed:

@@ -6,6 +6,13 @@ from typing import Any
 from .wording import STOPPED, plural
 
 
+def measured_on(run: Mapping[str, Any]) -> str:
+    """The rows behind the figures, to follow "On"."""
+    if crossed := run.get("cross_validation"):
+        return f"{plural(crossed['n'], 'row')}, each judged by a search that never saw it"
+    return plural(run["n"], "test row")
+
+
 def searched(run: Mapping[str, Any]) -> str:
     cause = STOPPED[run["stopped"]]
     if not run["rounds"]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from ..metrics.measures import measures
 from ..models.ledger import Usage
@@ -13,9 +13,14 @@ from ..optimizers.record import Rejection, StopCause, Tuning
 from ..programs.assess import Judged
 from ..programs.frozen import Form, FrozenJudge
 from .before_after import BeforeAfter
-from .cautions import cautions
+from .cautions import cautions, losses
 from .diff import rubric_diff
-from .fragment import fragment
+from .expense import Expense
+from .fragment import piece
+from .status import measured_on
+
+_SUPERSEDED = "a later round replaced or removed it"
+_UNPROVEN = "it was ahead on validation, but not clearly enough to replace the best rubric"
 
 
 @dataclass(frozen=True)
@@ -57,12 +62,25 @@ class Effect:
         return {"change": str(self.change), "n": len(self.rows), **counts}
 
 
+class CrossValidated(Protocol):
+    """What a result shows of a cross-validation."""
+
+    @property
+    def answer(self) -> str: ...
+    @property
+    def notes(self) -> list[str]: ...
+    @property
+    def unfinished(self) -> tuple[str, ...]: ...
+    def as_json(self) -> dict[str, Any]: ...
+
+
 @dataclass(frozen=True)
 class Tuned(Mapping[str, Any]):
     """A tuned judge and its figures. Read by key, it is `as_json()`, which `tune --json` prints.
 
     A trial registers no `version`, and leaves an `export` to import. `live` is the version that
-    was approved when the run ended.
+    was approved when the run ended. With few labels the answer is `cross_validation`'s, and `test`
+    may have no rows.
     """
 
     criterion: str
@@ -79,9 +97,11 @@ class Tuned(Mapping[str, Any]):
     effects: tuple[Effect, ...] = field(repr=False)
     serving: Mapping[Form, Serving] = field(repr=False)
     usage: Mapping[str, Usage] = field(repr=False)
+    expense: Expense | None = field(repr=False)
     meta_check: Mapping[str, Any] | None = field(repr=False)
     seconds: float
     overrides: Mapping[str, object] = field(default_factory=dict[str, object])
+    cross_validation: CrossValidated | None = field(default=None, repr=False)
     export: str | None = None
     report: str | None = None
 
@@ -92,13 +112,26 @@ class Tuned(Mapping[str, Any]):
     @property
     def answer(self) -> str:
         """Whether tuning helped, in one sentence."""
-        return self.test.answer(changed=self.changed)
+        crossed = self.cross_validation
+        return crossed.answer if crossed else self.test.answer(changed=self.changed)
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """The `n`, `before`, `after` and `gain` that the answer rests on."""
+        return (self.cross_validation or self.test).as_json()
 
     @property
     def headline(self) -> float | None:
-        """How well the labels agree on the test rows, in a metric that no weight changes."""
-        after = self.test.after
-        return after and after.metrics[measures(after.scale).headline].value
+        """How well the labels agree on unseen rows, in a metric that no weight changes."""
+        after = self.figures["after"]
+        return after and after[measures(self.judge.shape.scale).headline]["value"]
+
+    @property
+    def on_validation(self) -> float | None:
+        """The same metric on the validation rows, which is the one to choose between runs by."""
+        if not self.tuning.rounds:
+            return None
+        return self.tuning.rounds[-1].best.metrics[measures(self.judge.shape.scale).headline]
 
     @property
     def rubric(self) -> str:
@@ -118,35 +151,20 @@ class Tuned(Mapping[str, Any]):
         return self.tuning.stopped
 
     @property
-    def dropped(self) -> list[Rejection]:
-        """Each edit that was proposed and is not in the result, with the last cause."""
-        found: dict[str, Rejection] = {}
-        rounds = self.tuning.rounds
-        won = rounds[-1].best.round if rounds else 0
-        for ended in rounds:
-            draft = ended.candidate and ended.candidate.draft
-            cause = _SUPERSEDED if ended.number <= won else _UNPROVEN
-            # A rejection is the more telling cause, so it comes last.
-            for change in draft.since(ended.parent or draft) if draft else ():
-                found[str(change)] = Rejection(change, cause)
-            found |= {str(each.change): each for each in ended.rejections}
-        for change in rounds[0].best.draft.changes if rounds else ():
-            found.setdefault(str(change), Rejection(change, _SUPERSEDED))
-        kept = set(map(str, self.tuning.best.changes))
-        return [each for text, each in found.items() if text not in kept]
-
-    @property
     def warnings(self) -> list[str]:
-        compared = self.changed and self.test.gain
-        found = cautions(self.test.as_json(), self.min_recall) if compared else []
+        found: list[str] = []
+        if self.changed and (figures := self.figures)["gain"]:
+            crossed = self.cross_validation
+            found = losses(figures["gain"]) if crossed else cautions(figures, self.min_recall)
         return [*found, *self.tuning.warnings]
 
     @property
     def unfinished(self) -> list[str]:
         """What running the command again could mend."""
-        causes: list[str] = []
-        if self.stopped == "budget" or not self.test.after:
-            part = "the search" if self.test.after else "the test split's figures"
+        causes = list(self.cross_validation.unfinished if self.cross_validation else ())
+        untested = self.test.n and not self.test.after
+        if self.stopped == "budget" or untested:
+            part = "the test split's figures" if untested else "the search"
             causes.append(f"--max-calls cut {part} short. Run this again to go on, or raise it.")
         sides = self.test.sides.values()
         if failed := [item for side in sides for item in side.judged if item.mistake == "error"]:
@@ -161,10 +179,11 @@ class Tuned(Mapping[str, Any]):
         return causes
 
     def as_json(self) -> dict[str, Any]:
-        judge, after, dropped = self.judge, self.test.after, self.dropped
+        judge, after, left = self.judge, self.test.after, dropped(self.tuning)
         files = {"export": self.export, "report": self.report}
         return {
             "answer": self.answer,
+            "changed": self.changed,
             "run_id": self.run_id,
             "version": self.version,
             "live": self.live,
@@ -175,15 +194,17 @@ class Tuned(Mapping[str, Any]):
             "form": judge.form,
             "clauses": [asdict(clause) for clause in self.clauses],
             "serving": {form: asdict(cost) for form, cost in self.serving.items()},
+            "cost": self.expense and asdict(self.expense),
             "changes": [asdict(change) for change in self.tuning.best.changes],
             "effects": [effect.as_json() for effect in self.effects],
-            "left_out": [str(each.change) for each in dropped],
-            "dropped": [{"change": str(each.change), "cause": each.cause} for each in dropped],
+            "left_out": [str(each.change) for each in left],
+            "dropped": [{"change": str(each.change), "cause": each.cause} for each in left],
             "rounds": self.rounds,
             "rounds_by_form": dict(Counter(each.form for each in self.tuning.rounds[1:])),
             "stopped": self.stopped,
             **self.test.as_json(),
-            "scale": after and asdict(after.scale),
+            "cross_validation": self.cross_validation and self.cross_validation.as_json(),
+            "scale": asdict(judge.shape.scale),
             "confusion": after and after.confusion,
             "score_name": after and after.score_name,
             "parts": self.parts and {name: part.as_json() for name, part in self.parts.items()},
@@ -212,9 +233,32 @@ class Tuned(Mapping[str, Any]):
         return self.as_json()
 
     def _repr_html_(self) -> str:
-        notes = (*self.warnings, *self.unfinished)
-        return fragment(self.start.rubric, self.rubric, self.test, answer=self.answer, notes=notes)
+        crossed = self.cross_validation
+        notes = (*self.warnings, *self.unfinished, *(crossed.notes if crossed else ()))
+        return piece(
+            self.answer,
+            self.diff,
+            self.rubric,
+            self.figures,
+            self.judge.shape.scale,
+            measured_on(self),
+            notes,
+        )
 
 
-_SUPERSEDED = "a later round replaced or removed it"
-_UNPROVEN = "it was ahead on validation, but not clearly enough to replace the best rubric"
+def dropped(tuning: Tuning) -> list[Rejection]:
+    """Each edit that was proposed and is not in the result, with the last cause."""
+    found: dict[str, Rejection] = {}
+    rounds = tuning.rounds
+    won = rounds[-1].best.round if rounds else 0
+    for ended in rounds:
+        draft = ended.candidate and ended.candidate.draft
+        cause = _SUPERSEDED if ended.number <= won else _UNPROVEN
+        # A rejection is the more telling cause, so it comes last.
+        for change in draft.since(ended.parent or draft) if draft else ():
+            found[str(change)] = Rejection(change, cause)
+        found |= {str(each.change): each for each in ended.rejections}
+    for change in rounds[0].best.draft.changes if rounds else ():
+        found.setdefault(str(change), Rejection(change, _SUPERSEDED))
+    kept = set(map(str, tuning.best.changes))
+    return [each for text, each in found.items() if text not in kept]

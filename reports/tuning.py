@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +14,12 @@ from ..data.scales import Scale
 from ..metrics.measures import measures
 from ..optimizers.plan import Plan
 from ..optimizers.record import Tuning
+from .expense import Expense
 from .faults import fault_groups
 from .page import COLOURS, as_image, new_panel, render_page
-from .status import next_step, searched, status
-from .tuned import Tuned
+from .results import Result
+from .status import measured_on, next_step, searched, status
+from .tuned import Effect, dropped
 from .wording import LABEL_METRICS, MEANINGS, MISTAKES, PARTS, serving, shown
 
 MAX_LISTED_ERRORS = 100
@@ -26,35 +28,46 @@ _FEW = 12
 
 
 def tuning_report(
-    plan: Plan, tuned: Tuned, parameters: Mapping[str, object], shape: Shape | None = None
+    plan: Plan,
+    tuning: Tuning,
+    summary: Mapping[str, Any],
+    parameters: Mapping[str, object],
+    after: Result | None,
+    *,
+    before: Result | None = None,
+    effects: Sequence[Effect] = (),
+    shape: Shape | None = None,
 ) -> str:
     """`MAX_LISTED_ERRORS` rows are listed for each fault type."""
-    shape, run, after = shape or Shape(), tuned.as_json(), tuned.test.after
-    words = next_step(tuned.criterion, run)
+    shape, run = shape or Shape(), dict(summary)
+    words = next_step(plan.criterion, run)
     return render_page(
         "tuning.html",
         plan=plan,
-        tuned=tuned,
+        tuning=tuning,
         run=run,
         after=after,
+        crossed=run.get("cross_validation"),
+        measured_on=measured_on(run),
         parameters=parameters,
         scale=shape.scale,
         inputs=_Reader(shape.inputs),
         status=status(run),
         next_step=words and shlex.join(["rart", *words]),
         searched=searched(run),
-        effects={effect.change: effect for effect in tuned.effects},
+        effects={effect.change: effect for effect in effects},
         sources={row.id: row for row in plan.train},
-        dropped=tuned.dropped,
-        groups=fault_groups(after, tuned.test.before, plan.train) if after else [],
+        dropped=dropped(tuning),
+        groups=fault_groups(after, before, plan.train) if after else [],
         kinds=Counter(item.mistake for item in after.mistakes) if after else {},
-        plots=_plots(tuned.tuning, shape.scale, plan.settings.min_recall),
+        plots=_plots(tuning, shape.scale, plan.settings.min_recall),
         names=shown(shape.scale),
         label_names=LABEL_METRICS,
         mistakes=MISTAKES,
         meanings=MEANINGS,
         part_names=PARTS,
         serving=serving,
+        expense=Expense(**run["cost"]) if run.get("cost") else None,
         most=MAX_LISTED_ERRORS,
         few=_FEW,
     )

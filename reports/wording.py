@@ -137,6 +137,14 @@ def _limit(value: float) -> str:
     return f"{value:+.2f}" if abs(value) >= 0.005 else f"{value:+.1g}"
 
 
+def assigned(overrides: Mapping[str, object]) -> str:
+    """A run's overrides, as `--set` takes them."""
+    return " ".join(
+        f"{key}={str(value).lower() if value is None or isinstance(value, bool) else value}"
+        for key, value in overrides.items()
+    )
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -144,7 +152,8 @@ def plural(count: int, noun: str) -> str:
 def serving(form: str, cost: Mapping[str, float | None]) -> str:
     how = "the whole rubric at once" if form == "whole" else "each clause alone"
     price = f", {dollars(cost['cost'])} for 1,000 items" if cost["cost"] else ""
-    return f"{how}: {plural(int(cost['calls'] or 0), 'call')} and about {cost['input_tokens']:,} tokens an item{price}"
+    calls = plural(int(cost["calls"] or 0), "call")
+    return f"{how}: {calls} and about {cost['input_tokens']:,} tokens an item{price}"
 
 
 def dollars(amount: float | None) -> str:

@@ -114,13 +114,9 @@ def test_a_dry_run_calls_nothing_and_bounds_the_real_one(project, server):
     )
 
 
-@pytest.mark.parametrize(
-    ("split", "message"),
-    [("train", "train split of `tone` has 6 PASS and 0 FAIL"), ("test", "test split")],
-)
-def test_a_split_with_one_class_is_refused_before_any_call(project, server, split, message):
-    project.rows([r for r in scripted.rows() if (r["split"], r["label"]) != (split, "FAIL")])
-    assert message in project("tune", code=2).err
+def test_labels_of_one_class_are_refused_before_any_call(project, server):
+    project.rows([r for r in scripted.rows() if r["split"] == "test" or r["label"] == "PASS"])
+    assert "has 12 PASS and 0 FAIL" in project("tune", code=2).err
     assert not server.calls
 
 
@@ -163,7 +159,7 @@ def test_a_reflector_that_never_works_is_reported(project, server):
 def test_when_no_edit_wins_the_losers_are_shown(project, server):
     project.settings(tune="max_rounds = 1")
     server.reflector = lambda call: {"edits": [add("Be fair.")]}
-    assert 'Tried: add "Be fair."' in project("tune").out
+    assert 'Tried: add "Be fair.": it did not fail the rows that led to it' in project("tune").out
 
 
 def test_users_text_stays_text_in_the_report_and_the_terminal(project, server):
