@@ -7,6 +7,7 @@ from itertools import zip_longest
 from .errors import InputError
 from .files import digest
 from .rows import Row, Split
+from .scales import BINARY, Scale
 from .splits import families
 
 MIN_OF_EACH_LABEL = 2
@@ -22,15 +23,11 @@ def shuffled(rows: Sequence[Row], seed: int) -> list[Row]:
 
 
 def sample(rows: Sequence[Row], size: int | None, seed: int) -> list[Row]:
-    """`size` of the rows, with PASS and FAIL in their own proportion, and some of each."""
+    """`size` of the rows, with the labels in their own proportion, and some of each."""
     ordered = shuffled(rows, seed)
     if size is None or size >= len(rows):
         return ordered
-    fails = sum(row.label == "FAIL" for row in rows)
-    least = max(min(fails, MIN_OF_EACH_LABEL), size - (len(rows) - fails))
-    most = min(fails, size - min(len(rows) - fails, MIN_OF_EACH_LABEL))
-    wanted = min(max(round(size * fails / len(rows)), least), most)
-    room = {"FAIL": wanted, "PASS": size - wanted}
+    room = _quotas(Counter(row.label for row in rows), size, _scale(rows))
     taken: list[Row] = []
     for row in ordered:
         if room[row.label]:
@@ -40,12 +37,12 @@ def sample(rows: Sequence[Row], size: int | None, seed: int) -> list[Row]:
 
 
 def balanced(rows: Sequence[Row], size: int, *, from_end: bool = False) -> list[Row]:
-    """`size` of the rows, half of each label where there are enough, the labels in turn.
+    """`size` of the rows, as many of each label where there are enough, the labels in turn.
 
     They are drawn by digest, since ids often follow a document's order or the time of day.
     """
     spread = sorted(rows, key=lambda row: digest(row.id), reverse=from_end)
-    sides = ([row for row in spread if row.label == label] for label in ("FAIL", "PASS"))
+    sides = ([row for row in spread if row.label == label] for label in _scale(rows).labels)
     return [row for pair in zip_longest(*sides) for row in pair if row][:size]
 
 
@@ -62,9 +59,39 @@ def redrawn(train: Sequence[Row], validation: Sequence[Row], seed: int) -> list[
 
 def require_both_labels(rows: Sequence[Row], name: str) -> None:
     """Refuse a split that cannot tell a good judge from one that gives a single answer."""
-    counts = Counter(row.label for row in rows)
-    if min(counts["PASS"], counts["FAIL"]) < MIN_OF_EACH_LABEL:
+    counts, scale, least = Counter(row.label for row in rows), _scale(rows), MIN_OF_EACH_LABEL
+    if scale.kind == "pairwise":
+        # Each pair is asked in both orders, so the better text may always be the first.
+        enough, has, needs = len(rows) >= 2 * least, f"only {len(rows)}", str(2 * least)
+    else:
+        enough = sum(count >= least for count in counts.values()) >= 2
+        *first, last = (f"{counts[label]} {label}" for label in scale.labels[::-1])
+        has = f"{', '.join(first)} and {last}"
+        needs = f"{least} of each" + ("" if scale.binary else " of two grades")
+    if not enough:
         raise InputError(
-            f"{name} has {counts['PASS']} PASS and {counts['FAIL']} FAIL rows, and tuning needs "
-            f"at least {MIN_OF_EACH_LABEL} of each. Add labelled rows with `rart labels add`."
+            f"{name} has {has} rows, and tuning needs at least {needs}. "
+            "Add labelled rows with `rart labels add`."
         )
+
+
+def _scale(rows: Sequence[Row]) -> Scale:
+    return rows[0].on_scale if rows else BINARY
+
+
+def _quotas(counts: Counter[str], size: int, scale: Scale) -> Counter[str]:
+    """How many rows of each label to take, of more than `size` in all."""
+    total, low, high = counts.total(), scale.labels[0], scale.labels[-1]
+    if len(scale.labels) == 2:
+        least = max(min(counts[low], MIN_OF_EACH_LABEL), size - counts[high])
+        most = min(counts[low], size - min(counts[high], MIN_OF_EACH_LABEL))
+        wanted = min(max(round(size * counts[low] / total), least), most)
+        return Counter({low: wanted, high: size - wanted})
+    quotas = Counter[str]()
+    for label in sorted(scale.labels, key=lambda label: -counts[label]):
+        quotas[label] = min(counts[label], MIN_OF_EACH_LABEL, size - quotas.total())
+    for _ in range(size - quotas.total()):
+        quotas[
+            max(scale.labels, key=lambda label: size * counts[label] / total - quotas[label])
+        ] += 1
+    return quotas

@@ -1,11 +1,14 @@
-"""How well one judge tells PASS from FAIL against another, and where to cut its scores."""
+"""How well one judge tells the labels apart against another, and where to cut its scores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .alignment import Floats
+from ..data.scales import ERROR, Scale
+from .alignment import DEFAULT_WEIGHTS, Floats, Outcome
+from .totals import Totals
 
 Flags = NDArray[np.bool_]
 _CUTS = 200
@@ -30,8 +33,43 @@ def separation_lead(failed: Flags, old: Floats, new: Floats) -> Lead:
         return Lead()
     gains = [b - a for a, b in zip(_placements(failed, old), _placements(failed, new), strict=True)]
     error = sum(float(gain.var(ddof=1)) / len(gain) for gain in gains) ** 0.5
-    value = round(float(gains[0].mean()), 10)
-    return Lead(value, round(value / max(error, 0.5 / max(map(len, gains))), 8))
+    return _lead(float(gains[0].mean()), error, max(map(len, gains)))
+
+
+def kappa_lead(scale: Scale, old: Sequence[Outcome], new: Sequence[Outcome]) -> Lead:
+    """In weighted kappa, by the jackknife. An ERROR counts as a miss."""
+    if len(old) < 2:
+        return Lead()
+    totals = Totals(scale)
+
+    def kappas(outcomes: Sequence[Outcome]) -> Floats:
+        """On all the rows, and then without each."""
+        terms = np.array([totals.terms(outcome, errors_as_misses=True) for outcome in outcomes])
+        sums = terms.sum(axis=0) - np.vstack([np.zeros(totals.size), terms])
+        return np.nan_to_num(totals.metrics(sums, DEFAULT_WEIGHTS)["weighted_kappa"])
+
+    gains = kappas(new) - kappas(old)
+    return _lead(float(gains[0]), float(gains[1:].std()) * (len(old) - 1) ** 0.5, len(old))
+
+
+def choice_lead(old: Sequence[Outcome], new: Sequence[Outcome], *, both_orders: bool) -> Lead:
+    """In agreement on pairs. Over `both_orders`, a verdict that flips is right in one of two."""
+
+    def credit(outcome: Outcome) -> float:
+        flips = both_orders and outcome.flipped and outcome.judge != ERROR
+        return 0.5 if flips else outcome.judge == outcome.human
+
+    if len(old) < 2:
+        return Lead()
+    gains = np.array([credit(b) - credit(a) for a, b in zip(old, new, strict=True)], dtype=float)
+    # The error under "no gain", as in McNemar's test: four rows won are not certainty.
+    return _lead(float(gains.mean()), float(gains @ gains) ** 0.5 / len(gains), len(gains))
+
+
+def _lead(value: float, error: float, rows: int) -> Lead:
+    """The error is never under half a row's worth."""
+    value = round(value, 10)
+    return Lead(value, round(value / max(error, 0.5 / rows), 8))
 
 
 def share_lead(old: Flags, new: Flags) -> Lead:

@@ -76,8 +76,9 @@ def fault_types(rows: Sequence[Row]) -> list[FaultType]:
 
 
 def _notes(rows: Sequence[Row]) -> list[Note]:
-    """A rationale may list several faults. What people also say of a PASS names none."""
-    of_passes = {s for row in rows if row.label == "PASS" for s in _sentences(row.rationale)}
+    """A rationale may list several faults. What people also say of the best rows names none."""
+    best = (row for row in rows if not row.on_scale.needs_reason(row.label))
+    of_passes = {sentence for row in best for sentence in _sentences(row.rationale)}
     said = [
         (row, sentence, _words(f"{to_json(row.context)} {row.output}"))
         for row in rows

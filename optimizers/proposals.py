@@ -5,13 +5,15 @@ from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any
 
+from ..data.inputs import Inputs
 from ..data.profiles import Profile
 from ..data.rows import Row
+from ..data.scales import Scale
 from ..data.settings import TuneSettings
 from ..models.endpoint import Failure
 from ..models.loop import run_each
 from ..models.model import Model, estimate_tokens
-from ..programs.assess import Judged
+from ..programs.assess import MISTAKES, TOO_STRICT, Judged
 from ..programs.reflector import FEW_CASES, Reflector, wordings
 from .clauses import numbered
 from .edits import Change, Draft, as_change
@@ -28,11 +30,24 @@ _NO_ROOM = (
     "its context is too short for the rubric, one row and its reply; "
     "raise `profile.context_tokens` or lower `max_tokens` for the reflector"
 )
-_ONE_FAULT = (
-    "This time the judge has not been asked. People failed the focus rows for one kind of fault, "
-    f"and passed the anchors. Add up to {_WORDINGS} wordings of one clause that fails that fault, "
-    "the best first. If the rubric fails it already, make no edit."
-)
+_ONE_FAULT = {
+    "binary": (
+        "This time the judge has not been asked. People failed the focus rows for one kind of "
+        f"fault, and passed the anchors. Add up to {_WORDINGS} wordings of one clause that fails "
+        "that fault, the best first. If the rubric fails it already, make no edit."
+    ),
+    "graded": (
+        "This time the judge has not been asked. People marked the focus rows down for one kind of "
+        f"fault, and gave the anchors the top grade. Add up to {_WORDINGS} wordings of one clause "
+        "that says which grade that fault gets, the best first. If the rubric says so already, "
+        "make no edit."
+    ),
+    "pairwise": (
+        "This time the judge has not been asked. People decided the focus rows for one kind of "
+        f"reason. Add up to {_WORDINGS} wordings of one clause that says which output to prefer "
+        "for that reason, the best first. If the rubric says so already, make no edit."
+    ),
+}
 _ASKED_ALONE = (
     "The judge is asked each clause alone, and an output fails if any clause fails it. So each "
     "must name one fault and hold its own exceptions."
@@ -58,7 +73,10 @@ def _prompt_room(reflector: Model) -> int | None:
 
 @dataclass
 class Proposer:
-    """With no `types` and `with_rationales` off, no rationale reaches the reflector."""
+    """With no `types` and `with_rationales` off, no rationale reaches the reflector.
+
+    `inputs` are the judge's, where they are not the usual ones for the rows' scale.
+    """
 
     reflector: Reflector
     train: Sequence[Row]
@@ -69,12 +87,14 @@ class Proposer:
     # The guards' refusals alone. Told also of edits that lost on validation, a simulated
     # reflector did worse: noise had sunk some good ones for ever.
     refused: list[str] = field(default_factory=list[str])
+    inputs: Inputs | None = None
 
     def for_fault_types(self, draft: Draft, number: int) -> Proposals:
         """Candidate clauses for each fault type. This takes no call to the judge."""
         helped, tokens = self._profile.needs_help, self._tokens(draft)
-        passed = [row for row in self.train if row.label == "PASS"][: self.settings.anchors]
-        anchors = cases_within(passed, tokens // 2, tokens)
+        best = [row for row in self.train if not self._scale.needs_reason(row.label)]
+        anchors = cases_within(best[: self.settings.anchors], tokens // 2, tokens, self.inputs)
+        task = _ONE_FAULT[self._scale.kind]
 
         def inputs(kind: FaultType) -> dict[str, Any]:
             rows = kind.rows[:_TYPICAL]
@@ -82,8 +102,8 @@ class Proposer:
                 rows = [
                     n.row.model_copy(update={"rationale": n.text}) for n in kind.typical(FEW_CASES)
                 ]
-            focus = cases_within(rows, tokens, tokens)
-            return {"focus": focus, "anchors": anchors, "task": _ONE_FAULT, "too_strict": False}
+            focus = cases_within(rows, tokens, tokens, self.inputs)
+            return {"focus": focus, "anchors": anchors, "task": task, "too_strict": False}
 
         proposals: Proposals = []
         replies = self._ask(draft, [inputs(kind) for kind in self.types], "Wording the fault types")
@@ -103,20 +123,25 @@ class Proposer:
             anchors=self.settings.anchors,
             with_rationales=self.with_rationales,
             rng=rng,
+            inputs=self.inputs,
         )
-        false_fails = [item for item in focus.mistakes if item.mistake == "false_fail"]
+        false_fails = [item for item in focus.mistakes if item.mistake in TOO_STRICT]
         only = len(false_fails) == len(focus.mistakes)
         focus = replace(focus, too_strict=bool(false_fails) and (only or strict))
         if not self._profile.needs_help:
             return focus
         # A small model can take in only a few rows that call for one clause.
-        missed = [item for item in judged if item.mistake in ("missed_fail", "wrong_reason")]
+        mistakes = [kind for kind in MISTAKES[self._scale.kind] if kind not in TOO_STRICT]
+        missed = [item for item in judged if item.mistake in mistakes]
         if not missed or (focus.too_strict and draft.form == "whole"):
-            return replace(focus, mistakes=tuple(false_fails[:FEW_CASES]))
+            alike = [item for item in false_fails if item.row.label == false_fails[0].row.label]
+            return replace(focus, mistakes=tuple(alike[:FEW_CASES]))
         kinds = [{row.id for row in kind.rows} for kind in self.types]
-        first = rng.choice([item for item in missed if item.mistake == "missed_fail"] or missed)
-        alike = next((ids for ids in reversed(kinds) if first.row.id in ids), None)
-        group = [item for item in missed if alike is None or item.row.id in alike]
+        first = rng.choice([item for item in missed if item.mistake == mistakes[0]] or missed)
+        ids = next((ids for ids in reversed(kinds) if first.row.id in ids), None)
+        group = [item for item in missed if ids is None or item.row.id in ids]
+        if self._scale.kind == "graded":
+            group = [item for item in group if item.row.label == first.row.label]
         shown = tuple(rng.sample(group, min(len(group), FEW_CASES)))
         return replace(focus, mistakes=shown, too_strict=False)
 
@@ -133,6 +158,10 @@ class Proposer:
         rows = [item.row.id for item in focus.mistakes]
         changes = [as_change(edit, draft.rubric, rows, number) for edit in edits]
         return [changes] if self._profile.needs_help else [[change] for change in changes]
+
+    @property
+    def _scale(self) -> Scale:
+        return self.train[0].on_scale
 
     @property
     def _profile(self) -> Profile:
@@ -164,6 +193,8 @@ class Proposer:
         """The edits for each set of inputs, over all the wordings."""
         model, count = self.reflector.model(), len(wordings(self._profile))
         shared = {"rubric": numbered(draft.rubric), "refused": self.refused[-_REMEMBERED:]}
+        if not (scale := self._scale).binary:
+            shared["scale"] = "pairwise" if scale.kind == "pairwise" else list(scale.labels)
         asked = [shared | inputs | {"wording": n} for inputs in each for n in range(count)]
 
         async def ask(inputs: dict[str, Any]) -> dict[str, Any] | Failure:

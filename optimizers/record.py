@@ -9,6 +9,16 @@ from .edits import Change, Draft
 from .selection import Metrics
 
 StopCause = Literal["targets", "rounds", "budget", "no_mistakes", "stalled", "meta_judge"]
+# A round's line gives those of these that the scale has.
+_IN_BRIEF = (
+    "balanced_accuracy",
+    "weighted_kappa",
+    "within_one",
+    "agreement",
+    "order_flips",
+    "specificity",
+    "recall",
+)
 
 
 @dataclass(frozen=True)
@@ -60,7 +70,8 @@ class Round:
     def outcome(self) -> str:
         """What happened, in a line."""
         if self.candidate:
-            metrics, names = self.candidate.metrics, ("balanced_accuracy", "specificity", "recall")
+            metrics = self.candidate.metrics
+            names = [name for name in _IN_BRIEF if name in metrics]
             figures = ", ".join(f"{n.replace('_', ' ')} {metrics[n] or 0:.2f}" for n in names)
             errors = f", {self.candidate.errors} in ERROR" if self.candidate.errors else ""
             standing = "best so far" if self.candidate is self.best else "ahead, but not yet kept"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from ..data.progress import note
 from ..data.rows import Row
 from ..data.sampling import balanced
 from ..data.settings import TuneSettings
@@ -17,7 +18,7 @@ from .guards import Guards
 from .meta_fit import fit_meta_judge
 from .proposals import Proposals, Proposer
 from .record import Candidate, Rejection, Round, StopCause, Tuning
-from .selection import meets_targets
+from .selection import meets_targets, shortfall
 from .standings import Standings
 from .subsets import Subsets
 from .whole import Reviser, Screened
@@ -88,6 +89,10 @@ class Search:
     def _each_form(self, start: Draft) -> StopCause:
         """`auto` asks clauses alone only if the whole rubric falls short of the targets."""
         wanted = self.settings.form
+        if not (self.standings.scale.binary and getattr(self.evaluator, "asks_alone", True)):
+            if wanted == "clauses":
+                note("This judge cannot ask each clause alone, so its rubric is tuned whole.")
+            wanted = "whole"
         form: Form = start.form if wanted == "auto" else wanted
         reviser = self._reviser(form)
         self._read_rationales()
@@ -145,7 +150,7 @@ class Search:
     @property
     def _too_strict(self) -> bool:
         leader = self.standings.leader or self.standings.best
-        return (leader.metrics["recall"] or 0) < self.settings.min_recall
+        return shortfall(leader.metrics, self.settings) > 0
 
     def _reject(self, change: Change, cause: str | Refused) -> None:
         self._rejections.append(Rejection(change, str(cause)))

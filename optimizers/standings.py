@@ -6,21 +6,27 @@ from statistics import NormalDist
 
 from ..data.errors import Stopped
 from ..data.rows import Row
+from ..data.scales import ERROR
 from ..data.settings import TuneSettings
-from ..metrics.alignment import alignment
+from ..metrics.measures import measures
 from ..programs.assess import Judged
 from .cutoff import with_cutoffs
 from .edits import Draft
 from .evaluator import Evaluator
 from .evidence import gain, separates_better
 from .record import Candidate
-from .selection import Metrics, beats_chance, rank
+from .selection import Metrics, beats_chance, rank, shortfall
 
 # The chance that noise alone takes the first rubric over the bar. It falls with each one tried.
 RISK = 0.025
 # In standard errors: the gain that is worth building on, the gain that is worth more rows to
 # confirm, and the gain that needs no more rows.
 STEP, PROMISING, SURE = 0.5, 1, 3
+_NO_BETTER = {
+    "binary": "it told PASS from FAIL no better",
+    "graded": "its grades agreed with people's no better",
+    "pairwise": "its choices agreed with people's no better",
+}
 
 
 class Standings:
@@ -36,11 +42,12 @@ class Standings:
         """`spare` are training rows, on which a doubtful gain is tried again."""
         self._evaluator, self._settings = evaluator, settings
         self.validation, self._spare = validation, spare
+        self.scale = validation[0].on_scale
 
     def open(self, start: Draft, fitting: Sequence[Row]) -> Candidate:
         """Measure the starting rubric."""
         draft, judged = self._judged(start, fitting, "Round 0, validation")
-        if all(item.verdict.label == "ERROR" for item in judged):
+        if all(item.verdict.label == ERROR for item in judged):
             raise Stopped(
                 f"The judge gave no usable verdict on any validation row "
                 f"({judged[0].verdict.reason}). Check its model's settings, and run this again."
@@ -75,7 +82,7 @@ class Standings:
             return "the judge was then no better than chance"
         eased = self._shortfall(new) < self._shortfall(old)
         if gain(old.judged, new.judged) < (0 if eased else STEP):
-            return "it told PASS from FAIL no better, and gave no better reasons"
+            return f"{_NO_BETTER[self.scale.kind]}, and gave no better reasons"
         return ""
 
     def _may_win(self, new: Candidate) -> bool:
@@ -103,7 +110,7 @@ class Standings:
         return gain(before, after) >= 0 and on_all >= bar
 
     def _shortfall(self, candidate: Candidate) -> float:
-        return round(max(0, self._settings.min_recall - (candidate.metrics["recall"] or 0)), 9)
+        return round(shortfall(candidate.metrics, self._settings), 9)
 
     def _judged(
         self, draft: Draft, fitting: Sequence[Row], title: str
@@ -125,7 +132,9 @@ class Standings:
         if reasons:
             judged = self._evaluator.with_reasons(draft, judged, f"Round {number}, validation")
         outcomes = (item.outcome for item in judged)
-        metrics: Metrics = alignment(outcomes, self._settings.weights, errors_as_misses=True)
+        metrics: Metrics = measures(self.scale).values(
+            outcomes, self._settings.weights, errors_as_misses=True
+        )
         errors = sum(item.mistake == "error" for item in judged)
         return Candidate(
             draft, metrics, rank(metrics, self._settings), errors, number, tuple(judged)

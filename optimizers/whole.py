@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..data.rows import Row
-from ..programs.assess import Judged
+from ..data.scales import FAIL
+from ..programs.assess import WRONG_LABELS, Judged
 from .edits import Change, Draft, Refused
 from .evaluator import Evaluator
 from .evidence import separates_better
@@ -16,7 +17,7 @@ _FIRST_BATCH = 6
 _ENOUGH_MISTAKES = 6
 # A wrong reason costs the score a quarter of what a missed FAIL does. Counted in full, a weak
 # meta-judge's false alarms would end the reading before any wrong label is found.
-_WORTH = {"missed_fail": 1, "false_fail": 1, "wrong_reason": 0.25}
+_WORTH = dict.fromkeys(WRONG_LABELS, 1.0) | {"order_flip": 0.5, "wrong_reason": 0.25}
 _OWN_ROWS = 3
 _FIRST_SLICE = 16
 # In standard errors. A rubric as good as its parent trails by this at some slice once in ten.
@@ -106,17 +107,36 @@ class Screened(Reviser):
 
         def fires(change: Change) -> bool:
             ids = {row for row in change.rows if cited[row] == 1}
-            own = [row for row in self.train if row.id in ids and row.label == "FAIL"][:_OWN_ROWS]
+            led = (row for row in self.train if row.id in ids)
+            own = [row for row in led if row.on_scale.needs_reason(row.label)][:_OWN_ROWS]
             if change.op != "add" or not own:
                 return True
+            if not own[0].on_scale.binary:
+                return self._no_worse(parent, change, own, title)
             judged = self.evaluator.labels(Draft(change.new), own, title)
-            if 2 * sum(item.verdict.label == "FAIL" for item in judged) >= len(own):
+            if 2 * sum(item.verdict.label == FAIL for item in judged) >= len(own):
                 return True
             self.reject(change, "it did not fail the rows that led to it")
             return False
 
         allowed = ((c for c in each if self.applied(parent, c) and fires(c)) for each in proposals)
         return [[first] for each in allowed if (first := next(each, None))]
+
+    def _no_worse(self, parent: Draft, change: Change, rows: Sequence[Row], title: str) -> bool:
+        """One clause cannot say what each grade means, so it is tried within the rubric."""
+        drafts = parent, parent.apply(change)
+        old, new = (sum(map(_distance, self.evaluator.labels(d, rows, title))) for d in drafts)
+        if new > old:
+            self.reject(change, "it did worse on the rows that led to it")
+        return new <= old
+
+
+def _distance(item: Judged) -> float:
+    """How many steps of the scale the verdict is from the person's label."""
+    scale, verdict = item.row.on_scale, item.verdict
+    if verdict.label not in scale.labels:
+        return len(scale.labels)
+    return 0.5 if verdict.flipped else abs(scale.rank(verdict.label) - scale.rank(item.row.label))
 
 
 def _lessons(judged: Sequence[Judged]) -> float:

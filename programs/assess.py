@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import TypeVar
 
+from ..data.files import to_json
+from ..data.inputs import PAIR, Inputs
 from ..data.rows import Row
+from ..data.scales import ERROR
 from ..metrics.alignment import Outcome, ReasonMatch
 from ..models.endpoint import Failure
 from ..models.local import MAX_SLOTS
@@ -15,6 +18,15 @@ from .frozen import FrozenJudge, Verdict
 from .meta_judge import MetaJudge
 
 Result = TypeVar("Result")
+
+# For each kind of scale, the ways in which a usable verdict can be wrong.
+MISTAKES = {
+    "binary": ("missed_fail", "false_fail", "wrong_reason"),
+    "graded": ("grade_too_high", "grade_too_low", "wrong_reason"),
+    "pairwise": ("wrong_choice", "order_flip", "wrong_reason"),
+}
+WRONG_LABELS = ("missed_fail", "false_fail", "grade_too_high", "grade_too_low", "wrong_choice")
+TOO_STRICT = ("false_fail", "grade_too_low")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,18 +41,36 @@ class Judged:
 
     @property
     def outcome(self) -> Outcome:
-        row = self.row
+        row, verdict = self.row, self.verdict
         explained = self.reasons_measured and row.explained
-        return Outcome(row.id, row.cluster, row.label, self.verdict.label, explained, self.match)
+        pair = (verdict.flipped, _longer(row)) if row.on_scale.kind == "pairwise" else (False, None)
+        return Outcome(row.id, row.cluster, row.label, verdict.label, explained, self.match, *pair)
 
     @property
     def mistake(self) -> str | None:
-        """`missed_fail`, `false_fail`, `wrong_reason`, `error`, or None if the judge is right."""
-        if self.verdict.label == "ERROR" or self.match == "error":
+        """One of the scale's `MISTAKES`, or `error`, or None if the judge is right."""
+        scale, human, judge = self.row.on_scale, self.row.label, self.verdict.label
+        if judge == ERROR or self.match == "error":
             return "error"
-        if self.verdict.label != self.row.label:
-            return "missed_fail" if self.row.label == "FAIL" else "false_fail"
+        if scale.kind == "pairwise":
+            if judge != human or self.verdict.flipped:
+                return "order_flip" if judge == human else "wrong_choice"
+        elif judge != human:
+            too_high, too_low, _ = MISTAKES[scale.kind]
+            return too_high if scale.rank(judge) > scale.rank(human) else too_low
         return "wrong_reason" if self.match == "different" else None
+
+    @property
+    def comparable(self) -> bool:
+        """Whether the reasons are to be compared: the labels agree, and people said why."""
+        return self.row.explained and self.verdict.label == self.row.label
+
+
+def _longer(row: Row) -> str | None:
+    """The label of the pair's text that has more characters."""
+    texts = Inputs(PAIR).join("", row.output).values()
+    a, b = (len(text if isinstance(text, str) else to_json(text)) for text in texts)
+    return None if a == b else row.on_scale.labels[b > a]
 
 
 def judge_rows(judge: FrozenJudge, model: Model, rows: Sequence[Row], title: str) -> list[Judged]:
@@ -65,12 +95,12 @@ def for_rows(
 
 
 def compare_reasons(meta_judge: MetaJudge, judged: Sequence[Judged], title: str) -> list[Judged]:
-    """The same rows, with the meta-judge's finding on each that both sides failed."""
+    """The same rows, with the meta-judge's finding on each that is `comparable`."""
     model = meta_judge.model()
 
     async def compared(item: Judged) -> Judged:
         row, verdict = item.row, item.verdict
-        if not row.explained or verdict.label != "FAIL":
+        if not item.comparable:
             return Judged(row, verdict, True)
         if not verdict.reason:
             return Judged(row, verdict, True, "different", "the judge gave no reason")
