@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 from math import sqrt
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,13 +34,20 @@ class Difference(Estimate):
 
     p: float | None = None
 
+    @classmethod
+    def of(cls, value: float, low: float, high: float, p: float) -> Self:
+        """Where the test finds no change, the interval is stretched to reach zero."""
+        return (
+            cls(value, low, high, p) if p < ALPHA else cls(value, min(low, 0.0), max(high, 0.0), p)
+        )
+
     @property
     def significant_gain(self) -> bool:
-        return self.p is not None and self.p < ALPHA and (self.value or 0) > 0
+        return (self.low or 0) > 0
 
     @property
     def significant_loss(self) -> bool:
-        return self.p is not None and self.p < ALPHA and (self.value or 0) < 0
+        return (self.high or 0) < 0
 
 
 def estimates(
@@ -114,7 +121,7 @@ def paired(
         if name == "reason_agreement":
             # Swapping also moves rows in and out of its denominator, which alone can make p small.
             p = max(p, bootstrap_p(resampled[name]))
-        found[name] = Difference(float(value), *percentiles(widened[name], float(value)), p)
+        found[name] = Difference.of(float(value), *_percentiles(widened[name], float(value)), p)
     return found
 
 
@@ -200,7 +207,7 @@ def _resample(times: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.random.default_rng(0).multinomial(times.sum(), times / times.sum(), RESAMPLES)
 
 
-def percentiles(resampled: Floats, value: float) -> tuple[float, float]:
+def _percentiles(resampled: Floats, value: float) -> tuple[float, float]:
     low, high = np.nanquantile(resampled, [ALPHA / 2, 1 - ALPHA / 2])
     return min(float(low), value), max(float(high), value)
 

@@ -72,7 +72,7 @@ def paired(
         if name == "reason_agreement":
             # Swapping also moves rows in and out of its denominator, which alone can make p small.
             p = max(p, bootstrap_p(change(first, second)[name]))
-        found[name] = Difference(value, *_limits(low[name], high[name], value), p)
+        found[name] = Difference.of(value, *_limits(low[name], high[name], value), p)
     return found
 
 

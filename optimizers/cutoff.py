@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..data.rows import Row
+from ..data.scales import ERROR, PASS
 from ..metrics.separation import best_cut
 from ..programs.assess import Judged
 from ..programs.frozen import WHOLE
@@ -16,6 +17,8 @@ from .evidence import failed, has_probabilities, scores, separates_better
 FOLDS = 5
 # In standard errors. Noise gives a judge that needs no cutoff this much once in twenty.
 _CLEAR = 1.645
+# And a recall that is on its floor falls this far under it once in ten.
+_SHORT = 1.282
 
 
 def with_cutoffs(
@@ -27,12 +30,16 @@ def with_cutoffs(
     *,
     more: Sequence[Row] = (),
     always: bool = False,
+    few: bool = False,
 ) -> tuple[Draft, list[Judged]]:
     """The draft at its best cutoffs, and each row as judged by cutoffs fitted on the others.
 
     A draft's cutoffs by clause move together. One that has none keeps the model's own labels,
     unless those are clearly worse or `always` is set. `more` are rows to fit on, and not to score.
+    `few` says that no other rows can confirm a gain, so low recall alone does not earn a cutoff.
     """
+    scored = {row.id for row in rows}
+    more = [row for row in more if row.id not in scored]
     if draft.form == "whole":
         draft = replace(draft, cutoffs={})
     own, extra = evaluator.labels(draft, rows, title), evaluator.labels(draft, more, title)
@@ -49,6 +56,9 @@ def with_cutoffs(
             crossed[at] = item
     lead = separates_better(own, crossed, labels=True)
     mends_recall = _recall(own) < min_recall <= _recall(crossed)
+    if few and mends_recall and lead.z < 1:
+        error = math.sqrt(min_recall * (1 - min_recall) / int((~failed(own)).sum()))
+        mends_recall = _recall(own) + _SHORT * error < min_recall
     if always or draft.cutoffs or mends_recall or lead.z >= _CLEAR:
         return _fitted(draft, [*own, *extra], min_recall), crossed
     return draft, own
@@ -60,7 +70,7 @@ def chance(odds: float) -> float:
 
 
 def _fitted(draft: Draft, judged: Sequence[Judged], min_recall: float) -> Draft:
-    usable = [item for item in judged if item.verdict.label != "ERROR"]
+    usable = [item for item in judged if item.verdict.label != ERROR]
     if len({item.row.label for item in usable}) < 2:
         return draft
     shift = best_cut(failed(usable), scores(usable, by_probability=True), min_recall)
@@ -69,5 +79,5 @@ def _fitted(draft: Draft, judged: Sequence[Judged], min_recall: float) -> Draft:
 
 
 def _recall(judged: Sequence[Judged]) -> float:
-    passed = [item.verdict.label == "PASS" for item in judged if item.row.label == "PASS"]
+    passed = [item.verdict.label == PASS for item in judged if item.row.label == PASS]
     return sum(passed) / len(passed)

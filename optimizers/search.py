@@ -40,7 +40,9 @@ class Search:
     def __post_init__(self) -> None:
         self.guards = Guards(self.train, self.settings)
         # From the far end, which the choice of clauses reaches last.
-        spare = balanced(self.train, len(self.validation), from_end=True)
+        chosen_on = {row.id for row in self.validation}
+        others = [row for row in self.train if row.id not in chosen_on]
+        spare = balanced(others, len(self.validation), from_end=True)
         self.standings = Standings(self.evaluator, self.validation, spare, self.settings)
         self._rejections: list[Rejection] = []
         self._warnings: list[str] = []

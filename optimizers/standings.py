@@ -117,7 +117,7 @@ class Standings:
     ) -> tuple[Draft, list[Judged]]:
         floor = self._settings.min_recall
         cut, crossed = with_cutoffs(
-            self._evaluator, draft, self.validation, floor, title, more=fitting
+            self._evaluator, draft, self.validation, floor, title, more=fitting, few=not self._spare
         )
         # A clause's probability counts from its cutoff, so each fold's are on a scale of their own.
         alike = (item.verdict.probability for item in self._evaluator.labels(cut, self.validation))

@@ -110,7 +110,7 @@ class Subsets(Reviser):
         """Take out each clause that the judge is better without. A locked one is refused."""
         for clause in standalone(draft.rubric):
             with suppress(Refused):
-                fewer = draft.apply(Change("remove", clause, "", (), number))
+                fewer = self.guards.apply(draft, Change("remove", clause, "", (), number))
                 if standalone(fewer.rubric):
                     labels, reasons = self._leads(draft, fewer)
                     draft = fewer if _helps(labels, reasons) and reasons.value >= 0 else draft
