@@ -1,11 +1,12 @@
 """`rart review`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from ..data.errors import InputError
+from ..data.errors import InputError, suggest
 from .read_options import SOURCE, reading_options
 from .shared import FOLDER, NEW_FILE, PORT, command, project
 
@@ -33,37 +34,55 @@ def review(
     label_studio: Path | None,
     reading: "ReadOptions",
 ) -> None:
-    """Serve a page on which people rate FILE's items, or its pairs of reasons."""
+    """Serve a page on which people rate FILE's items, or its pairs of reasons.
+
+    With two raters or more, you get a link of your own to settle their disagreements.
+    """
     import getpass
     import socket
 
+    from ..data.progress import note
     from ..data.rows import normal_name
     from ..lifecycle.batch import Batch, Ratings
     from ..web.guards import is_loopback, listen, run_server
-    from ..web.review import private_links, review_service
+    from ..web.review import owner_token, private_links, review_service
     from .output import say, warn
 
     opened = project()
     batch = Batch.read(opened, file, reading, criteria)
+    for name in sorted(batch.unguided):
+        note(
+            f"`{name}` has no guideline yet, so raters go by their own judgement."
+            f"{suggest(name, opened.guidelines())}"
+        )
     if label_studio:
         return _write_tasks(batch, label_studio)
     names = [normal_name(name) for given in raters for name in given.split(",") if name.strip()]
     out = out or (file if file.exists() else Path(file.name)).with_suffix(".ratings.jsonl")
     with Ratings.open(out) as ratings:
+        rated = {key for _, key in ratings.given}
+        if opened.settings.labels.map and rated and not rated & batch.items.keys():
+            # Its rating may have begun before the map was set. Then it goes on with those texts.
+            with suppress(InputError):
+                begun = Batch.read(opened, file, reading, criteria, mapped=False)
+                batch = begun if rated & begun.items.keys() else batch
         links = private_links(opened, out, names or [getpass.getuser()])
+        several = len({*links.values(), *ratings.raters}) > 1 and not batch.pairs
+        owners = {owner_token(opened, out): getpass.getuser()} if several else {}
         listener, url = listen(host, port)
         if host in ("0.0.0.0", "::"):
             url = f"http://{socket.gethostname()}:{listener.getsockname()[1]}"
         for token, name in links.items():
             done = sum((name, key) in ratings.given for key in batch.items)
             say(f"{name} ({done} of {len(batch.items)} rated): {url}/{token}/")
+        for token in owners:
+            say(f"For you alone, to follow the raters and settle disagreements: {url}/{token}/")
         if not is_loopback(host):
             warn("links and items travel as plain HTTP. Use a network that you trust, or a tunnel.")
         then = command("meta-check", out) if batch.pairs else command("labels", "add", out)
         say(f"Each answer is saved to {out}. Ctrl-C stops the page. Then: {then}")
-        return run_server(
-            review_service(batch, ratings, links, local_only=is_loopback(host)), listener
-        )
+        app = review_service(batch, ratings, links, local_only=is_loopback(host), owners=owners)
+        return run_server(app, listener)
 
 
 def _write_tasks(batch: "Batch", folder: Path) -> None:
@@ -74,6 +93,12 @@ def _write_tasks(batch: "Batch", folder: Path) -> None:
 
     if batch.pairs:
         raise InputError("Pairs of reasons are rated on rart's own page. Leave out --label-studio.")
+    for name in batch.criteria:
+        if not batch.shape(name).scale.binary:
+            raise InputError(
+                f"The Label Studio config asks for PASS or FAIL, and `{name}` has another scale. "
+                "Leave out --label-studio to rate it on rart's own page."
+            )
     guidelines = {name: batch.guideline(name) for name in batch.criteria}
     tasks = [task(item, *guidelines[item["criterion"]]) for item in batch.items.values()]
     check_destination(folder / "tasks.json", TASKS)

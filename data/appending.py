@@ -2,6 +2,7 @@
 
 import errno
 import os
+from pathlib import Path
 from typing import BinaryIO
 
 
@@ -22,3 +23,17 @@ def append_whole(file: BinaryIO, data: bytes, *, sync: bool = False) -> None:
     except OSError:
         file.truncate(end)
         raise
+
+
+def append_to(path: Path, data: bytes) -> os.stat_result:
+    """Add `data` to the file that has this name now, and flush it. Gives the file's state after.
+
+    Editors, `sed -i` and git put a new file in a name's place, so a file kept open may be no one's.
+    """
+    for _ in range(3):
+        with path.open("ab+", buffering=0) as file:
+            append_whole(file, data, sync=True)
+            written = os.fstat(file.fileno())
+        if path.exists() and os.path.samestat(written, path.stat()):
+            return written
+    raise OSError(errno.ESTALE, os.strerror(errno.ESTALE))

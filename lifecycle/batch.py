@@ -1,33 +1,44 @@
-"""A batch of items under review, and the file of ratings that grows beside it."""
+"""A batch of items under review."""
 
-from collections.abc import Generator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO
 
 from pydantic import BaseModel, ConfigDict
 
 from ..data.answers import content_id
-from ..data.appending import append_whole
-from ..data.destinations import RATINGS, check_destination
-from ..data.errors import InputError
-from ..data.files import digest, held, to_json
+from ..data.criteria import Shape
+from ..data.errors import InputError, suggest
+from ..data.files import digest
 from ..data.project import Project
 from ..data.read_options import ReadOptions, Record
-from ..data.results import MAX_RESULT_CHARACTERS
-from ..data.row_files import iter_rows, read_rows
-from ..data.rows import AnyContext, Name, OptionalName, Text
+from ..data.row_files import Located, read_rows
+from ..data.rows import AnyContext, OptionalName, Text, normal_name
+from ..data.unlabelled import project_shapes
+from .ratings import REASONS, Ratings, key_of, texts_of
+
+__all__ = ["Batch", "Ratings", "key_of"]
 
 # What a file may hold of earlier answers. A rating must not pass them on as its own.
-_ANSWERS = ("label", "rationale", "ratings", "rater", "note", "agree", "guideline", "rated_at")
-_PAIR = ("human_reason", "judge_reason")
+_ANSWERS = (
+    *("label", "rationale", "ratings", "rater", "note", "agree", "guideline", "rated_at"),
+    *("settled_by", "shown_first", "voted", "on_scale"),
+)
 _PAIR_QUESTION = (
     "A person and the judge both failed this output. Do the two reasons name the same fault?\n\n"
     "They do if they mean the same fault in any words, even if one of them adds more. They do not "
     "if the judge names only another fault, or is too vague to show which it means."
 )
+_NO_GUIDELINE = (
+    "There is no guideline yet. Go by your own judgement, and say what is wrong in your own "
+    "words. The first guideline will be written from those rationales."
+)
+
+
+class _Glance(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    criterion: OptionalName = None
 
 
 class _ToRate(BaseModel):
@@ -39,100 +50,136 @@ class _ToRate(BaseModel):
     output: Text
 
 
-class _Rated(_ToRate):
-    rater: Name
-    rated_at: str
-
-
 @dataclass(frozen=True)
 class Batch:
-    """`items` are by key. With `pairs`, raters compare two reasons and give no label."""
+    """`items` are by key. With `pairs`, raters compare two reasons and give no label.
+
+    `unguided` are the criteria that had no guideline when the batch was read.
+    """
 
     project: Project
     items: dict[str, Record]
     pairs: bool
+    unguided: frozenset[str] = frozenset()
 
     @classmethod
     def read(
-        cls, project: Project, path: Path, reading: ReadOptions, criteria: Sequence[str]
+        cls,
+        project: Project,
+        path: Path,
+        reading: ReadOptions,
+        criteria: Sequence[str],
+        *,
+        mapped: bool = True,
     ) -> "Batch":
-        """A row that names no criterion is rated on each of `criteria`, or of the project's."""
-        rows = read_rows(path, _ToRate, reading)
-        pairs = bool(rows) and all(name in dict(rows[0].row) for name in _PAIR)
-        wanted = [] if pairs else project.criteria(criteria)
+        """A row that names no criterion is rated on each of `criteria`, or of the project's.
+
+        With `mapped`, the file is read by `[labels] map`, so raters see what the judge will.
+        """
+        habits = {**project.settings.labels.map, **reading.habits} if mapped else {}
+        reading = replace(reading, habits=habits, shapes=project_shapes(project))
+        asked = list(dict.fromkeys(map(normal_name, criteria)))
+        rows = _rows(path, reading, asked, usual := asked or _known(project))
+        pairs = bool(rows) and all(name in dict(rows[0].row) for name in REASONS)
+        named = {found.row.criterion for found in rows}
+        for name in () if pairs else asked:
+            # A new criterion needs no guideline, but a slip of the keys should not make one.
+            if name not in (*_known(project), *named) and suggest(name, _known(project)):
+                project.criteria([name])
+        if None in named and not (usual or pairs):
+            raise InputError(f"{path} names no criterion, nor does the project. Give --criterion.")
         items: dict[str, Record] = {}
         texts: dict[tuple[str, str | None], str] = {}
-        for found in rows:
-            row = {name: value for name, value in found.row if name not in _ANSWERS}
-            row["id"] = row["id"] or content_id(row) + digest(_shown(row))[:4] * pairs
-            if pairs and not all(row.get(name) for name in _PAIR):
+        for item, place in _reasons(rows) if pairs else _items(rows, asked, usual):
+            key = key_of(item)
+            if texts.setdefault((item["id"], item["criterion"]), key) != key:
                 raise InputError(
-                    f"{found.place}: a pair needs both {' and '.join(_PAIR)}. Add them."
+                    f"{place}: an earlier row has the id `{item['id']}` and another text. "
+                    "Give each an id of its own."
                 )
-            if (named := row["criterion"]) and not pairs and named not in wanted:
-                # Unless the user chose other criteria, this one has no guideline to show.
-                project.criteria(criteria or [named])
-                continue
-            for criterion in [named] if named or pairs else wanted:
-                key = key_of(item := row | {"criterion": criterion})
-                if texts.setdefault((row["id"], criterion), key) != key:
-                    raise InputError(
-                        f"{found.place}: an earlier row has the id `{row['id']}` and another text. "
-                        "Give each an id of its own."
-                    )
-                items[key] = item
+            items[key] = item
         if not items:
             raise InputError(f"{path} holds nothing to rate. Check the file and --criterion.")
-        return cls(project, items, pairs)
+        batch = cls(project, items, pairs)
+        return replace(batch, unguided=frozenset(batch.criteria - project.guidelines().keys()))
 
     @property
     def criteria(self) -> list[str]:
         return [] if self.pairs else sorted({item["criterion"] for item in self.items.values()})
 
+    def shape(self, criterion: str | None) -> Shape:
+        return Shape() if self.pairs or not criterion else self.project.shape(criterion)
+
     def guideline(self, criterion: str | None) -> tuple[str, str]:
         """Today's text, read afresh so that an edit reaches the raters, and its digest."""
+        if criterion in self.unguided and criterion not in self.project.guidelines():
+            return _NO_GUIDELINE, ""
         text = _PAIR_QUESTION if self.pairs or not criterion else self.project.guideline(criterion)
         return text.replace("<!-- locked -->", ""), digest(text)[:12]
 
     def shown(self, key: str) -> Record:
         """All that a rater sees of an item: no label, verdict or origin."""
-        return _shown(self.items[key], self.pairs)
+        return texts_of(self.items[key], self.pairs)
+
+    def inputs(self, item: Record) -> Record:
+        """The same by the names of the judge's inputs."""
+        if self.pairs:
+            return texts_of(item)
+        return self.shape(item["criterion"]).inputs.join(item["context"], item["output"], item)
+
+    def swapped(self, rater: str, key: str) -> bool:
+        """Whether this rater sees output B first. It stays so when the server starts again."""
+        item = self.items.get(key)
+        paired = item is not None and self.shape(item["criterion"]).scale.kind == "pairwise"
+        return paired and int(digest([rater, key]), 16) % 2 == 1
 
 
-class Ratings:
-    """An answer is appended, and flushed to the disk, before `add` returns. The last one holds."""
+def _known(project: Project) -> list[str]:
+    return list(dict.fromkeys([*project.guidelines(), *project.settings.criteria]))
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.given: dict[tuple[str, str], Record] = {}
 
-    @classmethod
-    @contextmanager
-    def open(cls, path: Path) -> Generator["Ratings"]:
-        check_destination(path, RATINGS)
-        with held(path), path.open("ab+", buffering=0) as file:
-            ratings = cls(file)
-            try:
-                for found in iter_rows(path, _Rated, longest=MAX_RESULT_CHARACTERS):
-                    ratings.given[found.row.rater, key_of(dict(found.row))] = dict(found.row)
-            except InputError as error:
-                raise InputError(f"{error} If these are no ratings, name another --out.") from None
-            yield ratings
-
-    def add(self, rater: str, item: Record, answer: Record) -> None:
-        row = (
-            item
-            | answer
-            | {"rater": rater, "rated_at": datetime.now(UTC).isoformat(timespec="microseconds")}
+def _rows(
+    path: Path, reading: ReadOptions, asked: Sequence[str], usual: Sequence[str]
+) -> list[Located[_ToRate]]:
+    """In the file's order. Where criteria name their inputs, it is read once for each of them."""
+    if not reading.input_names:
+        return read_rows(path, _ToRate, reading)
+    columns = {n: c for n, c in reading.columns.items() if n == "criterion"}
+    glance = read_rows(path, _Glance, replace(reading, columns=columns))
+    if glance and all(name in dict(glance[0].row) for name in REASONS):
+        return read_rows(path, _ToRate, replace(reading, shapes={}))
+    names = [name for g in glance for name in ([g.row.criterion] if g.row.criterion else usual)]
+    rows: list[Located[_ToRate]] = []
+    for name in dict.fromkeys(name for name in names if name in asked or not asked):
+        others = {*reading.input_names} - {*reading.shape(name).inputs.names, "context", "output"}
+        columns = {n: c for n, c in reading.columns.items() if n not in others}
+        rows += (
+            Located(found.row.model_copy(update={"criterion": name}), found.place)
+            for found in read_rows(path, _ToRate, replace(reading, criterion=name, columns=columns))
+            if found.row.criterion or name in usual
         )
-        append_whole(self._file, f"{to_json(row)}\n".encode(), sync=True)
-        self.given[rater, key_of(row)] = row
+    order = {found.place: at for at, found in enumerate(glance)}
+    return sorted(rows, key=lambda found: order.get(found.place, 0))
 
 
-def key_of(item: Record) -> str:
-    """An answer counts only for the very text that its rater saw."""
-    return digest([item["id"], item.get("criterion"), _shown(item)])[:16]
+def _items(
+    rows: Sequence[Located[_ToRate]], asked: Sequence[str], usual: Sequence[str]
+) -> Iterator[tuple[Record, str]]:
+    for found in rows:
+        row = _unanswered(found)
+        row["id"] = row["id"] or content_id(row)
+        for name in [row["criterion"]] if row["criterion"] else usual:
+            if name in asked or not asked:
+                yield row | {"criterion": name}, found.place
 
 
-def _shown(item: Record, pairs: bool = True) -> Record:
-    return {name: item.get(name) for name in ("context", "output", *_PAIR * pairs)}
+def _reasons(rows: Sequence[Located[_ToRate]]) -> Iterator[tuple[Record, str]]:
+    for found in rows:
+        row = _unanswered(found)
+        if not all(row.get(name) for name in REASONS):
+            raise InputError(f"{found.place}: a pair needs both {' and '.join(REASONS)}. Add them.")
+        yield row | {"id": row["id"] or content_id(row) + digest(texts_of(row))[:4]}, found.place
+
+
+def _unanswered(found: Located[_ToRate]) -> Record:
+    return {name: value for name, value in found.row if name not in _ANSWERS}

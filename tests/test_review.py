@@ -1,15 +1,23 @@
 """`rart review`, in a real browser."""
 
+import json
 import os
+import queue
 import re
 import shutil
 import subprocess
+import threading
 from contextlib import contextmanager
 
 import pytest
+import uvicorn
 from playwright.sync_api import expect, sync_playwright
 from test_bulk import RART, read
 from test_labels import stored
+
+from rart.cli.main import run
+from rart.data.project import Project
+from rart.web.review import owner_token, private_links
 
 MARKUP = '<img src=x onerror="document.title=1"> <b>결말</b> &amp; {{x}}'
 ITEMS = [
@@ -23,15 +31,27 @@ ITEMS = [
     {"id": "b", "context": "two", "output": "second", "rationale": "SECRET"},
     {"id": "c", "context": "three", "output": "third"},
 ]
+PHONE = {"viewport": {"width": 375, "height": 667}, "has_touch": True, "is_mobile": True}
+FAULTS = []
+expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
-def browser():
+def chromium():
     if not (path := shutil.which("chromium")):
         (pytest.fail if os.environ.get("RART_NEEDS_BROWSER") else pytest.skip)("no chromium")
     with sync_playwright() as playwright:
         flags = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
         yield playwright.chromium.launch(executable_path=path, args=flags)
+
+
+@pytest.fixture
+def browser(chromium):
+    yield chromium
+    for context in chromium.contexts:
+        context.close()
+    faults, FAULTS[:] = list(FAULTS), []
+    assert not faults
 
 
 @contextmanager
@@ -47,19 +67,75 @@ def serving(folder, raters, port=0):
             process.kill()
 
 
+@contextmanager
+def hosting(folder, *words, raters="a", port=0):
+    """The same command in a thread, which starts sooner. The last link is the owner's."""
+    started = queue.Queue()
+
+    def serve(app, listener):
+        server = uvicorn.Server(uvicorn.Config(app, log_level="error", ws="none"))
+        started.put((server, listener.getsockname()[1]))
+        with listener:
+            server.run([listener])
+
+    words = ["review", folder.root / "in.jsonl", "--rater", ",".join(raters), *words]
+    words = list(map(str, ["-C", folder.root, *words, "--port", port]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rart.web.guards.run_server", serve)
+        thread = threading.Thread(target=lambda: started.put((None, run(words))))
+        thread.start()
+        server, port = started.get()
+    assert server, f"exit code {port}"
+    project, out = Project.open(folder.root), folder.root / "in.ratings.jsonl"
+    tokens = [*private_links(project, out, raters), owner_token(project, out)]
+    try:
+        yield [f"http://127.0.0.1:{port}/{token}/" for token in tokens]
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
 def press(page, *keys):
     """A key, or text in quotes. Like a person, it waits for the page."""
-    for key in keys:
-        expect(page.locator("body")).to_have_attribute("aria-busy", "false")
-        page.keyboard.insert_text(key[1:-1]) if key[0] == '"' else page.keyboard.press(key)
-    expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+    for key in (*keys, None):
+        page.locator("body[aria-busy=false]").wait_for()
+        if key:
+            page.keyboard.insert_text(key[1:-1]) if key[0] == '"' else page.keyboard.press(key)
 
 
-def opened(browser, link):
-    page = browser.new_page()
+def opened(browser, link, **device):
+    page = browser.new_page(**device)
+    page.on("pageerror", FAULTS.append)
     page.goto(link)
     press(page)
     return page
+
+
+def reload(page):
+    page.reload()
+    press(page)
+
+
+def lines(folder, *names):
+    rows = read(folder.root / "in.ratings.jsonl")
+    return [tuple(row.get(name) for name in names) for row in rows]
+
+
+def rate(browser, link, *answers):
+    """Answers through the routes, each a label and perhaps a rationale."""
+    ask = browser.new_context().request
+    for item, answer in zip(ask.get(f"{link}batch").json()["items"], answers, strict=False):
+        label, _, why = answer.partition(" ")
+        body = {"label": label, "rationale": why, "guideline": ""}
+        assert ask.post(f"{link}items/{item['key']}", data=body).ok
+
+
+def configure(folder, text):
+    folder.write("rart.toml", (folder.root / "rart.toml").read_text() + text)
+
+
+def port_of(link):
+    return re.search(r":(\d+)/", link)[1]
 
 
 def test_three_raters_finish_by_keyboard_and_a_kill_loses_nothing(browser, folder):
@@ -78,11 +154,11 @@ def test_three_raters_finish_by_keyboard_and_a_kill_loses_nothing(browser, folde
         press(c)
         assert c.locator("[aria-pressed=true]").count() == 0
         press(c, "p")
-    press(a, "t", '"obeys, but dull"', "Enter", "p")
+    press(a, "t", '"obeys, but dull"', "Escape", "p")
     expect(a.locator("#message")).to_contain_text("not saved")
     folder.write("guidelines/tone.md", "New wording.")
-    with serving(folder, raters, re.search(r":(\d+)/", links[0])[1]) as again:
-        assert again == links
+    with hosting(folder, raters=raters, port=port_of(links[0])) as again:
+        assert again[:3] == links
         b.reload()
         press(b)
         assert [b.locator(i).text_content() for i in ("#count", "#guideline")] == [
@@ -118,7 +194,7 @@ def test_three_raters_finish_by_keyboard_and_a_kill_loses_nothing(browser, folde
 
 def test_a_request_needs_a_link_and_the_pages_origin_and_sees_no_answer(browser, folder):
     folder.rows(ITEMS, "in.jsonl")
-    with serving(folder, ["a"]) as (link,):
+    with hosting(folder) as (link, _):
         ask, home = browser.new_context().request, link.rsplit("/", 2)[0]
         keys = [item["key"] for item in ask.get(f"{link}batch").json()["items"]]
         assert not [
@@ -138,9 +214,331 @@ def test_pairs_are_drawn_from_a_run_rated_and_checked(browser, project):
     run = project("tune", "--json").tone["run_id"]
     project("meta-check", "--draw", run[:8], "--sample", 3, "--out", project.root / "in.jsonl")
     assert not [pair for pair in read(project.root / "in.jsonl") if "test" in pair["id"]]
-    with serving(project, ["a"]) as (link,):
+    with hosting(project) as (link, _):
         page = opened(browser, link)
         expect(page.locator("#shown-human_reason")).to_contain_text("RATIONALE")
         press(page, "f", "b", "p", "p", "f")
     checked = project("meta-check", project.root / "in.ratings.jsonl", "--json").json
     assert (checked["n"], checked["metrics"]["accuracy"]["value"]) == (3, pytest.approx(2 / 3))
+
+
+def test_a_stopped_server_is_in_sight_and_the_answer_is_sent_after_a_reload(browser, folder):
+    folder.rows([{"id": "long", "output": "line\n" * 200}, *ITEMS], "in.jsonl")
+    with hosting(folder) as (link, _):
+        page = opened(browser, link, **PHONE)
+    press(page, "f", '"결말을 말한다"', "Enter")
+    expect(page.locator("#state")).to_have_text("Not saved")
+    assert page.evaluate("scrollY") > 1000
+    for part in ("#state", "#message"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.goto("about:blank")
+    with hosting(folder, port=port_of(link)):
+        page.goto(link)
+        expect(page.locator("#state")).to_have_text("Saved")
+        expect(page.locator("#position")).to_have_text("Item 2")
+        press(page)
+    press(page, "p")
+    expect(page.locator("#state")).to_have_text("Not saved")
+    with hosting(folder, port=port_of(link)):
+        expect(page.locator("#count")).to_have_text("2 of 4 rated")
+        expect(page.locator("#message")).to_be_hidden()
+    assert lines(folder, "id", "label", "rationale") == [
+        ("long", "FAIL", "결말을 말한다"),
+        ("007", "PASS", ""),
+    ]
+
+
+def test_a_save_that_hangs_times_out_and_a_proxys_page_is_no_success(browser, folder):
+    folder.rows(ITEMS, "in.jsonl")
+    with hosting(folder) as (link, _):
+        page, held = opened(browser, link), []
+        page.evaluate(
+            """() => { const real = AbortSignal.timeout; window.timer = new AbortController();
+            AbortSignal.timeout = () => (AbortSignal.timeout = real, timer.signal); }"""
+        )
+        page.route("**/items/*", lambda route: held.append(route), times=1)
+        page.keyboard.press("p")
+        expect(page.locator("#state")).to_have_text("Saving…")
+        page.route("**/items/*", lambda route: route.fulfill(body="<h1>Sign in</h1>"), times=1)
+        page.evaluate("timer.abort(new DOMException('', 'TimeoutError'))")
+        expect(page.locator("#message")).to_contain_text("does not answer")
+        expect(page.locator("#message")).to_contain_text("cannot be reached")
+        expect(page.locator("#state")).to_have_text("Saved")
+    assert lines(folder, "id", "label") == [("007", "PASS")]
+
+
+def test_a_double_click_or_typing_on_answers_no_other_item(browser, folder):
+    folder.rows(ITEMS, "in.jsonl")
+    with hosting(folder) as (link, _):
+        page = opened(browser, link)
+        press(page, "n", "f", '"rude"', "Enter", "b", "b")
+        # The second click lands on the next item's PASS, however late it comes.
+        page.locator("#PASS").click()
+        expect(page.locator("#position")).to_have_text("Item 2")
+        press(page)
+        page.locator("#PASS").hover()
+        page.mouse.down(click_count=2)
+        page.mouse.up(click_count=2)
+        press(page, "n", "t", '"first"', "Enter")
+        page.keyboard.type("people pass")
+        expect(page.locator("#note")).to_have_value("first\npeople pass")
+        press(page, "Escape", "b")
+        # With the clock stopped, the keys follow each other at once on a machine of any speed.
+        page.clock.install(time=0)
+        page.clock.pause_at(1000)
+        press(page, "f")
+        page.keyboard.press("Enter")
+        expect(page.locator("#position")).to_have_text("Item 3")
+        for letter in "people pass":
+            page.clock.run_for(250)
+            page.keyboard.press(letter)
+        page.clock.run_for(1000)
+        press(page)
+        expect(page.locator("#count")).to_have_text("2 of 3 rated")
+    assert lines(folder, "id", "label") == [("b", "FAIL"), ("007", "PASS"), ("b", "FAIL")]
+
+
+def test_the_ratings_file_may_be_replaced_while_serving(browser, folder):
+    folder.rows(ITEMS, "in.jsonl")
+    path = folder.root / "in.ratings.jsonl"
+    with hosting(folder) as (link, _):
+        page = opened(browser, link)
+        press(page, "f", '"tpyo"', "Enter")
+        folder.write("new", earlier := path.read_text().replace("tpyo", "typo")).replace(path)
+        press(page, "p")
+        assert lines(folder, "id", "rationale") == [("007", "typo"), ("b", "")]
+        folder.write("new", f"<<<<<<< HEAD\n{earlier}").replace(path)
+        press(page, "p")
+        expect(page.locator("#state")).to_have_text("Not saved")
+        expect(page.locator("#message")).to_contain_text("ratings file")
+        folder.write("new", earlier).replace(path)
+        expect(page.locator("#state")).to_have_text("Saved")
+        press(page, "n")
+        expect(page.locator("#position")).to_have_text("Item 2")
+    assert lines(folder, "id") == [("007",), ("c",)]
+    assert [row["id"] for row in read(folder.root / "in.ratings.removed.jsonl")] == ["b"]
+
+
+def test_the_labels_map_reads_the_batch_and_not_the_raters_answers(browser, folder):
+    configure(folder, '[labels.map]\nlabel = "old"\nrationale = "why"\noutput = "summary"\n')
+    folder.rows([{"id": "a", "summary": "text", "old": "PASS", "why": "stale"}], "in.jsonl")
+    with hosting(folder) as (link, _):
+        press(opened(browser, link), "f", '"fresh"', "Enter")
+    folder("labels", "add", folder.root / "in.ratings.jsonl")
+    (row,) = stored(folder)
+    assert (row["output"], row["label"], row["rationale"]) == ("text", "FAIL", "fresh")
+
+
+def test_a_batch_begun_before_the_map_was_set_keeps_its_answers(browser, folder):
+    folder.rows([{"id": "a", "output": "text", "summary": "other"}], "in.jsonl")
+    with hosting(folder) as (link, _):
+        rate(browser, link, "PASS")
+    configure(folder, '[labels.map]\noutput = "summary"\n')
+    with hosting(folder) as (link, _):
+        expect(opened(browser, link).locator("#finished")).to_be_visible()
+
+
+def test_edits_to_a_note_or_a_hard_case_are_kept_with_their_criterion(browser, folder):
+    folder.write("guidelines/cost.md", "Judge the cost.")
+    folder.rows([ITEMS[1] | {"criterion": "tone"}, ITEMS[2] | {"criterion": "cost"}], "in.jsonl")
+    with hosting(folder) as (link, _):
+        page = opened(browser, link)
+        press(page, "t", '"no answer yet"', "Escape", "n")
+        reload(page)
+        press(page, "b")
+        expect(page.locator("#note")).to_have_value("no answer yet")
+        expect(page.locator("#state")).to_have_text("Draft")
+        press(page, "p", "b", "t", "End", '", now edited"')
+        expect(page.locator("#state")).to_have_text("Saved")
+        assert lines(folder, "note")[-1] == ("no answer yet, now edited",)
+
+        press(page, "Escape", "w", "Tab", '"my case"', "Escape", "f", '"why"', "Escape", "n", "n")
+        reload(page)
+        press(page, "w")
+        expect(page.locator("#own-criterion")).to_have_value("tone")
+        expect(page.locator("#own-output")).to_have_value("my case")
+        press(page, "Escape", "f", "Enter", "l")
+        page.get_by_role("button", name="my case").click()
+        press(page, "t", '"second thought"', "Escape", "n")
+    assert lines(folder, "criterion", "output", "rationale", "note", "source")[2:] == [
+        ("tone", "my case", "why", "", "adversarial"),
+        ("tone", "my case", "why", "second thought", "adversarial"),
+    ]
+
+
+def test_a_second_device_asks_before_it_replaces_an_answer(browser, folder):
+    folder.rows(ITEMS, "in.jsonl")
+    with hosting(folder) as (link, _):
+        phone = opened(browser, link, **PHONE)
+        rate(browser, link, "FAIL from the laptop")
+        phone.locator("#PASS").tap()
+        expect(phone.locator("#stuck")).to_contain_text("from the laptop")
+        expect(phone.locator("#state")).to_have_text("Not saved")
+        phone.get_by_text("Keep that answer").tap()
+        expect(phone.locator("#rationale")).to_have_value("from the laptop")
+        press(phone)
+        rate(browser, link, "FAIL again")
+        press(phone, "p")
+        assert lines(folder, "label") == [("FAIL",), ("FAIL",)]
+        phone.get_by_text("Save this one instead").tap()
+        expect(phone.locator("#state")).to_have_text("Saved")
+    assert lines(folder, "label")[-1] == ("PASS",)
+
+
+def test_errors_are_sentences(browser, folder):
+    folder.rows(ITEMS, "in.jsonl")
+    with hosting(folder) as (link, _):
+        page = opened(browser, link)
+        (folder.root / "guidelines/tone.md").write_text("")
+        press(page, "n")
+        expect(page.locator("#message")).to_contain_text("Tell the project's owner.")
+        for address in (link[:-2] + "/", f"{link}nothing", f"{link}no/such/page", f"{link}batch"):
+            assert not page.goto(address).ok
+            expect(page.locator("h1")).to_have_text("This page cannot be shown")
+            assert "{" not in page.locator("body").inner_text()
+
+
+def test_chats_passages_code_and_numbers_are_shown_as_they_are_on_a_phone(browser, folder):
+    call = {"id": "k1", "function": {"name": "book", "arguments": '{"n": 12345678901234567890}'}}
+    chat = [
+        {"role": "user", "content": MARKUP},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "k1", "content": '{"error": "full"}'},
+        {"role": "assistant", "content": f"Run:\n```html\n  {MARKUP}\n```\n{'x' * 300}"},
+    ]
+    order = {"number": 9007199254740993, "stars": 3.0, "2": None, "1": False}
+    row = {"order": order, "passages": ["one", MARKUP], "messages": chat, "hint": "SECRET"}
+    configure(folder, '[criteria.tone]\ninputs = ["order", "passages", "messages"]\n')
+    folder.write("guidelines/tone.md", f"{MARKUP} ![x](y)\n\n" + "- A rule.\n" * 40 + "- Last.")
+    folder.rows([row], "in.jsonl")
+    with hosting(folder) as (link, _):
+        page = opened(browser, link, **PHONE)
+        assert page.locator("#shown-order dl > div").all_inner_texts() == [
+            "number: 9007199254740993",
+            "stars: 3.0",
+            "2: null",
+            "1: false",
+        ]
+        assert page.locator("#shown-passages li").all_inner_texts() == ["one", MARKUP]
+        assert page.locator(".turn > .role").all_inner_texts() == [turn["role"] for turn in chat]
+        assert page.locator(".turn pre code").all_text_contents() == [
+            call["function"]["arguments"],
+            '{"error": "full"}',
+            f"  {MARKUP}",
+        ]
+        expect(page.locator("#guideline p")).to_have_text(f"{MARKUP} ![x](y)")
+        assert (page.locator("img, main b").count(), "SECRET" in page.content()) == (0, False)
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
+        assert page.locator("aside").evaluate("e => e.scrollHeight <= e.clientHeight")
+        press(page, "f", '"it was full"', "Enter")
+    folder("labels", "add", folder.root / "in.ratings.jsonl")
+    (added,) = stored(folder)
+    inputs = Project.open(folder.root).shape("tone").inputs
+    assert inputs.join(added["context"], added["output"]) | {"hint": added["hint"]} == row
+
+
+def test_grades_need_a_rationale_below_the_top(browser, folder):
+    configure(folder, '[criteria.tone]\nscale = ["Rude", "Curt", "Kind"]\n')
+    folder.rows(ITEMS[1:], "in.jsonl")
+    with hosting(folder) as (link, _):
+        page = opened(browser, link)
+        press(page, "3", "2", "Enter")
+        expect(page.locator("#message")).to_have_text("Say why.")
+        press(page, '"too short"', "Enter")
+        key = page.request.get(f"{link}batch").json()["items"][0]["key"]
+        refused = page.request.post(f"{link}items/{key}", data={"label": "PASS", "guideline": ""})
+        assert refused.json() == {"detail": "The answer must be Rude or Curt or Kind."}
+    folder("labels", "add", folder.root / "in.ratings.jsonl")
+    assert [(r["label"], r["rationale"]) for r in stored(folder)] == [
+        ("Kind", ""),
+        ("Curt", "too short"),
+    ]
+
+
+def test_pairs_are_shuffled_for_each_rater_and_item_and_stored_unshuffled(browser, folder):
+    configure(folder, '[criteria.tone]\nscale = "pairwise"\n')
+    pairs = [{"id": n, "output_a": f"worse {n}", "output_b": f"better {n}"} for n in range(20)]
+    folder.rows(pairs, "in.jsonl")
+    with hosting(folder, raters="ab") as (*links, _):
+        page = opened(browser, links[0])
+        orders = [
+            ["better" in i["preview"] for i in page.request.get(f"{link}batch").json()["items"]]
+            for link in links
+        ]
+        assert orders[0] != orders[1] and all(5 <= sum(order) <= 15 for order in orders)
+        for link, order in zip(links, orders, strict=True):
+            rate(browser, link, *(f"{2 - first} clearer" for first in order))
+        for first in (True, False):
+            press(page, "l")
+            page.locator("#lines button").nth(orders[0].index(first)).click()
+            press(page)
+            left, right = (page.locator(f"#shown-output_{n}") for n in (1, 2))
+            expect(left if first else right).to_contain_text("better")
+            assert left.bounding_box()["y"] == right.bounding_box()["y"]
+            expect(page.locator("[aria-pressed=true]")).to_contain_text(f"Output {2 - first}")
+        press(page, "1", "Enter")
+    *given, last = lines(folder, "label", "shown_first")
+    assert given == [("B", "AB"[first]) for order in orders for first in order]
+    assert last == ("A", "A")
+    folder("labels", "add", folder.root / "in.ratings.jsonl")
+    assert [row["label"] for row in stored(folder)] == ["B"] * 19
+    assert json.loads(stored(folder)[-1]["output"])["output_b"].startswith("better")
+
+
+def test_the_list_shows_what_is_left_and_jumps(browser, folder):
+    folder.rows(ITEMS, "in.jsonl")
+    with hosting(folder) as (link, _):
+        rate(browser, link, "PASS")
+        page = opened(browser, link)
+        press(page, "f", "Escape", "l")
+        expect(page.locator("#left")).to_have_text("1 done, 2 left")
+        assert page.locator("#lines .tag").all_inner_texts() == ["PASS", "Draft", "To do"]
+        page.get_by_label("Only what is left").check()
+        expect(page.locator("#lines button:visible")).to_have_count(2)
+        page.get_by_role("button", name="third").click()
+        expect(page.locator("#shown-output")).to_have_text("third")
+
+
+def test_the_owner_settles_a_disagreement_and_the_ratings_stay(browser, folder):
+    folder.rows(ITEMS, "in.jsonl")
+    with hosting(folder, raters="abc") as (a, b, c, owner):
+        rate(browser, a, "PASS", "PASS", "FAIL curt")
+        rate(browser, b, "PASS", "PASS", "FAIL brusque")
+        page = opened(browser, owner)
+        expect(page.locator("#outcome")).to_contain_text("not complete")
+        rate(browser, c, "PASS", f"FAIL {MARKUP}", "PASS")
+        reload(page)
+        expect(page.locator("#outcome")).to_contain_text("disagree on 2 of 3 items")
+        page.locator("#settle").click()
+        expect(page.locator("#ratings .text")).to_have_text(MARKUP)
+        assert len({card.bounding_box()["y"] for card in page.locator(".said").all()}) == 1
+        page.get_by_text("Settle on this").last.click()
+        expect(page.locator("#position")).to_have_text("Disagreement 2")
+        press(page, "p", "b", "f", '"the owner’s words"', "Enter")
+        expect(page.locator("#outcome")).to_contain_text("all are settled")
+        key = page.request.get(f"{a}batch").json()["items"][2]["key"]
+        assert not re.search("brusque|owner", page.request.get(f"{a}items/{key}").text())
+    with hosting(folder, raters="abc") as (*_, owner):
+        expect(opened(browser, owner).locator("#count")).to_have_text("2 of 2 settled")
+    added = folder("labels", "add", folder.root / "in.ratings.jsonl", "--json").json
+    assert added["conflicts"] == []
+    assert [
+        (row["label"], row["rationale"], "".join(r["label"][0] for r in row["ratings"]))
+        for row in stored(folder)
+    ] == [("PASS", "", "PPP"), ("FAIL", MARKUP, "PPF"), ("FAIL", "the owner’s words", "FFP")]
+
+
+def test_a_picked_batch_opens_with_no_guideline_and_keeps_its_fields(browser, folder):
+    (folder.root / "guidelines/tone.md").unlink()
+    folder.rows([ITEMS[2] | {"criterion": "fresh", "source": "picked", "app": 2}], "in.jsonl")
+    with hosting(folder) as (link, _):
+        page = opened(browser, link)
+        expect(page.locator("#guideline")).to_contain_text("no guideline yet")
+        folder.write("guidelines/fresh.md", "Written meanwhile.")
+        reload(page)
+        expect(page.locator("#guideline")).to_have_text("Written meanwhile.")
+        press(page, "p")
+    assert lines(folder, "criterion", "source", "app") == [("fresh", "picked", 2)]
+    said = folder("review", folder.rows(ITEMS, "2.jsonl"), "--criterion", "fresch", code=2).err
+    assert "Did you mean `fresh`?" in said

@@ -1,9 +1,10 @@
 """What every server of ours checks before it reads a request, and how it is started."""
 
+import html
 import ipaddress
 import json
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -16,12 +17,18 @@ from pydantic import BaseModel, model_validator
 from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..data.errors import InputError
 
 MAX_BODY_BYTES = 1 << 20
+_PAGE = (
+    '<!doctype html><html lang="en"><meta charset="utf-8"><title>rart</title>'
+    '<meta name="viewport" content="width=device-width, initial-scale=1">'
+    '<body style="font: 1.1rem/1.5 system-ui, sans-serif; max-width: 32rem; margin: 20vh auto; '
+    'padding: 0 1rem"><h1 style="font-size: 1.4rem">This page cannot be shown</h1><p>{}</p>'
+)
 
 
 def is_loopback(host: str) -> bool:
@@ -39,7 +46,19 @@ class Body(BaseModel):
         return from_json(json.dumps(body, default=repr), allow_inf_nan=False)
 
 
+def refusal(
+    request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None
+) -> Response:
+    """A page for a person who opened the address in a browser, and JSON for a program."""
+    if request.method == "GET" and request.headers.get("accept", "").startswith("text/html"):
+        return HTMLResponse(_PAGE.format(html.escape(str(detail))), status, headers)
+    return JSONResponse({"detail": detail}, status, headers)
+
+
 def new_app(**options: Any) -> FastAPI:
+    async def refused(request: Request, error: Any) -> Response:
+        return refusal(request, error.status_code, error.detail, error.headers)
+
     async def invalid(_: Request, error: Any) -> JSONResponse:
         # FastAPI's own answer repeats the body, and fails on one that is not text.
         faults = [{key: fault[key] for key in ("type", "loc", "msg")} for fault in error.errors()]
@@ -48,6 +67,7 @@ def new_app(**options: Any) -> FastAPI:
     # Its docs pages load their scripts from another site.
     app = FastAPI(docs_url=None, redoc_url=None, **options)
     app.add_exception_handler(RequestValidationError, invalid)
+    app.add_exception_handler(HTTPException, refused)
     return app
 
 
@@ -76,8 +96,8 @@ class Guard:
             if scope["type"] == "http":
                 self._check(Request(scope))
         except HTTPException as error:
-            refusal = JSONResponse({"detail": error.detail}, error.status_code, error.headers)
-            await refusal(scope, receive, send)
+            refused = refusal(Request(scope), error.status_code, error.detail, error.headers)
+            await refused(scope, receive, send)
         else:
             await self.app(scope, limited, send)
 

@@ -1,0 +1,152 @@
+"""Items and guidelines as trees of elements, in which a user's words are only ever text.
+
+Numbers are spelled here, since a browser would round a large one and drop the .0 of another.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+
+from ..data.files import to_json
+
+_DEEPEST = 6
+_FENCE = re.compile(r"(?ms)^ {0,3}(`{3,}|~{3,})([^\n`]*)\n(.*?)\n {0,3}\1[ \t\r]*$\n?")
+_CODE = re.compile(r'(?ms)\A\s*[\[{]\s*["\[{].*[\]}]\s*\Z|[:{(]\r?\n(?: {2,}|\t)[^\s*\d-]')
+_HUMAN = ("user", "human")
+# Links and images stay as they were typed: the page loads nothing, and leads nowhere.
+_MARKDOWN = MarkdownIt("zero").enable(
+    ["list", "heading", "emphasis", "backticks", "fence", "blockquote", "table", "newline"]
+)
+
+
+@dataclass(frozen=True)
+class Node:
+    tag: str
+    kind: str = ""
+    children: "list[Node | str]" = field(default_factory=list["Node | str"])
+    start: int | None = None
+
+
+def laid_out(value: Any, depth: int = 0) -> Node:
+    """Text, code, a chat, a list or an object. Nothing of the value is left out."""
+    if isinstance(value, str):
+        return _text(value)
+    if not value or not isinstance(value, dict | list):
+        return Node("div", "text", [to_json(value)])
+    if depth > _DEEPEST:
+        return _code(to_json(cast(Any, value), 2))
+    if isinstance(value, dict):
+        return _fields(cast(dict[str, Any], value), depth)
+    members = cast(list[Any], value)
+    if all(map(_speaker, members)):
+        return Node("div", "chat", [_turn(turn, depth) for turn in members])
+    short = all(isinstance(m, str | int | float) and len(str(m)) <= 30 for m in members)
+    listed: list[Node | str] = [Node("li", "", [laid_out(m, depth + 1)]) for m in members]
+    return Node("ol", "short" if short and depth else "passages", listed)
+
+
+def guideline_laid_out(text: str) -> Node:
+    return Node("div", "prose", _prose(SyntaxTreeNode(_MARKDOWN.parse(text))))
+
+
+def _prose(parent: SyntaxTreeNode) -> list[Node | str]:
+    found: list[Node | str] = []
+    for node in parent.children:
+        if node.type in ("text", "softbreak", "hardbreak"):
+            found.append(node.content if node.type == "text" else "\n")
+        elif node.type == "fence":
+            found.append(_code(node.content.removesuffix("\n")))
+        elif node.type == "inline" or node.hidden:
+            found += _prose(node)
+        else:
+            start = int(node.attrs["start"]) if "start" in node.attrs else None
+            tag = "h4" if node.type == "heading" else node.tag
+            found.append(Node(tag, "", _prose(node) or [node.content], start))
+    return found
+
+
+def _text(text: str) -> Node:
+    parts: list[Node | str] = []
+    end = 0
+    for fence in _FENCE.finditer(text) if text.count("```") + text.count("~~~") < 200 else ():
+        parts += [text[end : fence.start()], _code(fence[3], fence[2])]
+        end = fence.end()
+    if not parts and _CODE.search(text):
+        return _code(text)
+    return Node("div", "text", [part for part in (*parts, text[end:]) if part])
+
+
+def _code(text: str, language: str = "") -> Node:
+    named = [Node("span", "language", [language])] if language.strip() else []
+    return Node("pre", "", [*named, Node("code", "", [text])])
+
+
+def _fields(fields: dict[str, Any], depth: int, kind: str = "") -> Node:
+    rows: list[Node | str] = []
+    for name, value in fields.items():
+        shown = laid_out(value, depth + 1)
+        pair: list[Node | str] = [Node("dt", "", [f"{name}: "]), Node("dd", "", [shown])]
+        rows.append(Node("div", "" if shown.kind in ("text", "short") else "nested", pair))
+    return Node("dl", kind, rows)
+
+
+def _speaker(turn: Any) -> tuple[str, str] | None:
+    """The keys of a turn's speaker and of its words, as OpenAI, ShareGPT or LangChain have them."""
+    match turn:
+        case {"role": str()}:
+            return "role", "parts" if "parts" in turn else "content"
+        case {"from": str(), "value": _}:
+            return "from", "value"
+        case {"type": "human" | "ai" | "system" | "tool", "content": _}:
+            return "type", "content"
+        case _:
+            return None
+
+
+def _turn(turn: dict[str, Any], depth: int) -> Node:
+    who, words = _speaker(turn) or ("", "")
+    role, said = turn[who], turn.get(words)
+    calls = _listed(turn.get("tool_calls")) + _listed(turn.get("function_call"))
+    body = [_part(part, depth) for part in _listed(said)] + [_call(c, depth) for c in calls]
+    kind = "user" if role in _HUMAN else role if role in ("system", "tool") else "assistant"
+    rest = _rest(turn, depth, who, words, "tool_calls", "function_call")
+    return Node("div", f"turn {kind}", [Node("div", "role", [role]), *body, *rest])
+
+
+def _part(part: Any, depth: int) -> Node:
+    match part:
+        case {"text": str(text)}:
+            return Node("div", "", [_text(text), *_rest(cast(Any, part), depth, "type", "text")])
+        case {"type": "tool_use" | "function_call"}:
+            return _call(part, depth)
+        case _:
+            return laid_out(part, depth + 1)
+
+
+def _call(call: Any, depth: int) -> Node:
+    match call:
+        case {"function": {"name": str()}}:
+            outer = cast(dict[str, Any], call)
+            flat = {name: value for name, value in outer.items() if name != "function"}
+            fields: dict[str, Any] = flat | outer["function"]
+        case {"name": str()}:
+            fields = cast(dict[str, Any], call)
+        case _:
+            return laid_out(call, depth + 1)
+    key = next((name for name in ("arguments", "input", "args") if name in fields), "")
+    given = fields.get(key, "")
+    arguments = [_code(given if isinstance(given, str) else to_json(given, 2))] if key else []
+    title = Node("div", "role", ["calls ", Node("code", "", [fields["name"]])])
+    return Node("div", "call", [title, *arguments, *_rest(fields, depth, "type", "name", key)])
+
+
+def _rest(fields: dict[str, Any], depth: int, *shown: str) -> list[Node]:
+    rest = {n: value for n, value in fields.items() if n not in shown and value is not None}
+    return [_fields(rest, depth + 1, "small")] if rest else []
+
+
+def _listed(value: Any) -> list[Any]:
+    return cast(list[Any], value) if isinstance(value, list) else [value] * (value is not None)
