@@ -193,6 +193,8 @@ def _stop_if_doomed(lm: dspy.BaseLM, error: dspy.LMError) -> None:
         advice = "Check the account's credit"
     elif isinstance(error, dspy.LMAuthError | dspy.LMNotConfiguredError) and error.status != 403:
         advice = "Check the `api_key` that dspy.LM(...) is given, or the provider's variable"
+    elif isinstance(error, dspy.LMTransportError) and not vars(lm)["history"]:
+        advice = "Check that the server is up, and the `api_base` that dspy.LM(...) is given"
     else:
         return
     cause = faults.cause(error, key=vars(lm)["kwargs"].get("api_key")).rstrip(".")

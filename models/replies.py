@@ -35,13 +35,13 @@ class Reply:
 
     def response(self, model: str, paid: lm15.Response | None) -> lm15.Response:
         """The same from the cache as when `paid` came, but that a cached reply used no tokens."""
-        logprobs = self.logprobs and tuple(
+        logprobs = tuple(
             lm15.TokenLogprob(
                 step["token"],
                 step["logprob"],
                 top=tuple(lm15.TopLogprob(**top) for top in step["top_logprobs"]),
             )
-            for step in self.logprobs
+            for step in self.logprobs or ()
         )
         return lm15.Response(
             None,

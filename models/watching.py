@@ -52,7 +52,8 @@ async def traced(
     if not has_callbacks(None) or _settings.get("caller_modules"):
         return await work()
     row = _named(name)(work)
-    await row.acall(**inputs)
+    # DSPy's own wrappers have arguments of these names.
+    await row.acall(**{f"{k}_" if k in ("self", "instance") else k: v for k, v in inputs.items()})
     return row.result
 
 

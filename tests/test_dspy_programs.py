@@ -7,11 +7,12 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from contextvars import copy_context
+from pathlib import Path
 
 import dspy
 import pytest
 from dspy.clients.cache import Cache
-from scripted import SEED, Raw
+from scripted import SEED, Raw, Server
 
 from rart.data import InputError, Stopped
 from rart.models.cache import kept_if_usable
@@ -205,3 +206,26 @@ def test_a_server_with_no_responses_api_gets_the_option_named(server, status, ca
         call()
     assert 'model_type="chat"' in str(stop.value)
     assert "sk-my-secret" not in str(stop.value)
+
+
+def test_a_plain_lm_that_cannot_be_reached_stops_the_work():
+    gone = Server()
+    gone.close()
+    lm = dspy.LM("openai/x", api_base=gone.url, api_key="k", cache=False, num_retries=0)
+    with dspy.context(lm=lm), pytest.raises(Stopped, match="server is up"), counted("judge"):
+        ask()
+
+
+def test_a_program_can_be_streamed(model):
+    async def last():
+        program = dspy.streamify(dspy.Predict("question -> answer"))
+        return [each async for each in program(question="q")][-1]
+
+    assert asyncio.run(last()).answer == "예"
+
+
+def test_the_example_in_the_manual_prints_what_it_says(plain, server, capsys):
+    page = (Path(__file__).parent.parent / "docs/models.md").read_text()
+    code = page.partition("```python\n")[2].partition("```")[0]
+    exec(code.replace("http://127.0.0.1:11434/v1", server.url), {})
+    assert capsys.readouterr().out == code.rpartition("# ")[2]
