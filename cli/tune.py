@@ -12,6 +12,7 @@ from .tune_output import show_serving as show_serving
 from .tune_output import show_tuned as show_tuned
 
 if TYPE_CHECKING:
+    from ..data.settings import RoleName
     from ..experiments.sweep import Prepared
 
 
@@ -103,10 +104,8 @@ def _estimate(
     from ..models.destinations import destinations
     from .output import print_json
 
-    runs, roles = (
-        [run for each in planned.values() for run in each],
-        ("judge", "meta_judge", "reflector"),
-    )
+    runs = [run for each in planned.values() for run in each]
+    roles: list[RoleName] = ["judge", "meta_judge", "reflector"]
     found = (host for run in runs for host in destinations(run.space.settings.model, roles))
     hosts = {str(host): vars(host) for host in found}
     for line in hosts:

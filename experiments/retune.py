@@ -8,6 +8,7 @@ from ..data.files import digest
 from ..data.read_options import Record
 from ..lifecycle.monitor.week import Week
 from ..lifecycle.workspace import Workspace
+from ..tracking.versions import live_number
 from .plan import plan_tune
 from .tuning import tune
 
@@ -20,6 +21,6 @@ def retune_week(space: Workspace, week: Week, criterion: str, earlier: Record | 
         return {"unfinished": [f"It cannot be retuned. {error}"]}
     basis = digest([data_digest(space.rows(criterion)), plan.guideline, plan.settings.model_dump()])
     if earlier and earlier.get("basis") == basis and not earlier["unfinished"]:
-        return earlier
+        return earlier | {"live": live_number(space.versions(criterion, update=False).events())}
     ours = frozenset(each.row.id for each in week.panels)
     return tune(space, replace(plan, new_week=ours)) | {"basis": basis}

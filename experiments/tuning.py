@@ -176,11 +176,8 @@ def _register(
     space: Workspace, versions: Versions, plan: Plan, tuning: Tuning, judge: FrozenJudge, run: Run
 ) -> Version:
     with space.project.lock("versions"):
-        same = [v for v in versions.all() if (v.judge, v.guideline) == (judge, plan.guideline)]
-        if same:
-            return same[-1]
         origin = f"tuned ({plan.method})"
-        return versions.add(judge, plan.guideline, tuning.best.changes, origin, run_id=run.id)
+        return versions.put(judge, plan.guideline, tuning.best.changes, origin, run_id=run.id)
 
 
 def _export(space: Workspace, plan: Plan, tuning: Tuning, test: BeforeAfter, run: Run) -> str:
@@ -250,8 +247,8 @@ def _log_result(run: Run, plan: Plan, result: Tuned) -> None:
     after, gain = result.test.after, result.test.gain
     run.metrics({"used_seconds": result.seconds, "used_characters": len(result.rubric)})
     if after and gain:
-        score = gain["score"]
-        run.metrics({f"test_gain_{after.score_name}": score.value, "test_gain_p": score.p})
+        score, name = gain["score"], f"test_gain_{after.score_name}"
+        run.metrics({name: score.value, name.replace("score", "p"): score.p})
         run.tag("score_name", after.score_name)
     if result.expense:
         run.metrics(result.expense.metrics())

@@ -29,8 +29,8 @@ def fault_groups(after: Result, before: Result | None, train: Sequence[Row]) -> 
     """The groups with the most wrong rows come first. `train` helps to tell the types apart."""
     rows = [item.row for item in after.judged]
     typed: dict[str, str] = {}
-    for found in fault_types([*train, *rows]):
-        # A rationale may name several faults, and the smallest type is the most telling.
+    # A rationale may name several faults. Its row goes with the commonest, which is set last.
+    for found in reversed(fault_types([*train, *rows])):
         typed |= dict.fromkeys((row.id for row in found.rows), found.typical(1)[0].text)
     members: dict[str, set[str]] = defaultdict(set)
     for row in rows:

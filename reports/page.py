@@ -23,7 +23,7 @@ def render_page(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
+    filters: dict[str, Any] = {
         "interval": interval,
         "change": change,
         "dollars": dollars,
@@ -32,6 +32,7 @@ def render_page(template: str, **values: Any) -> str:
         "term": term,
         "text": _text,
     }
+    environment.filters.update(filters)
     return environment.get_template(template).render(values)
 
 

@@ -257,7 +257,9 @@ def dropped(tuning: Tuning) -> list[Rejection]:
         # A rejection is the more telling cause, so it comes last.
         for change in draft.since(ended.parent or draft) if draft else ():
             found[str(change)] = Rejection(change, cause)
-        found |= {str(each.change): each for each in ended.rejections}
+        # An edit that is proposed again while it leads is refused, but that is not why it lost.
+        held = set(map(str, ended.parent.changes if ended.parent else ()))
+        found |= {str(r.change): r for r in ended.rejections if str(r.change) not in held}
     for change in rounds[0].best.draft.changes if rounds else ():
         found.setdefault(str(change), Rejection(change, _SUPERSEDED))
     kept = set(map(str, tuning.best.changes))

@@ -50,9 +50,10 @@ PARTS = {"new_week": "The new week alone", "older": "The older rows alone"}
 MISTAKES = {
     "missed_fail": "missed FAIL",
     "false_fail": "false FAIL",
-    "too_high": "graded too high",
-    "too_low": "graded too low",
+    "grade_too_high": "graded too high",
+    "grade_too_low": "graded too low",
     "wrong_choice": "wrong choice",
+    "order_flip": "order flip",
     "wrong_reason": "wrong reason",
     "error": "ERROR",
 }
@@ -60,6 +61,7 @@ MEANINGS = {
     "missed_fail": "people failed it, and the judge passed it",
     "false_fail": "people passed it, and the judge failed it",
     "wrong_choice": "the judge preferred the other output",
+    "order_flip": "its choice is right, but changes when the two outputs are swapped",
     "wrong_reason": "the label is right, but not for people's reason",
     "error": "the judge or the meta-judge gave no usable reply",
 }
