@@ -1,8 +1,8 @@
 """A `[criteria.NAME]` table: the inputs, the scale and the prompt of one criterion's judge."""
 
 import re
-import sys
 from dataclasses import dataclass, field
+from keyword import iskeyword
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Annotated, Any, Literal, Self
@@ -16,7 +16,18 @@ from .scales import BINARY, Scale
 from .section import Section
 
 SLOT = re.compile(r"\{\{\s*([^\W\d]\w*)\s*\}\}")
-_OURS = {"id", "criterion", "label", "rationale", "reason", "rubric", "split", "group", "rater"}
+_OURS = {
+    "id",
+    "criterion",
+    "label",
+    "rationale",
+    "reason",
+    "rubric",
+    "split",
+    "group",
+    "rater",
+    "send",
+}
 
 
 @dataclass(frozen=True)
@@ -30,11 +41,11 @@ class Shape:
     def of(cls, names: tuple[str, ...] | None, scale: Scale) -> "Shape":
         paired = scale.kind == "pairwise"
         names = names or (("context", *PAIR) if paired else Inputs().names)
-        if len(set(names)) < len(names) or not all(map(str.isidentifier, names)):
+        if len(set(names)) < len(names) or not all(map(_is_name, names)):
             raise InputError("give each input a name of its own, of letters, digits and _")
         if taken := sorted(_OURS.intersection(names)):
             raise InputError(
-                f"`{taken[0]}` is a field of every row, so give the input another name"
+                f"`{taken[0]}` is a name that rart uses, so give the input another name"
             )
         if paired != (Inputs(names).judged == PAIR):
             raise InputError('the inputs output_a and output_b go with scale = "pairwise"')
@@ -59,6 +70,9 @@ class CriterionSettings(Section):
     inputs: Annotated[tuple[str, ...], Field(min_length=1, max_length=50)] | None = None
     template: str | None = None
     program: str | None = None
+    predictor: str | None = None
+    label: str | None = None
+    reason: str | None = None
     scale: tuple[str | int, ...] | Literal["pairwise"] | None = None
     pass_from: str | int | None = None
 
@@ -66,6 +80,8 @@ class CriterionSettings(Section):
     def _usable(self) -> Self:
         if self.template and self.program:
             raise ValueError("give a `template` or a `program`, not both")
+        if not self.program and (self.predictor or self.label or self.reason):
+            raise ValueError("`predictor`, `label` and `reason` name the parts of a `program`")
         scale = Scale.of(self.scale, self.pass_from)
         if self.inputs:
             Shape.of(self.inputs, scale)
@@ -76,14 +92,24 @@ class CriterionSettings(Section):
         if not names and (text := self.read_template(root)):
             names = tuple(name for name in slots(text) if name != "rubric")
         if not names and self.program:
-            names = program_inputs(load_program(self.program, root))
+            names = program_inputs(load_program(self.program))
         try:
             return Shape.of(names, Scale.of(self.scale, self.pass_from))
         except InputError as error:
             raise InputError(f"{self.template or self.program}: {error}.") from None
 
+    def program_rubric(self, root: Path) -> str:
+        """The instruction that the program's own code gives the tuned predictor."""
+        predictors = dict(load_program(self.program or "").named_predictors())
+        chosen = predictors.get(self.predictor) or next(iter(predictors.values()), None)
+        return chosen.signature.instructions if chosen else ""
+
     def read_template(self, root: Path) -> str | None:
         return read_text(root / self.template).replace("\r\n", "\n") if self.template else None
+
+
+def _is_name(name: str) -> bool:
+    return name.isidentifier() and not iskeyword(name)
 
 
 def slots(text: str) -> list[str]:
@@ -91,21 +117,21 @@ def slots(text: str) -> list[str]:
     return list(dict.fromkeys(SLOT.findall(text)))
 
 
-def load_program(name: str, root: Path) -> Any:
-    """The DSPy module that `module:Name` stands for. The project's folder is searched too."""
+def load_program(name: str) -> Any:
+    """The DSPy module that `module:Name` stands for."""
     import dspy
 
     library: Any = dspy
-    if (folder := str(root.resolve())) not in sys.path:
-        sys.path.append(folder)
     try:
         found: Any = resolve_name(name)
-        if isinstance(found, type):
-            found = library.Predict(found) if issubclass(found, library.Signature) else found()
+        if isinstance(found, type) and issubclass(found, library.Signature):
+            found = library.Predict(found)
+        elif isinstance(found, type) and issubclass(found, library.Module):
+            found = found()
     except Exception as error:
         raise InputError(
             f"The program `{name}` cannot be loaded ({type(error).__name__}: {error}). "
-            f"Name it as module:Name, in a module that can be imported from {folder}."
+            "Name it as module:Name, in a module that is installed or in the project's folder."
         ) from None
     if not isinstance(found, library.Module):
         raise InputError(f"The program `{name}` is no dspy.Signature or dspy.Module. Name one.")
@@ -113,10 +139,11 @@ def load_program(name: str, root: Path) -> Any:
 
 
 def program_inputs(program: Any) -> tuple[str, ...]:
-    """The arguments that a module's `forward` names, or else its first predictor's inputs."""
+    """The arguments of a module's `forward` or, if that takes any, its first predictor's inputs."""
     import inspect
 
     _, *given = inspect.signature(program.__class__.forward).parameters.values()
     named = tuple(p.name for p in given if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL))
-    predictors = program.predictors()
-    return named or (tuple(predictors[0].signature.input_fields) if predictors else ())
+    if (named and given[-1].kind != given[-1].VAR_KEYWORD) or not program.predictors():
+        return named
+    return tuple(program.predictors()[0].signature.input_fields)

@@ -1,6 +1,6 @@
 """rart in MLflow's GenAI tools: a frozen judge as a scorer, and RART as an aligner."""
 
-import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,14 @@ from pydantic import PrivateAttr
 from ..data.errors import InputError
 from ..data.formats.traces import assessments, traced_item
 from ..data.progress import note
-from ..data.read_options import ReadOptions
-from ..data.rows import Row
-from ..data.sampling import redrawn
+from ..data.read_options import Record
+from ..data.scales import Scale
 from ..optimizers.teleprompter import RART
 from ..programs.frozen import FrozenJudge
 from ..programs.judge import Judge
 from ..programs.metric import ServedJudge
+from ..programs.parts import Parts, label_on
+from .mlflow_judge import MlflowJudge, lm_of
 
 _VARIABLES = {"inputs": "the context", "outputs": "the output"}
 
@@ -52,8 +53,8 @@ class JudgeScorer(base.Judge):
         return self._served.judge.rubric
 
     @property
-    def feedback_value_type(self) -> type[bool]:
-        return bool
+    def feedback_value_type(self) -> type[bool] | type[str]:
+        return bool if self._served.judge.shape.scale.pass_from else str
 
     def get_input_fields(self) -> list[base.JudgeField]:
         return [base.JudgeField(name=name, description=text) for name, text in _VARIABLES.items()]
@@ -70,11 +71,13 @@ class JudgeScorer(base.Judge):
             return entities.Feedback(
                 error=entities.AssessmentError("ERROR", verdict.reason), **about
             )
-        return entities.Feedback(value=verdict.label == "PASS", rationale=verdict.reason, **about)
+        scale = judge.shape.scale
+        value = scale.passes(verdict.label) if scale.pass_from else verdict.label
+        return entities.Feedback(value=value, rationale=verdict.reason, **about)
 
 
 class RARTAligner(base.AlignmentOptimizer):
-    """RART for `judge.align(traces, optimizer)`. It gives back a `JudgeScorer`.
+    """RART for `judge.align(traces, optimizer)`. It gives back a judge of the same kind.
 
     It learns from people's assessments under the judge's name, and holds a third of them out for
     validation. `lm` is the judge's model, by default the one that the judge names. `options` go
@@ -85,46 +88,55 @@ class RARTAligner(base.AlignmentOptimizer):
         self._lm, self._optimizer = lm, RART(**options)
         self.tuning: Any = None
 
-    def align(self, judge: base.Judge, traces: list[entities.Trace]) -> JudgeScorer:
-        rows = _rows(traces, judge.name)
-        third = len(rows) // 3
-        train, validation = redrawn(rows[third:], rows[:third], self._optimizer.seed)
-        student = Judge(_rubric(judge))
-        student.predict.lm = lm = self._lm or _lm_of(judge)
-        tuned = self._optimizer.compile(student, trainset=train, valset=validation)
+    def align(self, judge: base.Judge, traces: list[entities.Trace]) -> base.Judge:
+        if other := {field.name for field in judge.get_input_fields()} - _VARIABLES.keys():
+            raise InputError(
+                f"The judge `{judge.name}` reads {', '.join(sorted(other))}. "
+                "RART aligns judges of {{ inputs }} and {{ outputs }} alone."
+            )
+        if isinstance(judge, JudgeScorer):
+            lm, frozen = self._lm or judge.served.model, judge.served.judge
+            student = Judge(
+                frozen.rubric,
+                inputs=frozen.inputs,
+                scale=frozen.shape.scale,
+                template=frozen.template.get("prompt"),
+            )
+            student.predict.lm = lm
+            rows = _rows(traces, judge.name, frozen.shape.scale, _as_context_and_output)
+            return JudgeScorer(self._tuned(student, rows).freeze(), lm, name=judge.name)
+        program = MlflowJudge(judge, self._lm or lm_of(judge))
+        scale = Parts.of(program).scale(program)
+        return self._tuned(program, _rows(traces, judge.name, scale, _as_they_are)).made()
+
+    def _tuned(self, student: Any, rows: list[Record]) -> Any:
+        tuned = self._optimizer.compile(student, trainset=rows)
         self.tuning = vars(tuned)["tuning"]
-        return JudgeScorer(tuned.freeze(), lm, name=judge.name)
+        return tuned
 
 
-def _rows(traces: list[Any], name: str) -> list[Row]:
-    """A row for each trace on which people agree."""
-    rows: list[Row] = []
-    spelling = ReadOptions()
+def _rows(
+    traces: list[Any], name: str, scale: Scale, item: Callable[[Any, Any], Record]
+) -> list[Record]:
+    """An example for each trace on which people agree."""
+    rows: list[Record] = []
     for trace in traces:
         given = [record for record in assessments(trace) if record["criterion"] == name]
-        labels = {spelling.label(each["label"], f"Trace {each['id']}") for each in given} - {None}
+        said = {str(each["label"]) for each in given if each["label"] not in (None, "")}
+        labels = {label_on(scale, each) or each for each in said}
         if len(labels) == 1:
+            root = next(span for span in trace.data.spans if span.parent_id is None)
             rationale = next((each["rationale"] for each in given if each["rationale"]), "")
-            rows.append(
-                Row.model_validate(given[0] | {"label": labels.pop(), "rationale": rationale})
-            )
+            rated = {"id": given[0]["id"], "label": labels.pop(), "rationale": rationale}
+            rows.append(rated | item(root.inputs, root.outputs))
     if left_out := len(traces) - len(rows):
         note(f"{left_out} trace(s) are left out: no person assessed `{name}`, or people disagree.")
     return rows
 
 
-def _rubric(judge: base.Judge) -> str:
-    if other := {field.name for field in judge.get_input_fields()} - _VARIABLES.keys():
-        raise InputError(
-            f"The judge `{judge.name}` reads {', '.join(sorted(other))}. "
-            "RART aligns judges of {{ inputs }} and {{ outputs }} alone."
-        )
-    return re.sub(r"\{\{\s*(inputs|outputs)\s*\}\}", lambda m: _VARIABLES[m[1]], judge.instructions)
+def _as_they_are(inputs: Any, outputs: Any) -> Record:
+    return {"inputs": inputs or "", "outputs": "" if outputs is None else outputs}
 
 
-def _lm_of(judge: Any) -> dspy.BaseLM:
-    if isinstance(judge, JudgeScorer):
-        return judge.served.model
-    if getattr(judge, "_base_url", None):
-        raise InputError(f"`{judge.name}` has its own base_url. Give RARTAligner an `lm` for it.")
-    return dspy.LM(judge.model.replace(":/", "/", 1))
+def _as_context_and_output(inputs: Any, outputs: Any) -> Record:
+    return dict(zip(("context", "output"), traced_item(inputs, outputs), strict=True))

@@ -5,7 +5,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from ..data.benchmark import load_benchmark
+from ..data.criteria import load_program
 from ..data.errors import InputError, suggest
+from ..data.files import to_json
 from ..data.project import Project
 from ..data.rows import Row
 from ..data.sampling import sample
@@ -19,6 +21,9 @@ from ..programs.adapter import PinnedModule
 from ..programs.frozen import FrozenJudge
 from ..programs.judge import Judge
 from ..programs.meta_judge import MetaJudge
+from ..programs.parts import Parts
+from ..programs.program_judge import ProgramJudge
+from ..programs.prompt_slots import check_slots, check_template
 from ..programs.reflector import Reflector
 
 if TYPE_CHECKING:
@@ -80,12 +85,28 @@ class Workspace:
             f"The {split} split of `{criterion}` is empty. Add rows with `rart labels add`."
         )
 
-    def judge(self, rubric: str, criterion: str = "") -> Judge:
+    def judge(self, rubric: str, criterion: str = "") -> Judge | ProgramJudge:
         """A criterion's judge with this rubric: on its inputs, scale and prompt."""
-        judge = self._with_model(Judge(rubric), "judge")
+        said, shape = self.project.described(criterion), self.project.shape(criterion)
+        if said.program:
+            program = load_program(said.program)
+            parts = Parts.of(program, said.predictor, said.label, said.reason)
+            if said.scale is None and (own := parts.scale(program)) != shape.scale:
+                wanted = to_json(own.labels if own.kind == "graded" else own.kind)
+                raise InputError(
+                    f"`{said.program}` answers {own.listed}. "
+                    f"Say so in rart.toml, under [criteria.{criterion}]: scale = {wanted}"
+                )
+            model = self.pool.model("judge")
+            return ProgramJudge(program, parts, shape, said.program, model).with_rubric(rubric)
+        names, template = shape.inputs.names, said.read_template(self.project.root)
+        if template is not None:
+            check_template(template, names, str(self.project.root / (said.template or "")))
+        check_slots(rubric, names, f"The guideline of `{criterion}`")
+        judge = Judge(rubric, inputs=names, scale=shape.scale, template=template)
         if self.settings.tune.calibrate:
             judge.predict.config |= LOGPROBS
-        return judge
+        return self._with_model(judge, "judge")
 
     def frozen(self, draft: Draft, criterion: str = "") -> FrozenJudge:
         return draft.of(self.judge(draft.rubric, criterion)).freeze()

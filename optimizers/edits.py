@@ -3,12 +3,16 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, TypeVar, cast
 
+from ..data.criteria import slots
 from ..programs.frozen import Form
 from ..programs.judge import Judge, normal_rubric
+from ..programs.program_judge import ProgramJudge
 from ..programs.reflector import Edit
 from .clauses import LOCK, Clause, clauses, inserted, removed, replaced
+
+AnyJudge = TypeVar("AnyJudge", bound=Judge | ProgramJudge)
 
 
 class Refused(Exception):
@@ -44,9 +48,9 @@ class Draft:
     form: Form = "whole"
     cutoffs: Mapping[str, float] = field(default_factory=dict[str, float], hash=False)
 
-    def of(self, judge: Judge) -> Judge:
+    def of(self, judge: AnyJudge) -> AnyJudge:
         """A copy of the judge that asks this draft."""
-        return judge.with_rubric(self.rubric, self.form, self.cutoffs)
+        return cast(AnyJudge, judge.with_rubric(self.rubric, self.form, self.cutoffs))
 
     def since(self, earlier: "Draft") -> list[Change]:
         """The changes that an earlier draft lacks."""
@@ -67,6 +71,8 @@ class Draft:
             expected = [*texts, change.new] if change.op == "replace" else texts
         if not expected:
             raise Refused("it would leave no clause")
+        if set(slots(rubric)) != set(slots(self.rubric)):
+            raise Refused("it would add or drop a {{slot}}")
         rubric = normal_rubric(rubric)
         if sorted(clause.text for clause in clauses(rubric)) != sorted(expected):
             raise Refused("it would not stand as one clause of Markdown")

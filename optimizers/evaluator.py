@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-from ..data.rows import Row
+from ..data.rows import Context, Row
 from ..models.loop import together
+from ..models.model import Model
 from ..programs.assess import Judged, compare_reasons, for_rows
 from ..programs.frozen import WHOLE, FrozenJudge, Verdict
 from ..programs.judge import Judge
 from ..programs.meta_judge import MetaJudge
+from ..programs.program_judge import ProgramJudge
 from .edits import Draft
 
 
@@ -16,11 +19,16 @@ class Evaluator:
     """With no `meta_judge` reasons are not measured, and with no `probabilities` labels count."""
 
     def __init__(
-        self, student: Judge, meta_judge: MetaJudge | None, *, probabilities: bool = False
+        self,
+        student: Judge | ProgramJudge,
+        meta_judge: MetaJudge | None,
+        *,
+        probabilities: bool = False,
     ) -> None:
         self._student, self.meta_judge, self._probabilities = student, meta_judge, probabilities
         self._model = student.model()
         self.needs_help = self._model.profile.needs_help
+        self.asks_alone = isinstance(student, Judge) and student.scale.binary
         self._judges: dict[object, FrozenJudge] = {}
         self._answers: dict[tuple[str, str], Verdict] = {}
         self._reasons: dict[tuple[str, str], Verdict] = {}
@@ -80,7 +88,9 @@ class Evaluator:
         bare = {
             item.row.id: item
             for item in judged
-            if item.row.explained and item.verdict.label == "FAIL" and not item.verdict.reason
+            if item.row.explained
+            and item.verdict.label == item.row.label
+            and not item.verdict.reason
         }
 
         async def explain(row: Row) -> None:
@@ -105,7 +115,8 @@ class Evaluator:
         """Copying a DSPy module is slow, and a search asks for each draft many times."""
         key = draft.rubric, draft.form, *draft.cutoffs.items()
         if key not in self._judges:
-            self._judges[key] = draft.of(self._student).freeze()
+            judge = draft.of(self._student)
+            self._judges[key] = judge.freeze() if isinstance(judge, Judge) else _running(judge)
         return self._judges[key]
 
     def _ask(self, draft: Draft, rows: Sequence[Row], title: str) -> None:
@@ -120,6 +131,16 @@ class Evaluator:
         if waiting := [row for row in rows if (judge.rubric, row.id) not in self._answers]:
             for_rows(ask, self._model, waiting, title)
         return None
+
+
+def _running(judge: ProgramJudge) -> FrozenJudge:
+    """A program in a frozen judge's place. It need not be one that can be imported."""
+
+    class Running(FrozenJudge):
+        async def verdict(self, model: Model, context: Context, output: str, **_: Any) -> Verdict:
+            return await judge.verdict(judge.lm, context, output)
+
+    return Running(rubric=judge.rubric, template={}, response_schema={}, model="", parameters={})
 
 
 def _cut(own: Verdict, cutoff: float | None) -> Verdict:

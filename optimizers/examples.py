@@ -1,29 +1,44 @@
-"""From the examples that DSPy's optimizers take to rows."""
+"""From the examples that DSPy's optimizers take, or a table of them, to rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from random import Random
 from typing import Any
 
 import dspy
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
+from ..data.criteria import Shape
 from ..data.errors import InputError, explain
 from ..data.rows import Row
 from ..data.sampling import require_both_labels
+from ..data.splits import families
+from ..programs.parts import label_on
 
 Labelled = dspy.Example | Row | Mapping[str, Any]
 
 
-def as_rows(examples: Iterable[Labelled], name: str, taken: set[str]) -> list[Row]:
-    """Checked rows. `taken` collects their ids, which two sets may not share."""
+def as_rows(
+    examples: Iterable[Labelled],
+    name: str,
+    taken: set[str],
+    shape: Shape | None = None,
+    fields: Sequence[str | None] = ("label", "reason"),
+) -> list[Row]:
+    """Checked rows. `taken` collects their ids, which two sets may not share.
+
+    `fields` are the program's names for the verdict and the reason, which an example may use too.
+    """
     rows: list[Row] = []
-    for position, example in enumerate(examples):
+    for position, example in enumerate(_records(examples)):
         place = f"{name}[{position}]"
-        source: Any = example
-        fields = example.stored() if isinstance(example, Row) else dict(source.items())
         try:
-            row = Row.model_validate({"id": place, "criterion": name} | fields)
+            record = _shaped(example, shape or Shape(), fields)
+            row = Row.model_validate({"id": place, "criterion": name} | record)
         except ValidationError as error:
             raise InputError(f"{place}: {explain(error)}. Correct the example.") from None
+        except InputError as error:
+            raise InputError(f"{place}: {error}. Correct the example.") from None
         if row.split == "test":
             raise InputError(f"{place} is a test row, which no optimizer may see. Leave it out.")
         if row.id in taken:
@@ -32,3 +47,44 @@ def as_rows(examples: Iterable[Labelled], name: str, taken: set[str]) -> list[Ro
         rows.append(row)
     require_both_labels(rows, name)
     return rows
+
+
+def held_out(rows: Sequence[Row], seed: int) -> tuple[list[Row], list[Row]]:
+    """Rows to train on and to validate on: by their `split`, or two to one within each label."""
+    if {row.split for row in rows} == {"train", "validation"}:
+        held = {at for at, row in enumerate(rows) if row.split == "validation"}
+    else:
+        related = families(rows)
+        Random(seed).shuffle(related)
+        related.sort(key=lambda family: sorted({rows[at].label for at in family}))
+        held = {at for family in related[1::3] for at in family}
+    train, validation = ([r for at, r in enumerate(rows) if (at in held) == v] for v in (0, 1))
+    for part in (train, validation):
+        require_both_labels(part, "After holding out a third of trainset, one part")
+    return train, validation
+
+
+def _records(examples: Any) -> Iterable[dict[str, Any]]:
+    if hasattr(examples, "notna"):
+        examples = examples.astype(object).where(examples.notna(), None).to_dict("records")
+    for example in examples:
+        given: Any = example.stored() if isinstance(example, Row) else dict(example.items())
+        yield {name: value for name, value in given.items() if value is not None}
+
+
+def _shaped(record: dict[str, Any], shape: Shape, fields: Sequence[str | None]) -> dict[str, Any]:
+    for ours, theirs in zip(("label", "rationale"), fields, strict=True):
+        if ours not in record and theirs in record:
+            record[ours] = record.pop(theirs)
+    if "label" in record:
+        record["label"] = label_on(shape.scale, record["label"]) or record["label"]
+    for name in record.keys() & shape.inputs.names:
+        record[name] = to_jsonable_python(record[name], fallback=_listed)
+    if "output" not in record:
+        shape.inputs.split(record)
+    return shape.stored(record)
+
+
+def _listed(value: Any) -> Any:
+    """A table's cell may hold one of NumPy's arrays or numbers."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)

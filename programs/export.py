@@ -1,12 +1,11 @@
 """A frozen judge as a file that works with no rart."""
 
-import ast
-import inspect
 from collections.abc import Mapping
+from functools import partial
 from pprint import pformat
-from types import ModuleType
 from typing import Any
 
+from ..data.errors import InputError
 from ..data.files import to_json
 from ..data.profiles import prefix
 from ..data.settings import ModelSettings
@@ -14,13 +13,16 @@ from ..models.model import Messages
 from ..models.wire import chat_body
 from . import portable, portable_server, runtime
 from .frozen import FrozenJudge
+from .program_export import program_module
+from .runtime import asking_why
+from .source import joined
 
 _PYTHON = '''\
 """A frozen judge, exported by rart. It needs only Python's standard library.
 
-    verdict = judge(context, output, Server("https://HOST/v1", api_key))
+    verdict = judge({names}, Server("https://HOST/v1", api_key))
 
-Serve the output only if `verdict["label"]` is PASS.
+{use}
 """
 
 {source}
@@ -37,26 +39,26 @@ RESPONSE_FORMAT = {{
 }}
 
 
-def judge(context, output, send):
+def judge({names}, send):
     """A dict with `label`, `reason`, `probability` and `clause`.
 
     `send` takes the body of a request to /chat/completions, and gives the reply as a dict or as
     OpenAI's object. A `Server` is one. An unusable reply has the label ERROR: do not serve it.
     What `send` raises is passed on.
     """
-    return judge_item(JUDGE, BODIES, {{"context": context, "output": output}}, send)
+    return judge_item(JUDGE, BODIES, {item}, send)
 
 
-def requests(context, output):
+def requests({names}):
     """The chat messages of each request that an item's label takes."""
-    return label_chats(JUDGE, {{"context": context, "output": output}})
+    return label_chats(JUDGE, {item})
 
 
-def messages(context, output):
+def messages({names}):
     """The chat messages for one item, for a judge that sends one request."""
     if JUDGE.get("checks"):
-        raise ValueError("this judge asks each clause alone; call judge(context, output, send)")
-    return requests(context, output)[0]
+        raise ValueError("this judge asks each clause alone; call judge({names}, send)")
+    return label_chats(JUDGE, {item})[0]
 
 
 def parse(reply, logprobs=None):
@@ -71,12 +73,12 @@ def parse(reply, logprobs=None):
         return {{"label": "ERROR", "reason": str(error)}}
 
 
-def reason_messages(context, output):
+def reason_messages({names}, label="FAIL"):
     """For a judge with a `follow_up` or a `cutoff`, the messages that ask why an item fails.
 
     Read the reply with `read_verdict`. Its schema is the `response_schema` under that key of JUDGE.
     """
-    return reason_chat(JUDGE, {{"context": context, "output": output}})
+    return reason_chat(JUDGE, {item}, label)
 '''
 
 # promptfoo's own llm-rubric passes any reply that has no `pass` key, a FAIL included.
@@ -93,7 +95,7 @@ def get_assert(output, context):
     import os
 
     config, variables = context.get("config") or {}, context.get("vars") or {}
-    name = config.get("context_var", "context")
+    name = "" if JUDGE.get("inputs") else config.get("context_var", "context")
     if "base_url" not in config:
         raise ValueError("give this assertion a config with the judge's base_url")
     if name and name not in variables:
@@ -103,12 +105,26 @@ def get_assert(output, context):
         raise ValueError("the environment variable that api_key_env names is not set")
     options = {each: config[each] for each in ("model", "retries", "timeout") if each in config}
     text = output if isinstance(output, str) else quote(output)
-    verdict = judge(variables.get(name, ""), text, Server(config["base_url"], key, **options))
+    item = {"context": variables.get(name, ""), "output": text}
+    if names := JUDGE.get("inputs"):
+        if missing := [each for each in names if each != JUDGED and each not in variables]:
+            raise ValueError(f"the test has no var `{missing[0]}`, which the judge reads")
+        # Where the judged input is a chat, its var has the turns before the reply.
+        if isinstance(turns := variables.get(JUDGED), list):
+            output = [*turns, {"role": "assistant", "content": text}]
+        item = {each: output if each == JUDGED else variables[each] for each in names}
+    verdict = judge_item(JUDGE, BODIES, item, Server(config["base_url"], key, **options))
     if verdict["label"] == "ERROR":
         raise ValueError(f"the judge gave no whole verdict: {verdict['reason']}")
-    passed = verdict["label"] == "PASS"
+    passed = passes(JUDGE, verdict["label"])
     return {"pass": passed, "score": float(passed), "reason": verdict["reason"] or verdict["label"]}
 '''
+
+_USE = {
+    "binary": 'Serve the output only if `verdict["label"]` is PASS.',
+    "graded": '`verdict["label"]` is a grade. `passes(JUDGE, label)` says if it may be served.',
+    "pairwise": '`verdict["label"]` is A or B, and `verdict["flipped"]` says that the order mattered.',
+}
 
 
 def export(
@@ -121,13 +137,25 @@ def export(
     document = {"format": judge.format, **about, "digest": judge.digest, **judge.model_dump()}
     if form == "json":
         return to_json(document, indent=2) + "\n"
+    scale, names = judge.shape.scale, judge.shape.inputs.names
+    if form == "promptfoo" and (judge.program or not scale.pass_from):
+        raise InputError(
+            "A promptfoo assertion needs a judge that passes or fails an output, and that is no "
+            "DSPy program. Export this one with --format python."
+        )
+    if judge.program and form == "python":
+        return program_module(judge, document, _USE[scale.kind])
     if form in ("python", "promptfoo"):
         module = _PYTHON.format(
-            source=_joined(runtime, portable, portable_server),
+            names=", ".join(names),
+            item="{" + ", ".join(f'"{name}": {name}' for name in names) + "}",
+            use=_USE[scale.kind],
+            source=joined(runtime, portable, portable_server),
             judge=pformat(document, width=92, sort_dicts=False),
             bodies=pformat(_bodies(judge, served), width=91, sort_dicts=False),
         )
-        return module + _PROMPTFOO if form == "promptfoo" else module
+        judged = f"\n\nJUDGED = {judge.shape.inputs.judged[0]!r}\n"
+        return module + judged + _PROMPTFOO if form == "promptfoo" else module
     return _clauses_text(judge) if judge.checks else _whole_text(judge)
 
 
@@ -135,8 +163,16 @@ def as_text(messages: Messages) -> str:
     return "\n".join(f"[{message['role']}]\n{message['content']}\n" for message in messages)
 
 
+def _placeholders(judge: FrozenJudge) -> list[Messages]:
+    return judge.chats({name: f"{{{name}}}" for name in judge.shape.inputs.names})
+
+
 def _whole_text(judge: FrozenJudge) -> str:
-    text = as_text(judge.messages("{context}", "{output}"))
+    text = as_text(_placeholders(judge)[0])
+    if judge.scale == "pairwise":
+        text += (
+            "\n[orders]\nAsk again with the two outputs swapped, and see that the replies agree\n"
+        )
     if judge.cutoff:
         text += f"\n[cutoff]\nFAIL if the probability of FAIL is over {judge.cutoff.value}\n"
     if follow_up := judge.follow_up or judge.cutoff:
@@ -150,7 +186,7 @@ def _whole_text(judge: FrozenJudge) -> str:
 def _clauses_text(judge: FrozenJudge) -> str:
     word = "yes" if judge.template.get("reply") == "answer" else "FAIL"
     parts: list[str] = []
-    for check, messages in zip(judge.checks, judge.requests("{context}", "{output}"), strict=True):
+    for check, messages in zip(judge.checks, _placeholders(judge), strict=True):
         when = f"the reply is {word}"
         if check.cutoff:
             when = f"the probability of {word} is over {check.cutoff}"
@@ -163,22 +199,9 @@ def _bodies(judge: FrozenJudge, served: ModelSettings | None) -> dict[str, Any]:
     if served and prefix(served.name) != prefix(judge.model):
         # The settings have moved on to another provider, and say nothing of this model.
         served = None
-    schemas = {"label": judge.response_schema}
+    body = partial(chat_body, judge.model, judge.parameters, served)
+    bodies = {"label": body(judge.response_schema)}
     if follow_up := judge.follow_up or judge.cutoff:
-        schemas["reason"] = follow_up.response_schema
-    return {
-        kind: chat_body(judge.model, judge.parameters, served, schema)
-        for kind, schema in schemas.items()
-    }
-
-
-def _joined(*modules: ModuleType) -> str:
-    """The modules' code as that of one: their imports first, less those of each other."""
-    imports: set[str] = set()
-    parts: list[str] = []
-    for source in map(inspect.getsource, modules):
-        found = [n for n in ast.parse(source).body if isinstance(n, ast.Import | ast.ImportFrom)]
-        imports |= {ast.unparse(node) for node in found if not getattr(node, "level", 0)}
-        parts.append("\n".join(source.split("\n")[found[-1].end_lineno :]).strip())
-    ordered = sorted(imports, key=lambda line: (line.startswith("from"), line))
-    return "\n\n\n".join(["\n".join(ordered), *parts])
+        explained = filter(judge.shape.scale.needs_reason, judge.shape.scale.labels)
+        bodies["reason"] = {each: body(asking_why(vars(follow_up), each)[1]) for each in explained}
+    return bodies

@@ -1,7 +1,7 @@
 """A judge with everything that decides its verdicts fixed."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
@@ -11,38 +11,32 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from ..data.criteria import Shape
 from ..data.errors import InputError, explain
 from ..data.files import digest, read_text
-from ..data.rows import Context, OptionalName, VerdictLabel
+from ..data.rows import Context, OptionalName
+from ..data.scales import Scale
 from ..models.endpoint import Failure
 from ..models.loop import together
 from ..models.model import Messages, Model, Reply
+from ..models.watching import traced
+from .program_judge import ProgramJudge, ProgramName
 from .runtime import (
     apply_cutoff,
+    asking_why,
     combine,
-    probability,
+    label_chance,
+    orders,
     read_check,
+    read_object,
     read_verdict,
     render,
     render_check,
 )
+from .verdict import Verdict as Verdict
+from .verdict import of_orders
 
 Part = TypeVar("Part", bound=BaseModel)
 Form = Literal["whole", "clauses"]
 # Among a judge's cutoffs, which go by clause, the key of the one for a whole rubric.
 WHOLE = ""
-
-
-@dataclass(frozen=True, slots=True)
-class Verdict:
-    """A judge's label and reason, and the model's probability of FAIL where that is known.
-
-    For an ERROR, the reason says what went wrong. `clause` is the one that a FAIL cites, from a
-    judge that asks each clause alone.
-    """
-
-    label: VerdictLabel
-    reason: str
-    probability: float | None = None
-    clause: str | None = None
 
 
 class FollowUp(BaseModel):
@@ -73,7 +67,8 @@ class Check(BaseModel):
 class FrozenJudge(BaseModel):
     """What a version stores, an export carries, and every measurement runs.
 
-    With `checks` it asks each clause alone. Those and `follow_up` are what format 2 adds.
+    With `checks` it asks each clause alone. Format 2 adds those, the keys after `cutoff`, and a
+    template with the user's own `prompt` or with `slots` in the rubric.
     """
 
     model_config = ConfigDict(frozen=True, extra="ignore")
@@ -88,10 +83,14 @@ class FrozenJudge(BaseModel):
     cutoff: Cutoff | None = None
     follow_up: FollowUp | None = Field(default=None, exclude_if=lambda value: not value)
     checks: list[Check] = Field(default=[], exclude_if=lambda value: not value)
+    inputs: list[str] = Field(default=[], exclude_if=lambda value: not value)
+    scale: list[str] | Literal["pairwise"] | None = Field(default=None, exclude_if=lambda v: not v)
+    pass_from: str | None = Field(default=None, exclude_if=lambda value: not value)
+    program: ProgramName | None = Field(default=None, exclude_if=lambda value: not value)
 
     @model_validator(mode="after")
     def _format_fits(self) -> Self:
-        if (self.format == 2) != bool(self.checks or self.follow_up):
+        if self.format != format_for(vars(self)):
             raise ValueError(f"a `format` of {self.format} does not fit the other keys")
         return self
 
@@ -113,12 +112,12 @@ class FrozenJudge(BaseModel):
 
     @cached_property
     def shape(self) -> Shape:
-        return Shape()
+        return Shape.of(tuple(self.inputs), Scale.of(self.scale, self.pass_from))
 
     @property
     def setup(self) -> object:
         """The user's choices that are neither the rubric nor the model, to compare."""
-        return self.shape, self.template.get("prompt")
+        return self.shape, self.template.get("prompt"), self.program
 
     @property
     def form(self) -> Form:
@@ -129,56 +128,55 @@ class FrozenJudge(BaseModel):
         by_clause = {check.clause: check.cutoff for check in self.checks if check.cutoff}
         return {WHOLE: self.cutoff.value} if self.cutoff else by_clause
 
-    def messages(self, context: Context, output: str) -> Messages:
+    def item(
+        self, context: Context = "", output: str = "", more: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """The judge's inputs by name, from a row's context and output, or from `more`."""
+        inputs = self.shape.inputs
+        if more and not output and not inputs.usual and more.keys() >= {*inputs.judged}:
+            context, output = inputs.split({"context": context, **more})
+        return inputs.join(context, output, more)
+
+    def messages(self, context: Context = "", output: str = "", **inputs: Any) -> Messages:
         """The exact messages that judge one item, for a judge that sends one request."""
         if self.checks:
             raise InputError("This judge asks each clause alone. Use `requests(context, output)`.")
-        return self._render(self.template, context, output)
+        return self.requests(context, output, **inputs)[0]
 
-    def requests(self, context: Context, output: str) -> list[Messages]:
+    def requests(self, context: Context = "", output: str = "", **inputs: Any) -> list[Messages]:
         """The messages of each request that an item's label takes."""
-        item = {"context": context, "output": output}
+        return self.chats(self.item(context, output, inputs))
+
+    def chats(self, item: Mapping[str, Any]) -> list[Messages]:
+        if self.program:
+            return [self._running.messages(each) for each in self._orders(item)]
         asked = [render_check(self.template, check.question, item) for check in self.checks]
-        return asked or [self.messages(context, output)]
+        return asked or [self._render(self.template, each) for each in self._orders(item)]
 
     async def verdict(
-        self, model: Model, context: Context, output: str, *, explained: bool = True
+        self,
+        model: Model,
+        context: Context,
+        output: str,
+        *,
+        explained: bool = True,
+        more: Mapping[str, Any] | None = None,
     ) -> Verdict:
         """With `explained` off, a FAIL's reason is not asked for where that takes a call."""
-        if self.checks:
-            asked = (self.answer(model, check, context, output) for check in self.checks)
-            return self.decide(await together(asked))
-        messages = self.messages(context, output)
-        found = await model.ask(messages, self.response_schema, self._read, self.parameters)
-        if isinstance(found, Failure):
-            return Verdict("ERROR", found.cause)
-        return await self.explain(model, context, output, found) if explained else found
+        if self.program:
+            return await self._running.verdict(model, context, output, more=more)
+        item = self.item(context, output, more)
+        return await traced("Judge", item, lambda: self._verdict(model, item, explained))
 
     async def explain(self, model: Model, context: Context, output: str, found: Verdict) -> Verdict:
-        """The verdict with a reason, if it is a FAIL that came without one."""
-        follow_up = self.follow_up or self.cutoff
-        if not follow_up or found.label != "FAIL" or found.reason:
-            return found
-        messages = self._render(self.template | {"question": follow_up.question}, context, output)
-        again = await model.ask(messages, follow_up.response_schema, _reason, self.parameters)
-        if isinstance(again, Failure):
-            return Verdict("ERROR", again.cause)
-        return replace(found, reason=again)
+        """The verdict with a reason, if it needs one and came without."""
+        item = self.item(context, output)
+        return await traced("Judge", item, lambda: self._explain(model, item, found))
 
     async def answer(self, model: Model, check: Check, context: Context, output: str) -> Verdict:
         """What the model says of one clause, before any cutoff."""
-
-        def read(reply: Reply) -> Verdict:
-            found = read_check(self.template, reply.text, reply.logprobs)
-            # A reply that lacks the probability for its cutoff is unusable, and must not be kept.
-            combine([dict(check)], [found])
-            return Verdict(**found)
-
-        messages = render_check(
-            self.template, check.question, {"context": context, "output": output}
-        )
-        found = await model.ask(messages, self.response_schema, read, self.parameters)
-        return Verdict("ERROR", found.cause) if isinstance(found, Failure) else found
+        item = self.item(context, output)
+        return await traced("Judge", item, lambda: self._answer(model, check, item))
 
     def decide(self, answers: Sequence[Verdict]) -> Verdict:
         """The verdict that the answers to all of `checks` make."""
@@ -192,13 +190,82 @@ class FrozenJudge(BaseModel):
         except ValueError as error:
             return Verdict("ERROR", str(error))
 
-    def _render(self, template: dict[str, str], context: Context, output: str) -> Messages:
-        return render(template, self.rubric, self.demos, {"context": context, "output": output})
+    @cached_property
+    def _running(self) -> ProgramJudge:
+        assert self.program
+        return self.program.load(self.shape).with_rubric(self.rubric)
 
-    def _read(self, reply: Reply) -> Verdict:
+    def _orders(self, item: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+        return orders(item) if self.scale == "pairwise" else [item]
+
+    def _render(self, template: dict[str, str], item: Mapping[str, Any]) -> Messages:
+        return render(template, self.rubric, self.demos, item)
+
+    async def _verdict(self, model: Model, item: Mapping[str, Any], explained: bool) -> Verdict:
+        if self.checks:
+            return self.decide(await together(self._answer(model, c, item) for c in self.checks))
+        if self.scale == "pairwise":
+            found = of_orders(await together(self._ask(model, each) for each in orders(item)))
+        else:
+            found = await self._ask(model, item)
+        return await self._explain(model, item, found) if explained else found
+
+    async def _ask(self, model: Model, item: Mapping[str, Any]) -> Verdict:
+        messages = self._render(self.template, item)
+        found = await model.ask(messages, self.response_schema, self.read, self.parameters)
+        return Verdict("ERROR", found.cause) if isinstance(found, Failure) else found
+
+    async def _explain(self, model: Model, item: Mapping[str, Any], found: Verdict) -> Verdict:
+        follow_up = self.follow_up or self.cutoff
+        if not follow_up or found.reason or not self.shape.scale.needs_reason(found.label):
+            return found
+
+        def reason(reply: Reply) -> str:
+            """A model that then gives another label has named no reason for this one."""
+            again = read_verdict(reply.text, self.scale)
+            return again["reason"] if again["label"] == found.label else ""
+
+        question, schema = asking_why(vars(follow_up), found.label)
+        messages = self._render(self.template | {"question": question}, item)
+        said = await model.ask(messages, schema, reason, self.parameters)
+        if isinstance(said, Failure):
+            return Verdict("ERROR", said.cause)
+        return replace(found, reason=said)
+
+    async def _answer(self, model: Model, check: Check, item: Mapping[str, Any]) -> Verdict:
+        def read(reply: Reply) -> Verdict:
+            found = read_check(self.template, reply.text, reply.logprobs)
+            # A reply that lacks the probability for its cutoff is unusable, and must not be kept.
+            combine([dict(check)], [found])
+            return Verdict(**found)
+
+        messages = render_check(self.template, check.question, item)
+        found = await model.ask(messages, self.response_schema, read, self.parameters)
+        return Verdict("ERROR", found.cause) if isinstance(found, Failure) else found
+
+    def read(self, reply: Reply) -> Verdict:
+        """The verdict in the reply to one of `chats`, for the whole form. Raises ValueError."""
         cutoff = self.cutoff.value if self.cutoff else None
-        found = apply_cutoff(read_verdict(reply.text), reply.logprobs, cutoff)
-        return Verdict(**found, probability=probability(reply.logprobs, "label", "FAIL", "PASS"))
+        found = apply_cutoff(read_verdict(reply.text, self.scale), reply.logprobs, cutoff)
+        added = self.response_schema.get("properties", {}).keys() - {"label", "reason"}
+        more = {name: read_object(reply.text)[0].get(name) for name in added}
+        return Verdict(**found, probability=label_chance(reply.logprobs, self.scale), more=more)
+
+
+def format_for(fields: Mapping[str, Any]) -> Literal[1, 2]:
+    """The earliest format that holds a judge with these fields."""
+    later = ("follow_up", "checks", "inputs", "scale", "program")
+    return 2 if any(map(fields.get, later)) or {"prompt", "slots"} & {*fields["template"]} else 1
+
+
+def shape_fields(shape: Shape) -> dict[str, Any]:
+    """A shape as a frozen judge stores it."""
+    scale, graded = shape.scale, shape.scale.kind == "graded"
+    return {
+        "inputs": [] if shape.inputs.usual else list(shape.inputs.names),
+        "scale": list(scale.labels) if graded else None if scale.binary else "pairwise",
+        "pass_from": scale.pass_from if graded else None,
+    }
 
 
 class Origin(BaseModel):
@@ -231,9 +298,3 @@ def _read_export(model: type[Part], path: str | Path) -> Part:
             f"{path}: {explain(error)}. Give a file from `rart export --format json`, "
             "made by this release of rart or an earlier one."
         ) from None
-
-
-def _reason(reply: Reply) -> str:
-    """A model that still says PASS has named no fault."""
-    found = read_verdict(reply.text)
-    return found["reason"] if found["label"] == "FAIL" else ""

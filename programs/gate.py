@@ -12,9 +12,10 @@ from ..data.errors import InputError, explain
 from ..data.items import Attempt, Decision, Finding, Item
 from ..data.rows import Context
 from ..data.rules import Rule
+from ..data.scales import ERROR, FAIL, PASS
 from ..models.endpoint import Failure
 from ..models.loop import run, submit
-from .frozen import FrozenJudge, exports_by_criterion
+from .frozen import FrozenJudge, Verdict, exports_by_criterion
 from .generator import FunctionGenerator, Generator
 from .judge import Judge
 from .metric import ServedJudge
@@ -48,6 +49,12 @@ class Gate(dspy.Module):
         if not judges or retries < 0:
             raise InputError("A gate needs at least one judge, and `retries` of 0 or more.")
         self.judges = {name: _served(judge, lm) for name, judge in judges.items()}
+        for name, each in self.judges.items():
+            if each.judge.shape.scale.pass_from is None:
+                raise InputError(
+                    f"The judge `{name}` passes or fails nothing, so it cannot gate. Give a graded "
+                    "one a `pass_from`, and leave out a pairwise one."
+                )
         if generator is None:
             generator = Generator()
             generator.predict.lm = lm
@@ -63,12 +70,14 @@ class Gate(dspy.Module):
         self, context: Context = "", output: str | None = None, **fields: Any
     ) -> dspy.Prediction:
         """A prediction with `outcome`, `output`, `attempts` and `cause`. Rules see `fields`."""
-        return dspy.Prediction(**run(self.decide(_item(context, output, fields))).model_dump())
+        return dspy.Prediction(**run(self.decide(self._item(context, output, fields))).model_dump())
 
     async def aforward(
         self, context: Context = "", output: str | None = None, **fields: Any
     ) -> dspy.Prediction:
-        decision = await asyncio.wrap_future(submit(self.decide(_item(context, output, fields))))
+        decision = await asyncio.wrap_future(
+            submit(self.decide(self._item(context, output, fields)))
+        )
         return dspy.Prediction(**decision.model_dump())
 
     async def decide(
@@ -92,7 +101,7 @@ class Gate(dspy.Module):
             if isinstance(text, Failure):
                 cause = f"generator: {text.cause}"
                 return Decision(outcome="error", attempts=attempts, cause=cause)
-            attempts.append(last := await self._examine(item.context, text))
+            attempts.append(last := await self._examine(item, text))
             if after_attempt:
                 after_attempt()
             if errors := {
@@ -106,19 +115,30 @@ class Gate(dspy.Module):
             return Decision(outcome="blocked", attempts=attempts, cause=_listed(broken))
         return Decision(outcome="dropped", attempts=attempts)
 
-    async def _examine(self, context: Context, output: str) -> Attempt:
+    def _item(self, context: Context, output: str | None, fields: dict[str, Any]) -> Item:
+        for each in self.judges.values():
+            inputs = each.judge.shape.inputs
+            if not inputs.usual and output is None and fields.keys() >= {*inputs.judged}:
+                named, output = inputs.split({"context": context} | fields)
+                context = context or named
+        return Item(**{"id": "item", **fields}, context=context, output=output)
+
+    async def _examine(self, item: Item, output: str) -> Attempt:
         if not output.strip():
             return Attempt(output=output, rules={"empty": "The output is empty."})
         if broken := self._breaches({"output": output}, on_output=True):
             return Attempt(output=output, rules=broken)
-        asked = (each.judge.verdict(each.model, context, output) for each in self.judges.values())
+        asked = (
+            each.judge.verdict(each.model, item.context, output, more=item.model_extra)
+            for each in self.judges.values()
+        )
         # If one call stops the job, the others still finish, because they are paid for.
         answers = await asyncio.gather(*asked, return_exceptions=True)
         verdicts: dict[str, Finding] = {}
         for (name, judge), found in zip(self.judges.items(), answers, strict=True):
             if isinstance(found, BaseException):
                 raise found
-            verdicts[name] = Finding(label=found.label, reason=found.reason, version=judge.version)
+            verdicts[name] = _finding(found, judge)
         return Attempt(output=output, verdicts=verdicts)
 
     def _breaches(self, record: dict[str, Any], *, on_output: bool) -> dict[str, str]:
@@ -132,8 +152,12 @@ def _served(judge: AnyJudge, lm: dspy.BaseLM | None) -> ServedJudge:
     return judge if isinstance(judge, ServedJudge) else ServedJudge(judge, lm)
 
 
-def _item(context: Context, output: str | None, fields: Mapping[str, Any]) -> Item:
-    return Item(**{"id": "item", **fields}, context=context, output=output)
+def _finding(found: Verdict, judge: ServedJudge) -> Finding:
+    scale = judge.judge.shape.scale
+    if scale.binary or found.label == ERROR:
+        return Finding(label=found.label, reason=found.reason, version=judge.version)
+    label = PASS if scale.passes(found.label) else FAIL
+    return Finding(label=label, grade=found.label, reason=found.reason, version=judge.version)
 
 
 def _listed(causes: Mapping[str, str]) -> str:

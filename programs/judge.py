@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self, get_args
 
 import dspy
+from pydantic_core import to_jsonable_python
 
 from ..data.errors import InputError
 from ..data.profiles import Profile
@@ -14,7 +15,12 @@ from ..models.model import Model
 from ..models.pool import LOGPROBS
 from .adapter import Fields, PinnedModule, Request
 from .frozen import WHOLE, Form, FrozenJudge
-from .prompts import prompt
+from .prompts import Asking, prompt
+from .prompt_slots import check_template
+from .fields import checked_inputs
+from .verdict import Verdict
+from ..data.criteria import Shape, slots
+from ..data.scales import Scale
 from .runtime import read_verdict, render
 
 _dspy: Any = dspy
@@ -32,25 +38,49 @@ class JudgeSignature(dspy.Signature):
 class Judge(PinnedModule):
     """Judges one criterion. The rubric is the instruction of its signature.
 
-    `form="clauses"` asks each of its clauses alone. `cutoffs` are those that a tune fitted.
+    `form="clauses"` asks each of its clauses alone. `inputs`, `scale`, `pass_from` and the text of
+    a `template` are as in `[criteria.NAME]`. `cutoffs` are those that a tune fitted.
     """
 
     role = "judge"
 
-    def __init__(self, rubric: str | None = None, *, form: Form = "whole") -> None:
-        super().__init__(JudgeSignature, None if rubric is None else normal_rubric(rubric))
+    def __init__(
+        self,
+        rubric: str | None = None,
+        *,
+        form: Form = "whole",
+        inputs: Sequence[str] | None = None,
+        scale: Scale | Sequence[object] | None = None,
+        pass_from: object = None,
+        template: str | None = None,
+    ) -> None:
         if form not in get_args(Form):
             raise InputError(f"Judge: `{form}` is no form. Choose whole or clauses.")
+        names = inputs or [name for name in slots(template or "") if name != "rubric"]
+        shape = Shape.of(tuple(names), Scale.of(scale, pass_from))
+        if template is not None:
+            check_template(template, shape.inputs.names, "The template")
+        super().__init__(_signature(shape), None if rubric is None else normal_rubric(rubric))
         self.form: Form = form
+        self.scale, self.template = shape.scale, template
         self.cutoffs: dict[str, float] = {}
+
+    @property
+    def shape(self) -> Shape:
+        return Shape.of(tuple(self.predict.signature.input_fields), self.scale)
 
     @property
     def rubric(self) -> str:
         return self.instruction
 
-    def forward(self, context: Context = "", output: str = "", **_: Any) -> dspy.Prediction:
+    def forward(
+        self, context: Context = "", output: str | None = None, **inputs: Any
+    ) -> dspy.Prediction:
         """A prediction with `label` and `reason`. An unusable reply raises AdapterParseError."""
-        return self._predict(context=context, output=output)
+        names = self.shape.inputs.names
+        inputs |= {"context": context} if context or "context" in names else {}
+        inputs |= {} if output is None else {"output": output}
+        return self._predict(**checked_inputs(names, inputs, "The judge"))
 
     def with_rubric(
         self, rubric: str, form: Form | None = None, cutoffs: Mapping[str, float] | None = None
@@ -70,14 +100,17 @@ class Judge(PinnedModule):
         """The prompt, with any demos, and the name and parameters of the judge's model."""
         model = self.model()
         parameters = model.parameters(self.predict.config)
-        return self._frozen(model, self.rubric, self.predict.demos, parameters)
+        return self._frozen(model.profile, model.model, self.rubric, self.predict.demos, parameters)
 
     def compose(
         self, profile: Profile, instruction: str, demos: Sequence[Fields], inputs: Fields
     ) -> Request:
-        asked = prompt(profile, "whole", instruction, {})
-        messages = render(asked["template"], instruction, _demos(demos), inputs)
-        return Request(messages, asked["response_schema"], lambda reply: read_verdict(reply.text))
+        frozen = self._frozen(profile, "", instruction, demos, {})
+        return Request(
+            frozen.messages(**inputs),
+            frozen.response_schema,
+            lambda reply: _fields(frozen.read(reply)),
+        )
 
     async def reply(
         self,
@@ -87,11 +120,9 @@ class Judge(PinnedModule):
         inputs: Fields,
         options: Fields,
     ) -> dict[str, Any] | Failure:
-        frozen = self._frozen(model, instruction, demos, options)
-        found = await frozen.verdict(model, inputs["context"], inputs["output"])
-        if found.label == "ERROR":
-            return Failure(found.reason)
-        return {"label": found.label, "reason": found.reason}
+        frozen = self._frozen(model.profile, model.model, instruction, demos, options)
+        found = await frozen.verdict(model, *frozen.shape.inputs.split(to_jsonable_python(inputs)))
+        return Failure(found.reason) if found.label == "ERROR" else _fields(found)
 
     def dump_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         module: Any = super()
@@ -104,18 +135,21 @@ class Judge(PinnedModule):
         return loaded
 
     def _frozen(
-        self, model: Model, rubric: str, demos: Sequence[Fields], parameters: Fields
+        self, profile: Profile, model: str, rubric: str, demos: Sequence[Fields], parameters: Fields
     ) -> FrozenJudge:
         if demos and self.form == "clauses":
             raise InputError(
                 'A judge that asks each clause alone takes no demos. Use form="whole".'
             )
+        if demos and self.template:
+            raise InputError("A judge on your own template takes no demos. Write them in it.")
+        asking = Asking(self.predict.signature, self.shape, self.template)
         return FrozenJudge(
             rubric=rubric,
-            demos=_demos(demos),
-            model=model.model,
+            demos=_demos(demos, asking.shape.inputs.names),
+            model=model,
             parameters={**(LOGPROBS if self.cutoffs else {}), **parameters},
-            **prompt(model.profile, self.form, rubric, self.cutoffs),
+            **prompt(profile, self.form, rubric, self.cutoffs, asking),
         )
 
 
@@ -128,10 +162,24 @@ def normal_rubric(rubric: str) -> str:
     return rubric
 
 
-def _demos(demos: Sequence[Fields]) -> list[dict[str, Any]]:
+def _signature(shape: Shape) -> type[dspy.Signature]:
+    if shape == Shape():
+        return JudgeSignature
+    labels: Any = Literal
+    fields: dict[str, Any] = {name: (Any, _dspy.InputField()) for name in shape.inputs.names}
+    fields["label"] = labels[shape.scale.labels], _dspy.OutputField()
+    fields["reason"] = str, _dspy.OutputField()
+    return _dspy.make_signature(fields, JudgeSignature.instructions, "JudgeSignature")
+
+
+def _fields(verdict: Verdict) -> dict[str, Any]:
+    return {"label": verdict.label, "reason": verdict.reason, **(verdict.more or {})}
+
+
+def _demos(demos: Sequence[Fields], names: Sequence[str]) -> list[dict[str, Any]]:
     return [
         {
-            "item": {"context": demo.get("context", ""), "output": demo["output"]},
+            "item": {name: demo.get(name, "") if name == "context" else demo[name] for name in names},
             "reply": {
                 "label": demo["label"],
                 "reason": demo.get("reason") or demo.get("rationale") or "",

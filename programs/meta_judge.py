@@ -10,6 +10,7 @@ from ..data.rows import Context
 from ..models.model import Messages, Reply
 from ..models.pool import LOGPROBS
 from .adapter import Fields, PinnedModule, Request, object_schema
+from .fields import added_fields, checked_inputs, field_notes, item_lines
 from .judge import normal_rubric
 from .runtime import probability, read_object, render
 
@@ -73,18 +74,27 @@ class MetaJudge(PinnedModule):
         self.cutoff: float | None = None
 
     def forward(
-        self, context: Context = "", output: str = "", *, human_reason: str, judge_reason: str
+        self,
+        context: Context = "",
+        output: str = "",
+        *,
+        human_reason: str,
+        judge_reason: str,
+        **more: Any,
     ) -> dspy.Prediction:
         """A prediction with `agree` and `reason`."""
-        return self._predict(
-            context=context, output=output, human_reason=human_reason, judge_reason=judge_reason
-        )
+        reasons = {"human_reason": human_reason, "judge_reason": judge_reason}
+        given = {"context": context, "output": output, **reasons, **more}
+        names = self.predict.signature.input_fields
+        return self._predict(**checked_inputs(names, given, "The meta-judge"))
 
     def compose(
         self, profile: Profile, instruction: str, demos: Sequence[Fields], inputs: Fields
     ) -> Request:
         options = LOGPROBS if profile.logprobs or profile.needs_help else {}
-        if profile.needs_help and instruction == MetaJudgeSignature.instructions and not demos:
+        added = added_fields(self.predict.signature.input_fields, _INPUTS)
+        as_built = instruction == MetaJudgeSignature.instructions and not (demos or added)
+        if profile.needs_help and as_built:
             opening, item, question = _SHORT[profile.help]
             template = {"system": _SHORT_SYSTEM, "item": item, "question": question}
             return Request(
@@ -92,12 +102,19 @@ class MetaJudge(PinnedModule):
             )
         shown = [
             {
-                "item": {name: demo.get(name, "") for name in _INPUTS},
+                "item": {name: demo.get(name, "") for name in (*_INPUTS, *added)},
                 "reply": {"agree": demo["agree"], "reason": demo.get("reason", "")},
             }
             for demo in demos
         ]
-        return Request(render(_TEMPLATE, instruction, shown, inputs), _SCHEMA, self._read, options)
+        template = _TEMPLATE | {
+            "system": _TEMPLATE["system"] + field_notes(added),
+            "item": "\n".join(filter(None, [item_lines(added), _TEMPLATE["item"]])),
+        }
+        # In a tune, an added field is one of the judge's own inputs, which the context holds.
+        held: Any = inputs["context"] if isinstance(inputs["context"], dict) else {}
+        inputs = {name: held.get(name, inputs["output"]) for name in added} | dict(inputs)
+        return Request(render(template, instruction, shown, inputs), _SCHEMA, self._read, options)
 
     def messages(self, **inputs: Any) -> Messages:
         """What the module's model is sent. An input that is left out shows as `{its name}`."""

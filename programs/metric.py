@@ -42,8 +42,9 @@ class ServedJudge:
                 "Give an LM for that model, or tune a version for the other."
             )
 
-    def __call__(self, context: Context, output: str) -> Verdict:
-        return run(self.judge.verdict(self.model, context, output))
+    def __call__(self, context: Context = "", output: str = "", **inputs: Any) -> Verdict:
+        held = self.judge.shape.inputs.split(self.judge.item(context, output, inputs))
+        return run(self.judge.verdict(self.model, *held))
 
 
 def _inputs(example: Any) -> Context:
@@ -54,6 +55,7 @@ def _inputs(example: Any) -> Context:
 class JudgeMetric:
     """A DSPy metric for tuning a generator: 1 for a PASS, with the judge's reason as feedback.
 
+    Grades with no `pass_from` score from 0 to 1.
     `output` names the prediction's field to judge. `context` takes the example and gives the
     judge's context; by default that is its `context` input, or else all its inputs.
     """
@@ -83,7 +85,9 @@ class JudgeMetric:
         verdict = self._served(self._context(gold), str(pred[self._output]))
         if verdict.label == "ERROR":
             raise Stopped(f"The judge gave no verdict: {verdict.reason}")
-        score = float(verdict.label == "PASS")
+        scale = self._served.judge.shape.scale
+        share = scale.rank(verdict.label) / (len(scale.labels) - 1)
+        score = float(scale.passes(verdict.label)) if scale.pass_from else share
         if pred_name is None:
             return score
         return dspy.Prediction(score=score, feedback=f"{verdict.label}. {verdict.reason}".strip())

@@ -8,12 +8,15 @@ from typing import Any
 
 from .runtime import (
     apply_cutoff,
+    asking_why,
     combine,
-    probability,
+    label_chance,
+    orders,
     read_check,
     read_verdict,
     render,
     render_check,
+    settle,
 )
 
 Send = Callable[[dict[str, Any]], Any]
@@ -23,14 +26,17 @@ def label_chats(frozen: Mapping[str, Any], item: Mapping[str, object]) -> list[A
     """The messages of each request that an item's label takes."""
     template = frozen["template"]
     asked = [render_check(template, check["question"], item) for check in frozen.get("checks", ())]
-    return asked or [render(template, frozen["rubric"], frozen["demos"], item)]
+    items = orders(item) if frozen.get("scale") == "pairwise" else [item]
+    return asked or [render(template, frozen["rubric"], frozen["demos"], each) for each in items]
 
 
-def reason_chat(frozen: Mapping[str, Any], item: Mapping[str, object]) -> list[dict[str, str]]:
+def reason_chat(
+    frozen: Mapping[str, Any], item: Mapping[str, object], label: str = "FAIL"
+) -> list[dict[str, str]]:
     """The messages that ask for the reason of a FAIL that came with none."""
     if not (follow_up := frozen.get("follow_up") or frozen["cutoff"]):
         raise ValueError("this judge has no second question; its FAIL comes with its reason")
-    template = {**frozen["template"], "question": follow_up["question"]}
+    template = {**frozen["template"], "question": asking_why(follow_up, label)[0]}
     return render(template, frozen["rubric"], frozen["demos"], item)
 
 
@@ -39,39 +45,49 @@ def read_whole(frozen: Mapping[str, Any], reply: str, logprobs: Any) -> dict[str
     if frozen.get("checks"):
         raise ValueError("this judge asks each clause alone, so one reply is no verdict")
     cutoff = frozen["cutoff"]["value"] if frozen["cutoff"] else None
-    return apply_cutoff(read_verdict(reply), logprobs, cutoff)
+    return apply_cutoff(read_verdict(reply, frozen.get("scale")), logprobs, cutoff)
 
 
 def judge_item(
     frozen: Mapping[str, Any], bodies: Mapping[str, Any], item: Mapping[str, object], send: Send
 ) -> dict[str, Any]:
-    """`bodies` has the request for a `label` and for a `reason`, each without its messages."""
+    """`bodies` has the request for a `label`, and for each label's `reason`, less the messages."""
 
-    def ask(kind: str, chat: list[dict[str, str]]) -> Any:
-        return send({"model": bodies[kind]["model"], "messages": chat, **bodies[kind]})
+    def ask(body: Mapping[str, Any], chat: list[dict[str, str]]) -> Any:
+        return send({"model": body["model"], "messages": chat, **body})
 
-    replies = [ask("label", chat) for chat in label_chats(frozen, item)]
+    replies = [ask(bodies["label"], chat) for chat in label_chats(frozen, item)]
     try:
         verdict = _decided(frozen, [_said(reply) for reply in replies])
     except ValueError as error:
         return _no_verdict(error)
-    if verdict["label"] != "FAIL" or verdict["reason"] or "reason" not in bodies:
+    label = verdict["label"]
+    if verdict["reason"] or label not in bodies.get("reason", {}):
         return verdict
-    reply = ask("reason", reason_chat(frozen, item))
+    reply = ask(bodies["reason"][label], reason_chat(frozen, item, label))
     try:
-        again = read_verdict(_said(reply)[0])
+        again = read_verdict(_said(reply)[0], frozen.get("scale"))
     except ValueError as error:
         return _no_verdict(error)
-    # A model that still says PASS has named no fault.
-    return verdict | {"reason": again["reason"] if again["label"] == "FAIL" else ""}
+    # A model that then gives another label has named no reason for this one.
+    return verdict | {"reason": again["reason"] if again["label"] == label else ""}
+
+
+def passes(frozen: Mapping[str, Any], label: str) -> bool:
+    """Whether an output with this label may be served."""
+    if not (lowest := frozen.get("pass_from")):
+        return not frozen.get("scale") and label == "PASS"
+    return label in frozen["scale"][frozen["scale"].index(lowest) :]
 
 
 def _decided(frozen: Mapping[str, Any], replies: list[tuple[str, Any]]) -> dict[str, Any]:
     if checks := frozen.get("checks"):
         return combine(checks, [read_check(frozen["template"], *reply) for reply in replies])
-    ((text, logprobs),) = replies
-    chance = probability(logprobs, "label", "FAIL", "PASS")
-    return {**read_whole(frozen, text, logprobs), "probability": chance, "clause": None}
+    found = [
+        read_whole(frozen, *reply) | {"probability": label_chance(reply[1], frozen.get("scale"))}
+        for reply in replies
+    ]
+    return (settle(*found) if found[1:] else found[0]) | {"clause": None}
 
 
 def _said(reply: Any) -> tuple[str, Any]:

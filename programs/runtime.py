@@ -12,6 +12,7 @@ from typing import Any
 # What chat templates take for the start or end of a turn.
 _TURN_MARK = re.compile(r"<(?=[|\uff5c]|/?s>|(?:start|end)_of_turn>)|\[(?=/?INST\])")
 _LINE_BREAK = re.compile("[\x85\u2028\u2029]")
+_SLOT = re.compile(r"\{\{\s*([^\W\d]\w*)\s*\}\}")
 _NO_PROBABILITY = "this judge has a cutoff, and the reply has no log-probabilities"
 
 
@@ -30,6 +31,11 @@ def render(
     item: Mapping[str, object],
 ) -> list[dict[str, str]]:
     """The chat messages: the instruction, any demos, and last the item."""
+    if "slots" in template:
+        instruction = _filled(instruction, item)
+    if "prompt" in template:
+        own = _filled(template["prompt"], item, instruction)
+        return _chat(template, [own, *filter(None, [template.get("question")])])
     shown = [f"{_fields(template, demo['item'])}\n{quote(demo['reply'])}" for demo in demos]
     return _chat(template, [instruction, *shown, _fields(template, item), template["question"]])
 
@@ -38,7 +44,40 @@ def render_check(
     template: Mapping[str, str], question: str, item: Mapping[str, object]
 ) -> list[dict[str, str]]:
     """The chat messages that ask one clause. The item is first, so a server reads it once."""
+    if "prompt" in template:
+        return render(template, question, (), item)
+    if "slots" in template:
+        question = _filled(question, item)
     return _chat(template, [_fields(template, item), question])
+
+
+def orders(item: Mapping[str, object]) -> list[Mapping[str, object]]:
+    """A pair as it was given, and the other way round."""
+    return [item, {**item, "output_a": item["output_b"], "output_b": item["output_a"]}]
+
+
+def settle(given: Mapping[str, Any], swapped: Mapping[str, Any]) -> dict[str, Any]:
+    """One verdict from a pair's two orders. `probability` is that of A.
+
+    Where they disagree the surer one decides, or with no probabilities the given order.
+    """
+    flipped, label, chance = given["label"] == swapped["label"], given["label"], None
+    if given["probability"] is not None and swapped["probability"] is not None:
+        odds = (log_odds(given["probability"]) - log_odds(swapped["probability"])) / 2
+        chance = 1 / (1 + math.exp(-odds))
+        if flipped and odds:
+            label = "A" if odds > 0 else "B"
+    reason = given["reason"] if label == given["label"] else ""
+    return {"label": label, "reason": reason, "probability": chance, "flipped": flipped}
+
+
+def asking_why(follow_up: Mapping[str, Any], label: str) -> tuple[str, dict[str, Any]]:
+    """The question and the schema that ask for the reason of this label."""
+    schema = follow_up["response_schema"]
+    if "{label}" not in follow_up["question"]:
+        return follow_up["question"], schema
+    fixed = {**schema["properties"], "label": {"type": "string", "enum": [label]}}
+    return follow_up["question"].replace("{label}", label), {**schema, "properties": fixed}
 
 
 def read_object(reply: str) -> tuple[dict[str, Any], str]:
@@ -59,9 +98,14 @@ def read_object(reply: str) -> tuple[dict[str, Any], str]:
     return found, reply[:start] + reply[end:]
 
 
-def read_verdict(reply: str) -> dict[str, Any]:
-    """The `label` and `reason` of a judge's reply. Raises ValueError if it has no one label."""
+def read_verdict(reply: str, scale: Sequence[str] | None = None) -> dict[str, Any]:
+    """The `label` and `reason` of a judge's reply. Raises ValueError if it has no one label.
+
+    `scale` is a list of grades, or "pairwise". With none, the label is PASS or FAIL.
+    """
     found, around = read_object(reply)
+    if scale:
+        return _on_scale(found, ["A", "B"] if scale == "pairwise" else scale)
     label, reason = str(found.get("label")).strip().upper(), found.get("reason") or ""
     if label not in ("PASS", "FAIL") or not isinstance(reason, str):
         raise ValueError('the reply needs a "label" of PASS or FAIL, and a "reason" in text')
@@ -142,6 +186,15 @@ def probability(
     return first / (first + second) if first + second else None
 
 
+def label_chance(
+    logprobs: Sequence[Mapping[str, Any]] | None, scale: Sequence[str] | None
+) -> float | None:
+    """The probability of FAIL or, for a pair, of A. Grades have none."""
+    if scale == "pairwise":
+        return probability(logprobs, "label", "A", "B")
+    return None if scale else probability(logprobs, "label", "FAIL", "PASS")
+
+
 def apply_cutoff(
     verdict: Mapping[str, Any], logprobs: Sequence[Mapping[str, Any]] | None, cutoff: float | None
 ) -> dict[str, Any]:
@@ -157,6 +210,23 @@ def apply_cutoff(
     label = "FAIL" if chance > cutoff else "PASS"
     overturned = label != verdict["label"]
     return {"label": label, "reason": "" if overturned else verdict["reason"]}
+
+
+def _on_scale(found: Mapping[str, Any], labels: Sequence[str]) -> dict[str, Any]:
+    said, reason = str(found.get("label")).strip().casefold(), found.get("reason") or ""
+    label = next((each for each in labels if each.casefold() == said), None)
+    if label is None or not isinstance(reason, str):
+        raise ValueError(f'the reply needs a "label" of {", ".join(labels)}, and a "reason" in text')
+    return {"label": label, "reason": reason.strip()}
+
+
+def _filled(text: str, item: Mapping[str, object], rubric: str = "") -> str:
+    """In one pass, so that an item's own braces stay text. A user's template may use tags."""
+
+    def value(slot: re.Match[str]) -> str:
+        return rubric if slot[1] == "rubric" else quote(item[slot[1]]).replace("</", "<\\/")
+
+    return _SLOT.sub(value, text)
 
 
 def _fields(template: Mapping[str, str], values: Mapping[str, object]) -> str:

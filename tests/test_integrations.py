@@ -51,7 +51,8 @@ def test_a_scorer_sends_the_frozen_prompt_in_mlflows_evaluate(mlflow, exported, 
     assert all(asked in sent for asked in scorer.served.judge.requests("c", "a #rude"))
 
 
-def test_rart_aligns_an_mlflow_judge_from_assessed_traces(mlflow, server):
+def test_rart_aligns_an_mlflow_judge_on_its_own_template(mlflow, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
     from rart.integrations.genai import RARTAligner
 
     ids = []
@@ -66,12 +67,31 @@ def test_rart_aligns_an_mlflow_judge_from_assessed_traces(mlflow, server):
         value, why = row["label"] == "PASS", row.get("rationale")
         mlflow.log_feedback(trace_id=id_, name="tone", value=value, rationale=why, source=person)
     judge = mlflow.genai.make_judge(
-        "tone", f"Judge {{{{ outputs }}}}.\n\n- {rule('rude')}", "openai:/scripted"
+        "tone",
+        f"Judge {{{{ outputs }}}}.\n\n- {rule('rude')}",
+        "openai:/scripted",
+        feedback_value_type=bool,
+        base_url=f"{server.url}/chat/completions",
     )
+
+    def as_mlflow_asks(call):
+        system, user = (message["content"] for message in call.body["messages"])
+        if not user.startswith("outputs: "):
+            return None
+        found = set(scripted.features(system)) & set(scripted.features(user))
+        return {"result": not found, "rationale": f"it has #{min(found)}" if found else "fine"}
+
+    server.first = as_mlflow_asks
     aligned = judge.align([mlflow.get_trace(id_) for id_, _ in ids], RARTAligner(lm_for(server)))
-    assert aligned.instructions.startswith(SEED) and aligned.instructions != SEED
+    assert type(aligned) is type(judge)
+    assert aligned.instructions.startswith(judge.instructions)
+    assert rule("price") in aligned.instructions
     assert "RATIONALE" in server.of("reflector")[0].text
-    assert aligned(inputs={"context": ""}, outputs="fine").value is True
+    assert aligned.register().instructions == aligned.instructions
+
+    tuned_on = [call.body["messages"] for call in server.calls]
+    assert [aligned(outputs=row["output"]).value for _, row in ids[:12]] == [True, False] * 6
+    assert any(call.body["messages"] in tuned_on for call in server.calls[len(tuned_on) :])
 
 
 def test_the_metric_lets_gepa_tune_a_generator_from_the_judges_reasons(exported, server):

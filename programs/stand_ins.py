@@ -1,0 +1,86 @@
+"""Any DSPy module with the right fields, in the place of the meta-judge or the reflector."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from ..data.criteria import program_inputs
+from ..data.errors import InputError
+from ..data.inputs import Inputs
+from ..data.scales import BINARY, PASS
+from ..models.endpoint import Failure
+from ..models.model import Model
+from .meta_judge import MetaJudge
+from .own import call, own_lm, runs_own_code
+from .parts import label_on
+from .reflector import MAX_EDITS, Edit, Reflector, ReflectorSignature
+
+_EDITS = TypeAdapter(list[Edit])
+
+
+def as_meta_judge(module: Any, inputs: Inputs) -> MetaJudge:
+    """It reads `human_reason`, `judge_reason` and any of the judge's inputs, and gives `agree`."""
+    offered = ["human_reason", "judge_reason", "context", "output", *inputs.names]
+    _check(module, "meta-judge", offered, "agree")
+    if isinstance(module, MetaJudge) and not runs_own_code(module, MetaJudge):
+        return module
+    return _OwnMetaJudge(module, inputs)
+
+
+def as_reflector(module: Any) -> Reflector:
+    """It reads any of the built-in reflector's inputs, and gives `edits`."""
+    if isinstance(module, Reflector) and not runs_own_code(module, Reflector):
+        return module
+    _check(module, "reflector", list(ReflectorSignature.input_fields), "edits")
+    return _OwnReflector(module)
+
+
+class _OwnMetaJudge(MetaJudge):
+    def __init__(self, module: Any, inputs: Inputs) -> None:
+        super().__init__()
+        self._module, self._inputs = module, inputs
+        self.predict.lm = own_lm(module)
+
+    async def ask(self, model: Model, **inputs: Any) -> dict[str, Any] | Failure:
+        def read(prediction: Any) -> dict[str, Any]:
+            if not (agrees := label_on(BINARY, prediction.agree)):
+                raise ValueError("`agree` is neither true nor false")
+            reason = prediction.get("reason") or prediction.get("reasoning") or ""
+            return {"agree": agrees == PASS, "reason": str(reason), "probability": None}
+
+        inputs = self._inputs.join(inputs["context"], inputs["output"]) | inputs
+        return await call(self._module, _taken(self._module, inputs), read, self.role)
+
+
+class _OwnReflector(Reflector):
+    def __init__(self, module: Any) -> None:
+        super().__init__()
+        self._module = module
+        self.predict.lm = own_lm(module)
+
+    async def ask(self, model: Model, **inputs: Any) -> dict[str, Any] | Failure:
+        def read(prediction: Any) -> dict[str, Any]:
+            edits = _EDITS.validate_python(to_jsonable_python(prediction.edits))
+            return {"edits": edits[:MAX_EDITS]}
+
+        return await call(self._module, _taken(self._module, inputs), read, self.role)
+
+
+def _taken(module: Any, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: inputs[name] for name in program_inputs(module) if name in inputs}
+
+
+def _check(module: Any, role: str, offered: list[str], output: str) -> None:
+    if not hasattr(module, "predictors"):
+        raise InputError(f"The {role} must be a dspy.Module, such as dspy.Predict(YourSignature).")
+    if unknown := [name for name in program_inputs(module) if name not in offered]:
+        raise InputError(
+            f"The {role} reads `{unknown[0]}`, which nothing fills. "
+            f"Choose its inputs from {', '.join(dict.fromkeys(offered))}."
+        )
+    # A module of the user's own class may make the field in its `forward`.
+    from_dspy = type(module).__module__.startswith("dspy.")
+    if from_dspy and all(output not in p.signature.output_fields for p in module.predictors()):
+        raise InputError(f"The {role} gives no `{output}`. Add that output field.")
