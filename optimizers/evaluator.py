@@ -7,6 +7,7 @@ from typing import Any
 from ..data.rows import Context, Row
 from ..models.loop import together
 from ..models.model import Model
+from ..models.pool import LOGPROBS
 from ..programs.assess import Judged, compare_reasons, for_rows
 from ..programs.frozen import WHOLE, FrozenJudge, Verdict
 from ..programs.judge import Judge
@@ -25,6 +26,9 @@ class Evaluator:
         *,
         probabilities: bool = False,
     ) -> None:
+        if isinstance(student, Judge) and student.cutoffs:
+            student = student.copied()
+            student.predict.config |= LOGPROBS
         self._student, self.meta_judge, self._probabilities = student, meta_judge, probabilities
         self._model = student.model()
         self.needs_help = self._model.profile.needs_help

@@ -13,7 +13,7 @@ from ..data.errors import InputError, explain
 from ..data.rows import Row
 from ..data.sampling import require_both_labels
 from ..data.splits import families
-from ..programs.parts import label_on
+from ..programs.parts import Parts, label_on
 
 Labelled = dspy.Example | Row | Mapping[str, Any]
 
@@ -23,13 +23,14 @@ def as_rows(
     name: str,
     taken: set[str],
     shape: Shape | None = None,
-    fields: Sequence[str | None] = ("label", "reason"),
+    parts: Parts | None = None,
 ) -> list[Row]:
     """Checked rows. `taken` collects their ids, which two sets may not share.
 
-    `fields` are the program's names for the verdict and the reason, which an example may use too.
+    `parts` has the program's names for the verdict and the reason, which an example may use too.
     """
     rows: list[Row] = []
+    fields = (parts.label, parts.reason) if parts else ("label", "rationale")
     for position, example in enumerate(_records(examples)):
         place = f"{name}[{position}]"
         try:
@@ -39,7 +40,7 @@ def as_rows(
             raise InputError(f"{place}: {explain(error)}. Correct the example.") from None
         except InputError as error:
             raise InputError(f"{place}: {error}. Correct the example.") from None
-        if row.split == "test":
+        if row.split == "test" and name != "testset":
             raise InputError(f"{place} is a test row, which no optimizer may see. Leave it out.")
         if row.id in taken:
             raise InputError(f"{place}: the id `{row.id}` is used twice. Give each row once.")

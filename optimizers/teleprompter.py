@@ -1,8 +1,8 @@
 """RART as a DSPy teleprompter."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, TypeVar
 from functools import partial
+from typing import Any, TypeVar
 
 import dspy
 from dspy.teleprompt.teleprompt import Teleprompter
@@ -10,20 +10,19 @@ from pydantic import ValidationError
 
 from ..data.errors import InputError, explain
 from ..data.progress import note
+from ..data.rows import Row
 from ..data.sampling import sample
 from ..data.settings import AFTER_SEARCH, TuneSettings
 from ..models.ledger import Ledger
 from ..models.pool import LOGPROBS
-from ..programs.judge import Judge, normal_rubric
-from ..programs.own import own_lm, runs_own_code
-from ..programs.parts import Parts
-from ..programs.program_judge import ProgramJudge
-from ..programs.stand_ins import as_meta_judge, as_reflector
 from ..models.watching import watched
-from ..data.rows import Row
-from ..data.scales import Scale
+from ..programs.judge import Judge, normal_rubric
 from ..programs.meta_judge import MetaJudge
+from ..programs.program_judge import ProgramJudge
 from ..programs.reflector import Reflector
+from ..programs.stand_ins import as_judge, as_meta_judge, as_reflector, lm_of, parts_of
+from .compiled import Compiled, Run
+from .compiled import Method as Method
 from .edits import Change, Draft
 from .evaluator import Evaluator
 from .evidence import has_probabilities
@@ -33,7 +32,6 @@ from .record import Round, Tuning
 from .search import Search
 
 Program = TypeVar("Program", bound=dspy.Module | ProgramJudge)
-Method = Literal["rart", "vanilla"]
 
 
 class RART(Teleprompter):
@@ -50,8 +48,7 @@ class RART(Teleprompter):
         meta_judge: dspy.Module | None = None,
         reflector: dspy.Module | None = None,
         *,
-        method: Program = TypeVar("Program", bound=dspy.Module | ProgramJudge)
-Method = "rart",
+        method: Method = "rart",
         seed: int = 0,
         max_calls: int | None = None,
         on_round: Callable[[Round], None] | None = None,
@@ -96,16 +93,22 @@ Method = "rart",
         if teacher or kwargs:
             unknown = next(iter(kwargs), "teacher")
             raise InputError(f"RART takes no `{unknown}`. Call compile(judge, trainset=...).")
-        judge = _as_judge(student, predictor, label, reason, Scale.of(scale) if scale else None)
-        named = judge.parts if isinstance(judge, ProgramJudge) else Parts("", "label", "reason")
-        read = partial(as_rows, taken=set[str](), shape=judge.shape, fields=(named.label, named.reason))
+        judge = as_judge(student, predictor, label, reason, scale)
+        read = partial(as_rows, taken=set[str](), shape=judge.shape, parts=parts_of(judge))
         train = read(trainset, "trainset")
         if valset is None:
             train, validation = held_out(train, self.seed)
         else:
             validation = read(valset, "valset")
+        train = sample(train, self.settings.train_rows, self.seed)
+        validation = sample(validation, self.settings.validation_rows, self.seed)
+        start = Draft(normal_rubric(judge.rubric), tuple(changes), judge.form, judge.cutoffs)
         with watched():
-            tuning = self._search(judge, train, validation, tuple(changes))
+            found = self._search(judge, train, validation, start)
+        run = self.method, self.seed, self.settings, start, train, validation
+        tuning = Compiled(
+            **vars(found), run=Run(*run), scale=judge.shape.scale, parts=parts_of(judge)
+        )
         best = tuning.best.of(judge)
         tuned: Any = best.program if isinstance(best, ProgramJudge) else best
         vars(tuned).update(tuning=tuning, _compiled=True)
@@ -116,16 +119,14 @@ Method = "rart",
         judge: Judge | ProgramJudge,
         train: list[Row],
         validation: list[Row],
-        changes: tuple[Change, ...],
+        start: Draft,
     ) -> Tuning:
         settings, reasons = self.settings, self.method == "rart"
         if judge.form == "clauses" and "form" not in settings.model_fields_set:
             settings = settings.model_copy(update={"form": "clauses"})
-        train = sample(train, settings.train_rows, self.seed)
-        validation = sample(validation, settings.validation_rows, self.seed)
         calibrates = settings.calibrate and isinstance(judge, Judge) and judge.scale.binary
         configured: Any = dspy.settings
-        with configured.context(lm=configured.lm or _lm_of(judge)):
+        with configured.context(lm=configured.lm or lm_of(judge)):
             if settings.calibrate and isinstance(judge, Judge):
                 judge = judge.copied()
                 judge.predict.config |= LOGPROBS
@@ -140,28 +141,8 @@ Method = "rart",
                 settings,
                 Ledger(self.max_calls),
                 self.on_round or (lambda _: None),
-            ).run(Draft(normal_rubric(judge.rubric), changes, judge.form, judge.cutoffs))
+            ).run(start)
         first = tuning.rounds[0].best.judged if tuning.rounds else ()
         if calibrates and first and not has_probabilities(first):
             note("No cutoff: the judge's endpoint does not give the probability of each label.")
         return tuning
-
-
-def _as_judge(
-    student: Any, predictor: str | None, label: str | None, reason: str | None, scale: Scale | None
-) -> Judge | ProgramJudge:
-    if isinstance(student, ProgramJudge):
-        return student
-    if isinstance(student, Judge) and not runs_own_code(student, Judge):
-        return student
-    if not isinstance(student, dspy.Module):
-        raise InputError("RART tunes a dspy.Module, such as dspy.Predict(YourSignature) or Judge.")
-    if isinstance(student, Judge):
-        predictor = predictor or "predict"
-    return ProgramJudge.of(student, predictor, label, reason, scale)
-
-
-def _lm_of(judge: Judge | ProgramJudge) -> Any:
-    if isinstance(judge, Judge):
-        return judge.predict.lm
-    return judge.lm or judge.predict.lm or own_lm(judge.program)

@@ -123,7 +123,7 @@ def get_assert(output, context):
 _USE = {
     "binary": 'Serve the output only if `verdict["label"]` is PASS.',
     "graded": '`verdict["label"]` is a grade. `passes(JUDGE, label)` says if it may be served.',
-    "pairwise": '`verdict["label"]` is A or B, and `verdict["flipped"]` says that the order mattered.',
+    "pairwise": '`verdict["label"]` is A or B. `verdict["flipped"]` says if the order mattered.',
 }
 
 

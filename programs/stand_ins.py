@@ -1,23 +1,54 @@
-"""Any DSPy module with the right fields, in the place of the meta-judge or the reflector."""
+"""Any DSPy module with the right fields, as the judge, the meta-judge or the reflector."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import dspy
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from ..data.criteria import program_inputs
 from ..data.errors import InputError
 from ..data.inputs import Inputs
-from ..data.scales import BINARY, PASS
+from ..data.scales import BINARY, PASS, Scale
 from ..models.endpoint import Failure
 from ..models.model import Model
+from .judge import Judge
 from .meta_judge import MetaJudge
 from .own import call, own_lm, runs_own_code
-from .parts import label_on
+from .parts import Parts, label_on
+from .program_judge import ProgramJudge
 from .reflector import MAX_EDITS, Edit, Reflector, ReflectorSignature
 
 _EDITS = TypeAdapter(list[Edit])
+
+
+def as_judge(
+    student: Any,
+    predictor: str | None = None,
+    label: str | None = None,
+    reason: str | None = None,
+    scale: Scale | Sequence[object] | None = None,
+) -> Judge | ProgramJudge:
+    if isinstance(student, ProgramJudge):
+        return student
+    if isinstance(student, Judge) and not runs_own_code(student, Judge):
+        return student
+    if not isinstance(student, dspy.Module):
+        raise InputError("RART tunes a dspy.Module, such as dspy.Predict(YourSignature) or Judge.")
+    if isinstance(student, Judge):
+        predictor = predictor or "predict"
+    return ProgramJudge.of(student, predictor, label, reason, Scale.of(scale) if scale else None)
+
+
+def lm_of(judge: Judge | ProgramJudge) -> Any:
+    if isinstance(judge, Judge):
+        return judge.predict.lm
+    return judge.lm or judge.predict.lm or own_lm(judge.program)
+
+
+def parts_of(judge: Judge | ProgramJudge) -> Parts:
+    return judge.parts if isinstance(judge, ProgramJudge) else Parts("predict", "label", "reason")
 
 
 def as_meta_judge(module: Any, inputs: Inputs) -> MetaJudge:
