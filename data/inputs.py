@@ -69,11 +69,10 @@ class Inputs:
         if self.judged == PAIR:
             pair: Any = _parsed(output)
             values |= pair if isinstance(pair, dict) else dict[str, Any]()
-        elif name not in held:
-            values[name] = output
+        elif _last_reply(values.get(name)) is not None:
+            values[name] = _with_reply(values[name], output)
         else:
-            is_chat = _last_reply(held[name]) is not None
-            values[name] = _with_reply(held[name], output) if is_chat else _parsed(output)
+            values[name] = _parsed(output) if name in held else output
         return {name: self._needed(values, name) for name in self.names}
 
     def _needed(self, values: Mapping[str, Any], name: str) -> Any:

@@ -3,13 +3,14 @@
 import sys
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from .criteria import CriterionSettings
 from .errors import InputError, explain
 from .files import read_text
+from .inputs import PAIR
 from .models import Models as Models
 from .models import ModelSettings as ModelSettings
 from .models import Price as Price
@@ -93,7 +94,7 @@ class Strata(Section):
 class LabelSettings(Section):
     """The `[labels]` table: how this project's label files are written."""
 
-    map: dict[LabelField, str] = {}
+    map: dict[str, str] = {}
     passes: tuple[str | bool | int, ...] = Field(default=(), alias="pass")
     fails: tuple[str | bool | int, ...] = Field(default=(), alias="fail")
 
@@ -150,6 +151,17 @@ class Settings(Section):
     monitor: MonitorSettings = MonitorSettings()
     tracking: TrackingSettings = TrackingSettings()
     scorecard: ScorecardSettings = ScorecardSettings()
+
+    @model_validator(mode="after")
+    def _maps_known_fields(self) -> Self:
+        described = self.criteria.values()
+        # A template's or a program's inputs are known only once it is read.
+        if all(each.inputs or not (each.template or each.program) for each in described):
+            named = [n for c in described for n in c.inputs or PAIR * (c.scale == "pairwise")]
+            known = list(dict.fromkeys([*get_args(LabelField), *named]))
+            for name in self.labels.map.keys() - known:
+                raise ValueError(f"`labels.map.{name}` is no field. Use one of {', '.join(known)}")
+        return self
 
 
 def load_settings(path: Path) -> Settings:

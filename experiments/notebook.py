@@ -41,7 +41,7 @@ def evaluate(
     reasons: bool = True,
     **parts: Any,
 ) -> Result:
-    """Measure a judge on labelled examples. `parts` are `compile`'s, and a tuned judge needs none."""
+    """Measure a judge on labelled examples. `parts` are `compile`'s; a tuned judge needs none."""
     found, tuning = _judge(judge, parts), getattr(judge, "tuning", None)
     rows = as_rows(testset, "testset", set(), found.shape, parts_of(found))
     with _settings.context(lm=_settings.lm or lm_of(found)):
