@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from ..data.criteria import Shape
 from ..data.errors import InputError, explain
+from ..data.named_inputs import as_stored
 from ..data.rows import Row
 from ..data.sampling import require_both_labels
 from ..data.splits import families
@@ -81,9 +82,7 @@ def _shaped(record: dict[str, Any], shape: Shape, fields: Sequence[str | None]) 
         record["label"] = label_on(shape.scale, record["label"]) or record["label"]
     for name in record.keys() & shape.inputs.names:
         record[name] = to_jsonable_python(record[name], fallback=_listed)
-    if "output" not in record:
-        shape.inputs.split(record)
-    return shape.stored(record)
+    return as_stored(record, shape.inputs) | {"on_scale": shape.scale}
 
 
 def _listed(value: Any) -> Any:

@@ -10,6 +10,8 @@ from ..data.inputs import PAIR
 from ..data.scales import BINARY, FAIL, PAIRWISE, PASS, Scale
 
 _REASONS = ("reason", "rationale", "explanation", "justification", "critique", "feedback")
+# What ChainOfThought has named its own field.
+_THOUGHTS = ("plan", "reasoning")
 WORDS = dict.fromkeys(("pass", "yes", "true"), PASS) | dict.fromkeys(("fail", "no", "false"), FAIL)
 
 
@@ -43,7 +45,7 @@ class Parts:
         if reason is None:
             texts = [name for name, kind in outputs.items() if kind is str and name != label]
             found = [name for name in _REASONS if name in texts][:1]
-            found = found or [name for name in texts if name != "reasoning"] or texts
+            found = found or [name for name in texts if name not in _THOUGHTS] or texts
             reason = _one(found, texts, "reason", "is the reason") if texts else None
         return cls(chosen, label, reason)
 

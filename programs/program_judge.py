@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import dspy
-from dspy.adapters.base import prompt_to_openai_messages
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from ..data.criteria import Shape, load_program, program_inputs
@@ -21,6 +20,7 @@ from ..data.scales import Scale
 from ..models.endpoint import Failure
 from ..models.loop import together
 from ..models.model import Messages, Model
+from ..models.replies import text_messages
 from .fields import described
 from .own import call, copy_of, own_lm
 from .parts import Parts, label_on
@@ -151,7 +151,7 @@ class ProgramJudge:
         signature = self.predict.signature
         given = {name: f"{{{name}}}" for name in signature.input_fields} | self._typed(item)
         adapter = _dspy.settings.adapter or _dspy.XMLAdapter()
-        return prompt_to_openai_messages(adapter.format(signature, self.predict.demos, given))
+        return text_messages(adapter.format(signature, self.predict.demos, given))
 
     async def verdict(
         self,

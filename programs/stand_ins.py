@@ -78,7 +78,7 @@ class _OwnMetaJudge(MetaJudge):
         def read(prediction: Any) -> dict[str, Any]:
             if not (agrees := label_on(BINARY, prediction.agree)):
                 raise ValueError("`agree` is neither true nor false")
-            reason = prediction.get("reason") or prediction.get("reasoning") or ""
+            reason = prediction.get("reason") or ""
             return {"agree": agrees == PASS, "reason": str(reason), "probability": None}
 
         inputs = self._inputs.join(inputs["context"], inputs["output"]) | inputs

@@ -8,6 +8,7 @@ rationale to read, for the first feature of each missed FAIL.
 import json
 import math
 import re
+import sys
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -206,6 +207,8 @@ class _Http(ThreadingHTTPServer):
 
     def handle_error(self, request, client_address):
         """Clients hang up on purpose here."""
+        if not isinstance(sys.exception(), OSError):
+            super().handle_error(request, client_address)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -232,7 +235,7 @@ class _Handler(BaseHTTPRequestHandler):
         }
         usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
         answer = {"id": "1", "model": body["model"], "choices": [choice], "usage": usage}
-        answer = reply.document or answer
+        answer = reply.document or answer | {"object": "chat.completion", "created": 0}
         data = json.dumps(answer if reply.status == 200 else {"error": {"message": reply.text}})
         self.send_response(reply.status)
         for name, value in {"Content-Type": "application/json", **reply.headers}.items():

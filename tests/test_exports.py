@@ -80,7 +80,9 @@ def test_an_export_sends_the_same_bytes_and_gives_the_same_verdict(made, server,
         expected = asdict(run(frozen.verdict(model, CONTEXT, output)))
         sent = taken(server)
         assert expected["label"] == label and (label == "PASS" or "#" in expected["reason"])
-        assert module.judge(CONTEXT, output, module.Server(server.url)) == expected
+        assert module.judge(CONTEXT, output, module.Server(server.url)) == {
+            key: expected[key] for key in ("label", "reason", "probability", "clause")
+        }
         assert taken(server) == sent
         test = {"vars": {"context": CONTEXT}, "config": {"base_url": server.url}}
         assert module.get_assert(output, test)["pass"] is (label == "PASS")

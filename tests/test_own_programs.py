@@ -65,7 +65,7 @@ def test_an_unclear_program_is_asked_about():
         Parts.of(dspy.Predict("text -> safe: bool, kind: bool"))
     with pytest.raises(InputError, match='reason="why"'):
         Parts.of(dspy.Predict("text -> safe: bool, why, fix"))
-    assert Parts.of(dspy.ChainOfThought("text -> safe: bool")).reason == "reasoning"
+    assert Parts.of(dspy.ChainOfThought("text -> safe: bool")).reason == "plan"
     graded = dspy.Predict(own_judges.Graded)
     assert list(Parts.of(graded).scale(graded).labels) == own_judges.GRADES
 
@@ -116,7 +116,7 @@ def test_the_meta_judge_and_the_reflector_can_be_any_module(lm, server):
     def compare(call):
         if "<human_reason>" in call.text:
             said = scripted.features(call.text.rpartition("<human_reason>")[2])
-            return scripted.Raw(f"<reasoning>So.</reasoning><agree>{len({*said}) == 1}</agree>")
+            return scripted.Raw(f"<plan>So.</plan><agree>{len({*said}) == 1}</agree>")
         return own_judges.as_dspy_asks(call)
 
     server.first = compare
