@@ -133,9 +133,10 @@ class FrozenJudge(BaseModel):
     ) -> dict[str, Any]:
         """The judge's inputs by name, from a row's context and output, or from `more`."""
         inputs = self.shape.inputs
+        given = {"context": context, "output": output, **(more or {})}
         if more and not output and not inputs.usual and more.keys() >= {*inputs.judged}:
-            context, output = inputs.split({"context": context, **more})
-        return inputs.join(context, output, more)
+            context, output = inputs.split(given)
+        return inputs.join(context, output, given if more else None)
 
     def messages(self, context: Context = "", output: str = "", **inputs: Any) -> Messages:
         """The exact messages that judge one item, for a judge that sends one request."""

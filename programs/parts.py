@@ -43,7 +43,11 @@ class Parts:
             found = ["label"] if "label" in outputs else own or typed
             label = _one(found, list(outputs), "label", "is the verdict")
         if reason is None:
-            texts = [name for name, kind in outputs.items() if kind is str and name != label]
+            texts = [
+                name
+                for name, kind in outputs.items()
+                if (kind is str or name in _THOUGHTS) and name != label
+            ]
             found = [name for name in _REASONS if name in texts][:1]
             found = found or [name for name in texts if name not in _THOUGHTS] or texts
             reason = _one(found, texts, "reason", "is the reason") if texts else None

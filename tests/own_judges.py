@@ -66,7 +66,8 @@ def as_dspy_asks(call):
     found = [name for name in scripted.features(answer) if name in scripted.features(system)]
     fields = {
         "claim": answer,
-        "plan": "I read it.",
+        "plan": "Read it.",
+        "reasoning": "I read it.",
         "faithful": not found,
         "reason": f"it has #{found[0]}" if found else "fine",
     }

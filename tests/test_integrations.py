@@ -90,7 +90,7 @@ def test_rart_aligns_an_mlflow_judge_on_its_own_template(mlflow, server, monkeyp
     assert aligned.register().instructions == aligned.instructions
 
     tuned_on = [call.body["messages"] for call in server.calls]
-    assert [aligned(outputs=row["output"]).value for _, row in ids[:12]] == [True, False] * 6
+    assert [aligned(outputs=row["output"]).value for _, row in ids] == [True, False] * 12
     assert any(call.body["messages"] in tuned_on for call in server.calls[len(tuned_on) :])
 
 

@@ -65,7 +65,7 @@ def test_an_unclear_program_is_asked_about():
         Parts.of(dspy.Predict("text -> safe: bool, kind: bool"))
     with pytest.raises(InputError, match='reason="why"'):
         Parts.of(dspy.Predict("text -> safe: bool, why, fix"))
-    assert Parts.of(dspy.ChainOfThought("text -> safe: bool")).reason == "plan"
+    assert Parts.of(dspy.ChainOfThought("text -> safe: bool")).reason in ("plan", "reasoning")
     graded = dspy.Predict(own_judges.Graded)
     assert list(Parts.of(graded).scale(graded).labels) == own_judges.GRADES
 
