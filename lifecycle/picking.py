@@ -92,12 +92,13 @@ def pick_rows(
 
 def _read(space: Workspace, path: Path, reading: ReadOptions, asked: Sequence[str]) -> list[Record]:
     """As `rart review` reads it, so that what is picked opens there."""
-    known = [*space.project.guidelines(), *(row.criterion for row in space.benchmark)]
-    names = list(dict.fromkeys(asked or [*known, *space.settings.criteria]))
+    known = dict.fromkeys([*space.project.guidelines(), *space.settings.criteria])
+    # `rart review` knows nothing of a criterion that has only labels, unless it is named.
+    every = known | dict.fromkeys(row.criterion for row in space.benchmark)
     try:
-        batch = Batch.read(space.project, path, reading, names)
+        batch = Batch.read(space.project, path, reading, asked or [*every] * (every != known))
     except InputError:
-        if names:
+        if asked or every:
             raise
         batch = Batch.read(space.project, path, reading, [_UNNAMED])
     if batch.pairs:

@@ -54,10 +54,14 @@ class Wording:
         return [head[at] for at in order[:count]]
 
     def unfamiliar(self, among: Sequence[int], known: Sequence[int]) -> list[int]:
-        """The items, first those whose output has the most wording that `known` ones lack."""
+        """Those whose output has more than the usual wording that `known` lack, the most first."""
+        if not among:
+            return []
         seen = np.asarray((self._outputs[list(known)] > 0).sum(axis=0)).ravel()
         novel = self._outputs[list(among)].power(2) @ (1 / (1 + seen))
-        return [among[at] for at in np.argsort(-novel, kind="stable").tolist()]
+        usual = np.median(novel) + 1e-9
+        order: list[int] = np.argsort(-novel, kind="stable").tolist()
+        return [among[at] for at in order if novel[at] > usual]
 
     def _grouped(
         self, items: Sequence[int], count: int, seed: int
