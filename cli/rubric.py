@@ -2,11 +2,13 @@
 
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from .shared import POSITIVE, command, confirmed, json_option, workspace
+from .rubric_review import review
+from .shared import FILE, POSITIVE, command, confirmed, json_option, workspace
 
 if TYPE_CHECKING:
     from ..lifecycle.approval import Comparison
@@ -21,7 +23,10 @@ _yes = click.option("--yes", is_flag=True, help="Do not ask.")
 
 @click.group()
 def rubric() -> None:
-    """See a judge's versions, approve one, roll back, or retire a criterion."""
+    """See a judge's versions, review or approve one, roll back, or retire a criterion."""
+
+
+rubric.add_command(review)
 
 
 @rubric.command("list")
@@ -99,7 +104,8 @@ def show(criterion: str, number: int | None, prompt: bool, as_json: bool) -> Non
         cutoff = f"Cutoff {check.cutoff:.3g}" if check.cutoff else "No cutoff"
         say(f"{cutoff}: {check.clause}")
     for change in version.changes:
-        say(f"Round {change.round}: {change}\n  from rows {', '.join(change.rows)}")
+        rows = f"\n  from rows {', '.join(change.rows)}" * bool(change.rows)
+        say(f"Round {change.round}: {change}{rows}" if change.round else f"{change}{rows}")
     for conflict in version.conflicts:
         warn(conflict)
     return None
@@ -181,6 +187,26 @@ def retire(criterion: str, by: str | None, yes: bool, as_json: bool) -> int:
         say(f"{name} was retired by {event.by} at {event.at}, and is not in the gate.")
         say(f"To bring version {event.version} back: {command('rubric', 'rollback', name)}")
     return 0
+
+
+@rubric.command("import")
+@_criterion
+@click.argument("file", type=FILE)
+@json_option
+def import_file(criterion: str, file: Path, as_json: bool) -> None:
+    """Make a candidate of a rubric in Markdown, or of a json or python export."""
+    from ..lifecycle.importing import import_rubric
+    from .output import print_json, say, warn
+
+    version = import_rubric(workspace(), criterion, file)
+    if as_json:
+        return print_json(version.as_json())
+    name, number = version.criterion, version.number
+    say(f"{file} is version {number} of {name}: {len(version.changes)} change(s) to the guideline.")
+    for conflict in version.conflicts:
+        warn(conflict)
+    say(f"  measure it:   {command('evaluate', name, '--version', number)}")
+    return say(f"  make it live: {command('rubric', 'approve', name, '--version', number)}")
 
 
 def _open(criterion: str) -> tuple["Workspace", "Versions"]:

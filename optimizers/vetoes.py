@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
+from statistics import fmean
 from typing import Any
 
 from ..data.rejected import RejectedChange, RejectedText
@@ -10,7 +11,7 @@ from ..data.rows import Row
 from .edits import Change
 from .faults import fault_types
 
-# The share of their telling letters that two wordings have in common, when they are one clause.
+# The `likeness` from which two wordings are one clause.
 ALIKE = 0.6
 # The share of a clause's telling letters that a rationale holds, when it names the same fault.
 _NAMED = 0.5
@@ -71,10 +72,15 @@ class Vetoes:
 def likeness(first: str, second: str, rubric: str = "") -> float:
     """From 0 to 1. Words of the rubric, which its clauses tend to share, do not count."""
     for known in (_common() | _words(rubric), _common(), frozenset[str]()):
-        ours, theirs = (_grams(_words(text) - known) for text in (first, second))
+        ours, theirs = ([_grams([w]) for w in _words(text) - known] for text in (first, second))
         if theirs:
-            return 2 * len(ours & theirs) / (len(ours) + len(theirs))
+            # Each word counts alike, so that one long word in common does not decide.
+            return fmean([*_nearest(ours, theirs), *_nearest(theirs, ours)])
     return float(first == second)
+
+
+def _nearest(words: Sequence[set[str]], others: Sequence[set[str]]) -> list[float]:
+    return [max((2 * len(a & b) / (len(a) + len(b)) for b in others), default=0) for a in words]
 
 
 def _named(clause: str, texts: Iterable[str]) -> float:
