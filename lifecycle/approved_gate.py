@@ -82,6 +82,11 @@ class ApprovedGate:
             self._needed += [name for name in approved if name not in self._needed]
         found = {name: self._version(name, bool(approved)) for name in self._needed}
         versions = {name: version for name, version in found.items() if version}
+        if not versions and any(map(self._paired, self._needed)):
+            raise InputError(
+                "No criterion can gate: each is retired or pairwise. "
+                "Approve one that passes or fails a single output."
+            )
         if not versions:
             raise InputError(
                 "Every criterion is retired, and a gate needs one. "
@@ -103,6 +108,12 @@ class ApprovedGate:
         )
 
     def _version(self, name: str, any_approved: bool) -> Version | None:
+        if self._paired(name):
+            why = f"`{name}` says which of two outputs is better, so it cannot pass or fail one"
+            if self._asked:
+                raise InputError(f"{why}. Choose other criteria.")
+            self._say(f"{why}, and is not in the gate.")
+            return None
         versions = Versions(self._space, name)
         if not (events := versions.events()):
             lost = f". {way_back(self._space)}"
@@ -125,6 +136,9 @@ class ApprovedGate:
         if guided:
             self._say(f"{retired}, and is not in the gate.")
         return None
+
+    def _paired(self, name: str) -> bool:
+        return self._space.project.described(name).scale == "pairwise"
 
     def _say(self, text: str) -> None:
         if text not in self._said:

@@ -46,6 +46,11 @@ class ReloadingGate:
         self._ended.set()
         self._opened.close()
 
+    @property
+    def recipe(self) -> GateSpec:
+        """An earlier name of `spec`."""
+        return self.spec
+
     def faults(self) -> dict[str, str]:
         """Why nothing can be served now, by the part at fault."""
         if self._log:
