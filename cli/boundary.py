@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from ..data.errors import InputError
 from .shared import NEW_FILE, command, json_option, workspace
 
 
@@ -26,7 +27,7 @@ def boundary(criteria: tuple[str, ...], count: int, out: Path, seed: int, as_jso
     from ..data.files import write_lines
     from ..data.progress import note
     from ..data.read_options import Record
-    from ..lifecycle.boundary import boundary_cases
+    from ..lifecycle.boundary import boundary_cases, why_no_cases
     from ..models.ledger import Ledger
     from .output import print_json, say
 
@@ -34,11 +35,20 @@ def boundary(criteria: tuple[str, ...], count: int, out: Path, seed: int, as_jso
     check_destination(out, BATCH)
     cases: list[Record] = []
     left_out = Counter[str]()
+    names = space.project.criteria(criteria)
+    shapes = {name: space.project.shape(name) for name in names}
+    rows = {name: [row for row in space.benchmark if row.criterion == name] for name in names}
+    barred = {name: why for name in names if (why := why_no_cases(name, shapes[name], rows[name]))}
+    for name, why in barred.items():
+        if criteria or len(barred) == len(names):
+            raise InputError(why)
+        note(f"`{name}` is left out. {why}")
     with Ledger().open() as ledger:
-        for name in space.project.criteria(criteria):
-            rows = [row for row in space.benchmark if row.criterion == name]
+        for name in (name for name in names if name not in barred):
             model, guideline = space.pool.model("generator"), space.project.guideline(name)
-            made, causes = boundary_cases(model, name, guideline, rows, count, seed)
+            made, causes = boundary_cases(
+                model, name, guideline, rows[name], count, seed, shapes[name]
+            )
             cases += made
             left_out.update(causes)
     for cause, times in left_out.most_common(5):

@@ -32,6 +32,7 @@ def sample(
 ) -> None:
     """Draw items for people to rate from a week's gate results."""
     from ..data.progress import note
+    from ..data.unlabelled import project_shapes
     from ..lifecycle.monitor.sample import draw_sample, verdicts_beside
     from .output import print_json, say, table
 
@@ -40,7 +41,8 @@ def sample(
     settings = opened.settings.monitor.model_copy(update=given)
     if new_since and not settings.new_field:
         raise InputError("--new-since needs the field that holds each date. Give --new-field.")
-    drawn = draw_sample(results, settings, out.stem, seed, new_since and new_since.date())
+    since = new_since and new_since.date()
+    drawn = draw_sample(results, settings, out.stem, seed, since, project_shapes(opened))
     drawn.write(out)
     strata = drawn.summary["strata"]
     for name, found in strata.items():

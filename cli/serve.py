@@ -40,5 +40,5 @@ def serve(host: str, port: int, max_requests: int, out: Path | None, **options: 
         )
     with ReloadingGate(GateOptions(**options).source(), out) as live:
         listener, url = listen(host, port)
-        note(f"The gate is at {url}, with {live.recipe.described}. See {url}/openapi.json")
+        note(f"The gate is at {url}, with {live.spec.described}. See {url}/openapi.json")
         run_server(gate_service(live, token, max_requests), listener)

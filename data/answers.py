@@ -11,7 +11,7 @@ from .nested import as_list, structure
 from .read_options import ReadOptions, Record
 from .row_files import Located, read_rows
 from .rows import Label, OptionalName, Rating, Row
-from .scales import BINARY, Scale
+from .scales import BINARY, FAIL, PASS, Scale
 
 # What a rating has besides its label and rationale. `guideline` is the digest of the one shown.
 OF_A_RATING = ("note", "guideline", "rated_at", "shown_first")
@@ -36,7 +36,7 @@ class Gathered:
         votes = (rating.label for rating in ratings)
         label = majority(votes, self.row.on_scale) if self.voted else self.row.label
         if label is None or not ratings:
-            return label and self.row
+            return self.row if label else None
         own = "" if self.voted else self.row.rationale
         reasons = (r.rationale for r in ratings if r.label == label and r.rationale.strip())
         fields = {"label": label, "rationale": own or next(reasons, ""), "ratings": ratings}
@@ -91,6 +91,26 @@ def read_answers(
     return answers
 
 
+def side(label: Label, scale: Scale) -> Label:
+    """PASS or FAIL, as a gate would take the label."""
+    return PASS if scale.passes(label) else FAIL
+
+
+def why_no_sides(criterion: str, scale: Scale) -> str | None:
+    """Why labels on this scale are neither passes nor fails, with the next step."""
+    if scale.kind == "pairwise":
+        return (
+            f"`{criterion}` says which of two outputs is better, so it cannot pass or fail one. "
+            "Choose other criteria."
+        )
+    if scale.pass_from is None:
+        return (
+            f"`{criterion}` gives grades, and none is set to pass. Set `pass_from` in "
+            f'[criteria.{criterion}], as in pass_from = "{scale.labels[-1]}".'
+        )
+    return None
+
+
 def is_settled(row: Row) -> bool:
     """Whether someone has decided this row's label over its raters' disagreement."""
     return bool(getattr(row, "settled_by", None))
@@ -102,7 +122,7 @@ def gather(answers: Sequence[Located[Row]], conflicts: list[str]) -> list[Gather
     for each in answers:
         fields = dict(each.row)
         rater, ratings = fields.pop("rater", None), list(each.row.ratings or ())
-        voted = bool(fields.pop("voted", False) or rater)
+        voted = bool((fields.pop("voted", False) and not is_settled(each.row)) or rater)
         if rater:
             more = {name: value for name in OF_A_RATING if (value := fields.pop(name, None))}
             ratings.append(

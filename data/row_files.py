@@ -134,7 +134,7 @@ class _Naming:
         rest = found.rest if found else given
         self.latest = self._matched(tuple(rest), scale, bool(found))
         self._tell((found.columns if found else {}) | self.latest)
-        self._read |= dict.fromkeys(inputs.names)
+        self._read |= dict.fromkeys(found.columns if found and self._arrange else inputs.names)
         record = renamed(rest, self.latest)
         record.pop(RATED_HERE, None)
         if "label" in self._fields and "label" in record:
@@ -180,7 +180,7 @@ class _Naming:
     def refuse_unused(self) -> None:
         """A `--map` for an input that no judge of these rows reads would do nothing."""
         reading, used = self._reading, {plain(str(column)) for column in self._used}
-        if self._arrange or "output" not in self._fields or not self._read:
+        if "output" not in self._fields or not self._read:
             return
         for name, column in reading.columns.items():
             is_input = name in TEXTS or name not in self._fields

@@ -12,6 +12,7 @@ from ..data.files import held, replacing
 from ..data.items import OUTCOMES, Decision, Item, Result
 from ..data.progress import bar, note
 from ..data.read_options import ReadOptions
+from ..data.scales import FAIL
 from ..models.ledger import Ledger
 from ..models.loop import drain
 from ..programs.gate_spec import GateSpec
@@ -52,7 +53,7 @@ class Tally:
         self.first_attempts += bool(result.attempts)
         self.broken_rules.update(result.rules.keys())
         for number, attempt in enumerate(result.attempts):
-            failed = [name for name, found in attempt.verdicts.items() if found.label == "FAIL"]
+            failed = [name for name, found in attempt.verdicts.items() if found.label == FAIL]
             self.failures.update(failed)
             self.first_failures.update([] if number else failed)
             self.broken_rules.update(attempt.rules.keys())

@@ -3,6 +3,7 @@
 import importlib
 import logging
 import os
+import sys
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -49,7 +50,9 @@ class RayEngine:
             self._ray: Any = importlib.import_module("ray")
             self._data: Any = importlib.import_module("ray.data")
         except ImportError:
-            raise InputError("--engine ray needs an extra: pip install 'rart[ray]'") from None
+            raise InputError(
+                "--engine ray needs Ray. Install it: pip install 'ray[data]>=2.61,<2.62'"
+            ) from None
         self._workers = workers
 
     def __call__(self, spec: GateSpec, job: str, items: Iterator[Item], finish: Finish) -> None:
@@ -159,6 +162,8 @@ class Worker:
     """If one dies, Ray gives its batches to the next, which finds their calls in the cache."""
 
     def __init__(self, spec: GateSpec, job: str, keeper: Any) -> None:
+        if any(judge.program for judge in spec.judges.values()):
+            sys.path.append(str(spec.root))
         self._gate = spec.build(ModelPool(spec.models, spec.root, _SharedCache(keeper)), job)
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[str]]:

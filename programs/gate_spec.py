@@ -19,6 +19,7 @@ from ..models.endpoint import without_keys
 from ..models.pool import ModelPool, parameters
 from .frozen import FrozenJudge
 from .gate import Gate
+from .gate_inputs import why_no_gate
 from .generator import FunctionGenerator, Generator
 from .intake import Inspector, Intake
 from .metric import ServedJudge
@@ -76,6 +77,8 @@ class GateSpec:
     def __post_init__(self) -> None:
         served = self.models.for_role("judge")
         for criterion, judge in self.judges.items():
+            if why := why_no_gate(criterion, judge.shape.scale):
+                raise InputError(why)
             if judge.model != served.name:
                 raise InputError(
                     f"Version {self.versions[criterion]} of `{criterion}` was measured on "
@@ -128,7 +131,8 @@ class GateSpec:
         )
 
     def inspector(self) -> Inspector:
-        return Inspector(self.intake, self.settings.rules, self.settings.retries)
+        shapes = {name: judge.shape for name, judge in self.judges.items()}
+        return Inspector(self.intake, self.settings.rules, self.settings.retries, shapes)
 
     def read_items(self, path: Path, reading: ReadOptions) -> Iterator[Located[Item]]:
         return self.inspector().read(path, reading, instructed=bool(self.writer.text))

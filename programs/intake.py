@@ -2,18 +2,22 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 from shlex import quote
 
 from pydantic import ValidationError
 
 from ..data.context_fields import CONTEXT, IN_EACH, ContextFields
+from ..data.criteria import Shape
 from ..data.errors import InputError, explain
 from ..data.items import Item
+from ..data.named_inputs import Finder, Found, beside, lacking
 from ..data.progress import bar, note
 from ..data.read_options import ReadOptions, Record, renamed
 from ..data.row_files import Located, iter_rows
 from ..data.rules import Rule, values_at
+from .gate_inputs import GateInputs, Lacking
 
 OUTPUT = "output"
 
@@ -30,10 +34,25 @@ class Intake:
 class Inspector:
     """Refuses an item of which the judges would see less than of the rows that people labelled."""
 
-    def __init__(self, intake: Intake, rules: Sequence[Rule], retries: int) -> None:
-        self._habits, self._retries = intake.habits, retries
-        self._fields = ContextFields.of_all(intake.judges, intake.allowed)
+    def __init__(
+        self,
+        intake: Intake,
+        rules: Sequence[Rule],
+        retries: int,
+        shapes: Mapping[str, Shape] | None = None,
+    ) -> None:
+        """`shapes` are those of `intake.judges`, by criterion and in the same order."""
+        self._habits, self._retries, self._shapes = intake.habits, retries, shapes or {}
         self._rules = [rule for rule in rules if not rule.on_output]
+        self._inputs = GateInputs(
+            {name: shape.inputs for name, shape in self._shapes.items()},
+            {rule.field.partition(".")[0] for rule in self._rules},
+        )
+        # A named input is due in every item, whatever share of the labels had it.
+        paired = zip_longest(intake.judges, self._inputs.judges.values())
+        usual = [fields for fields, inputs in paired if fields and (not inputs or inputs.usual)]
+        self._fields = ContextFields.of_all(usual, intake.allowed)
+        self._finder = Finder(ReadOptions(habits=self._habits))
         self.writes_first = bool(retries) or OUTPUT in intake.allowed
         self._said = set(intake.allowed)
 
@@ -44,11 +63,12 @@ class Inspector:
 
         `instructed` says whether the generator has an instruction of the user's.
         """
-        reading = replace(reading, habits={**self._habits, **reading.habits})
+        reading = replace(reading, habits={**self._habits, **reading.habits}, shapes=self._shapes)
+        arrange, output = self._from_a_row if self._inputs.named else None, self._inputs.output
         unmet_rules, nowhere = self._rules, list(self._fields.shares)
         bare, first, unseen = 0, None, dict[str, None]()
         with bar(f"Reading {path.name}", None, "item") as progress:
-            for found in iter_rows(path, Item, reading):
+            for found in iter_rows(path, Item, reading, arrange=arrange):
                 item, absent = found.row, self._fields.absent(found.row)
                 if fault := self._without_output(item) or self._without_context(item, absent):
                     raise InputError(f"{found.place}: {fault} {self._flags(item, absent)}")
@@ -59,7 +79,8 @@ class Inspector:
                 progress.update()
                 yield found
         if not first:
-            raise InputError(f"{path} has no items. Give rows with `id`, `context` and `output`.")
+            due = sorted(self._inputs.names) or [CONTEXT, OUTPUT]
+            raise InputError(f"{path} has no items. Give rows with {_listed(['id', *due])}.")
         if nowhere and (self._fields.tuned or unseen or nowhere != [CONTEXT]):
             raise InputError(f"{path}: {_lacking(nowhere)} {self._flags(first, nowhere)}")
         for rule in unmet_rules:
@@ -68,20 +89,25 @@ class Inspector:
             note(f"The judges do not see these fields of {path.name}: {_listed(unseen)}.")
         if bare and unseen and OUTPUT not in self._said:
             note(
-                f"Warning: {bare:,} item(s) have no `output`, so the generator writes it. If it is "
-                f"in another column, stop and name that, as in {_map(OUTPUT, list(unseen)[:1])}."
+                f"Warning: {bare:,} item(s) have no `{output}`, so the generator writes it. "
+                "If it is in another column, stop and name that, "
+                f"as in {_map(output, list(unseen)[:1])}."
             )
         if bare and not instructed and self.writes_first:
             note(
-                f"Warning: {bare:,} item(s) have no `output`, and the generator has no instruction "
-                "of yours to write one by. Put it in generator.md, or give --generator."
+                f"Warning: {bare:,} item(s) have no `{output}`, and the generator has no "
+                "instruction of yours to write one by. Put it in generator.md, or give --generator."
             )
 
     def request(self, body: Record, default_id: str, *, only_judge: bool) -> Item:
         """A request's body as an item. Its fields are found as a file's columns are, and kept."""
         # A caller's `item_id` is not taken for the id, unless the project says so.
-        fields = [CONTEXT, OUTPUT, *["id"] * ("id" in self._habits)]
-        columns = ReadOptions(habits=self._habits).match(list(body), fields, "The body")
+        fields = ["id"] * ("id" in self._habits)
+        if self._inputs.named:
+            body = self._from_a_body(body, writes=self.writes_first and not only_judge)
+        else:
+            fields += [CONTEXT, OUTPUT]
+        columns = self._finder.reading.match(list(body), fields, "The body")
         try:
             item = Item.model_validate({"id": default_id} | body | renamed(body, columns))
         except ValidationError as error:
@@ -98,6 +124,27 @@ class Inspector:
                 f"To judge without it, start the service with {_allow(absent)}."
             )
         return item
+
+    def _from_a_row(self, finder: Finder, record: Record, place: str) -> tuple[Record, Found]:
+        try:
+            return self._inputs.arrange(finder, record, place, writes=self.writes_first)
+        except Lacking as error:
+            inputs = self._inputs.named[error.criterion]
+            fault = lacking(error.name, inputs, list(record), error.criterion)
+        except InputError as error:
+            fault = str(error).removeprefix(f"{place}: ")
+        raise InputError(f"{place}: {fault}")
+
+    def _from_a_body(self, body: Record, *, writes: bool) -> Record:
+        try:
+            held, found = self._inputs.arrange(self._finder, body, "The body", writes=writes)
+        except Lacking as error:
+            names = ", ".join(self._inputs.named[error.criterion].names)
+            raise InputError(
+                f"{error}, and the judge of `{error.criterion}` reads {names}. "
+                "Send it, or name the field that holds it with `map` in [labels]."
+            ) from None
+        return beside(found.rest, held)
 
     def _without_output(self, item: Item) -> str | None:
         given = OUTPUT in item.model_fields_set
@@ -123,7 +170,7 @@ class Inspector:
         """The fields that hold text or more, and that neither a judge nor a rule reads."""
         if not item.model_extra:
             return []
-        read = {rule.field.partition(".")[0] for rule in self._rules}
+        read = {rule.field.partition(".")[0] for rule in self._rules} | self._inputs.names
         read.update(item.context if isinstance(item.context, dict) else ())
         return [
             name

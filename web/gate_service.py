@@ -9,11 +9,11 @@ from typing import Any, Literal
 from fastapi import HTTPException, Request, Response, Security
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from ..data.errors import InputError, RartError
-from ..data.items import Item, Result
-from ..data.rows import Name
+from ..data.items import Result
+from ..data.rows import AnyContext, Name, OptionalText
 from ..lifecycle.reloading_gate import ReloadingGate
 from ..models.loop import submit
 from .guards import Body, Guard, new_app
@@ -27,8 +27,17 @@ _ANSWERS: dict[int | str, dict[str, Any]] = {
 }
 
 
-class ToRevise(Item, Body):
+class ToRevise(Body):
+    """With no `output`, the generator writes the first attempt. Other fields are kept.
+
+    For a judge with named inputs, send each under its name in place of `context` and `output`.
+    """
+
+    model_config = ConfigDict(extra="allow")
+
     id: Name = Field(default_factory=lambda: uuid.uuid4().hex)
+    context: AnyContext = ""
+    output: OptionalText | dict[str, Any] | list[Any] = None
 
 
 class ToJudge(ToRevise):
@@ -57,7 +66,7 @@ def gate_service(live: ReloadingGate, token: str | None, max_requests: int) -> G
             advice = "Send the service's RART_TOKEN as `Authorization: Bearer …`."
             raise HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
 
-    async def answer(body: Item, retries: int | None) -> Response:
+    async def answer(body: ToRevise, retries: int | None) -> Response:
         nonlocal under_way
         given = body.model_dump(exclude_unset=True)
         try:

@@ -54,6 +54,11 @@ def is_chat(value: Any) -> bool:
     return bool(turns) and all(map(_speaker, turns))
 
 
+def awaits_reply(value: Any) -> bool:
+    """Whether it is a chat whose last turn is not the assistant's."""
+    return is_chat(value) and _speaker(value[-1]) not in _ASSISTANT
+
+
 def split_chat(record: Record, reading: ReadOptions, output: str = "output") -> Record:
     """In a row with a chat and no output, the assistant's last turn is the output."""
     column = _chat_column(tuple(record))

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -12,14 +12,17 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from ...data.answers import content_id
+from ...data.criteria import Shape
 from ...data.destinations import BATCH, VERDICTS, check_destination
 from ...data.errors import InputError
 from ...data.files import to_json, write_lines
+from ...data.inputs import Inputs
 from ...data.items import GateOutcome, Result
 from ...data.progress import bar
 from ...data.read_options import Record
 from ...data.results import iter_results
 from ...data.rules import values_at
+from ...data.scales import ERROR
 from ...data.settings import MonitorSettings
 
 _NEW, _OLD = ("true", "yes", "1", "new"), ("false", "no", "0", "old", "")
@@ -72,8 +75,12 @@ def draw_sample(
     name: str,
     seed: int,
     since: date | None = None,
+    shapes: Mapping[str, Shape] | None = None,
 ) -> Sample:
-    """Each outcome gets its share of the sample. Within it, new and other items are drawn apart."""
+    """Each outcome gets its share of the sample. Within it, new and other items are drawn apart.
+
+    `shapes` has each criterion that sets its inputs or its scale.
+    """
     shares: dict[str, float] = dict(settings.strata)
     quota = {o: max(4, round(settings.size * s / sum(shares.values()))) for o, s in shares.items()}
     population, dice = Counter[tuple[str, bool]](), Random(seed)
@@ -110,11 +117,42 @@ def draw_sample(
         last = result.attempts[-1]
         for criterion, found in last.verdicts.items():
             key = {"id": identity, "criterion": criterion}
-            rows.append(key | {"context": result.context, "output": last.output} | about)
-            verdicts.append(key | found.model_dump() | about | {"week_ended": ended.isoformat()})
+            shape = (shapes or {}).get(criterion, Shape())
+            said = found.model_dump(exclude={"grade"}) | {
+                "label": as_labelled(result, criterion, shape)
+            }
+            rows.append(key | _as_judged(result, criterion, shape.inputs) | about)
+            verdicts.append(key | said | about | {"week_ended": ended.isoformat()})
     left_out = {o: population[o, True] + population[o, False] for o in ("blocked", "error")}
     summary = {"week": week, "n": len(drawn), "rows": len(rows), "strata": strata}
     return Sample(rows, verdicts, summary | {"left_out": left_out})
+
+
+def as_labelled(result: Result, criterion: str, shape: Shape) -> str:
+    """The last verdict, on the scale that people rate on."""
+    found = result.attempts[-1].verdicts[criterion]
+    given = found.grade or found.label
+    if label := given if given == ERROR else shape.scale.find(given):
+        return label
+    raise InputError(
+        f"The result `{result.id}` has `{given}` for `{criterion}`, whose scale is now "
+        f"{shape.scale.listed}. Give results from a judge on that scale."
+    )
+
+
+def _as_judged(result: Result, criterion: str, inputs: Inputs) -> Record:
+    """One judge's own inputs, from a result that holds those of all the gate's judges."""
+    fields = result.model_extra or {}
+    more = fields | {n: fields.get(f"item_{n}") for n in inputs.names if n in Result.model_fields}
+    try:
+        values = inputs.join(result.context, result.attempts[-1].output, more)
+    except InputError as error:
+        raise InputError(
+            f"In the result `{result.id}`, {error}. "
+            f"Give results from a judge with the inputs that `{criterion}` has now."
+        ) from None
+    context, output = inputs.split(values)
+    return {"context": context, "output": output}
 
 
 def _results(

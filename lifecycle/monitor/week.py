@@ -8,12 +8,13 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from ...data.answers import Gathered, gather, majority, read_answers
+from ...data.answers import Gathered, gather, majority, read_answers, side, why_no_sides
 from ...data.errors import InputError, explain
 from ...data.files import digest
 from ...data.read_options import ReadOptions
 from ...data.results import holds_results, read_results
 from ...data.rows import Label, RecordedVerdict
+from ...data.scales import ERROR, FAIL
 from ...data.verdicts import read_verdicts
 from ...metrics.drift import MIN_RATERS, Rated
 from ...metrics.intervals import Estimate
@@ -21,7 +22,7 @@ from ...metrics.survey import Stratum, stratified_rate
 from ...models.endpoint import Failure
 from ...models.loop import run_each
 from ...programs.meta_judge import MetaJudge
-from .sample import sampled_id
+from .sample import as_labelled, sampled_id
 
 Key = tuple[str, str]
 
@@ -65,6 +66,9 @@ class Week:
             raise InputError(
                 f"{ratings[0]} names no `rater`. Add that column, or --map rater=COLUMN."
             )
+        for name in dict.fromkeys(each.row.criterion for each in rated):
+            if why := why_no_sides(name, reading.shape(name).scale):
+                raise InputError(f"Drift is checked on passes and fails. {why}")
         given = _verdicts(verdicts, reading, {each.row.id for each in rated})
         if not any(each.row.key in given for each in rated):
             raise InputError(
@@ -81,9 +85,9 @@ class Week:
             {"it has under three raters": len(rated) - len(panels)}
         )
         for each in panels:
-            if each.row.key not in given or given[each.row.key].label == "ERROR":
+            if each.row.key not in given or given[each.row.key].label == ERROR:
                 left_out["the judge gave it no verdict"] += 1
-            elif not each.decided():
+            elif not majority(_sides(each).values()):
                 left_out["its raters tie, so it counts in the paired rule alone"] += 1
         about = next(drawn[each.row.key] for each in rated if each.row.key in given)
         name = about.week or f"{ratings[0].stem} {digest(sorted(fields))[:6]}"
@@ -94,7 +98,7 @@ class Week:
         judged = [
             (each, verdict)
             for each in self.panels
-            if (verdict := self.verdicts.get(each.row.key)) and verdict.label != "ERROR"
+            if (verdict := self.verdicts.get(each.row.key)) and verdict.label != ERROR
         ]
         failures: list[str] = []
         reasons: list[dict[str, tuple[bool, bool | None]]] = [{} for _ in judged]
@@ -106,10 +110,9 @@ class Week:
         found: dict[str, list[Rated]] = {each.row.criterion: [] for each in self.rated}
         for (each, verdict), agreed in zip(judged, reasons, strict=True):
             drawn = self.drawn[each.row.key]
-            labels: dict[str, Label] = {name: rating.label for name, rating in each.ratings.items()}
-            label = "PASS" if verdict.label == "PASS" else "FAIL"
+            label = side(verdict.label, each.row.on_scale)
             found[each.row.criterion].append(
-                Rated(labels, label, drawn.new, 1 / (drawn.chance or 1), agreed)
+                Rated(_sides(each), label, drawn.new, 1 / (drawn.chance or 1), agreed)
             )
         return found, failures
 
@@ -122,7 +125,7 @@ class Week:
 
     def served_defects(self) -> Estimate:
         """The share of all served and revised outputs that people fail on some criterion."""
-        votes = {e.row.key: majority(r.label for r in e.ratings.values()) for e in self.rated}
+        votes = {e.row.key: majority(_sides(e).values()) for e in self.rated}
         labels: dict[str, set[str | None]] = defaultdict(set)
         for key in self.verdicts:
             labels[key[0]].add(votes.get(key))
@@ -134,7 +137,7 @@ class Week:
                 strata[drawn.outcome, drawn.new] = Stratum(
                     so_far.population + 1 / (drawn.chance or 1),
                     so_far.rated + whole,
-                    so_far.failed + (whole and "FAIL" in labels[identity]),
+                    so_far.failed + (whole and FAIL in labels[identity]),
                 )
         return stratified_rate(list(strata.values()))
 
@@ -144,13 +147,20 @@ class Week:
         }
 
 
+def _sides(item: Gathered) -> dict[str, Label]:
+    """Each rater's PASS or FAIL."""
+    return {name: side(rating.label, item.row.on_scale) for name, rating in item.ratings.items()}
+
+
 async def _compared(
     meta_judge: MetaJudge, item: Gathered, verdict: RecordedVerdict, failures: list[str]
 ) -> dict[str, tuple[bool, bool | None]]:
     """Each rater's rationale, and the judge's reason, against the next rater's rationale."""
-    row, said = item.decided(), verdict.reason.strip() * (verdict.label == "FAIL")
-    ratings = (row.ratings or []) if row and row.label == "FAIL" else []
-    giving = [r for r in ratings if r.label == "FAIL" and r.rationale.strip()]
+    sides = _sides(item)
+    said = verdict.reason.strip() * (side(verdict.label, item.row.on_scale) == FAIL)
+    raters = sorted(sides) if majority(sides.values()) == FAIL else []
+    failing = (item.ratings[name] for name in raters if sides[name] == FAIL)
+    giving = [rating for rating in failing if rating.rationale.strip()]
 
     async def agrees(reference: str, reason: str) -> bool | None:
         found = await meta_judge.ask(
@@ -174,9 +184,17 @@ async def _compared(
 
 def _verdicts(path: Path, reading: ReadOptions, rated: set[str]) -> dict[Key, RecordedVerdict]:
     if not holds_results(path):
-        return read_verdicts(path, ReadOptions(passes=reading.passes, fails=reading.fails))
+        words = ReadOptions(
+            passes=reading.passes, fails=reading.fails, shapes=reading.shapes, means=reading.means
+        )
+        return read_verdicts(path, words)
     return {
-        (identity, criterion): RecordedVerdict(id=identity, criterion=criterion, **dict(found))
+        (identity, criterion): RecordedVerdict(
+            id=identity,
+            criterion=criterion,
+            label=as_labelled(result, criterion, reading.shape(criterion)),
+            **found.model_dump(include={"reason", "version"}),
+        )
         for result in read_results(path)
         if result.attempts
         for identity in rated & {result.id, sampled_id(result)}
