@@ -1,78 +1,102 @@
 """`rart compare`."""
 
-from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from .shared import json_option, workspace
+from .shared import NEW_FILE, json_option, workspace
 
-_ALWAYS_SHOWN = ("criterion", "method")
+if TYPE_CHECKING:
+    from ..experiments.compare import Comparison
+    from ..reports.comparison import Board, Entry
+
+_IN_THE_TABLES = {"criterion", "method", "model", "overrides", "version"}
 
 
 @click.command()
 @click.argument("runs", metavar="[RUN]...", nargs=-1)
+@click.option("--out", type=NEW_FILE, help="The report. By default, .rart/reports/compare.html.")
 @json_option
-def compare(runs: tuple[str, ...], as_json: bool) -> None:
-    """Show tuning runs side by side.
+def compare(runs: tuple[str, ...], out: Path | None, as_json: bool) -> None:
+    """Show tuning runs and models side by side: quality, cost and time.
 
-    RUN is the start of a run's id. By default, the latest ten are shown.
+    RUN is the start of a run's id, or of a sweep's. By default, the latest ten tuning runs and
+    model evaluations are shown.
     """
-    from ..experiments.compare import compare_runs
-    from ..reports.wording import change
-    from .output import print_json, say, table, warn
+    from ..data.destinations import COMPARISON, check_destination
+    from ..data.files import write_text
+    from ..experiments.compare import compare
+    from ..reports.comparison import comparison_report
+    from .output import print_json, say, warn
 
-    found = compare_runs(workspace().store, runs)
+    space = workspace()
+    check_destination(out := out or space.project.state / "reports" / "compare.html", COMPARISON)
+    found = compare(space.store, runs)
+    write_text(out, comparison_report(found.answer, found.boards, found.warnings))
     if as_json:
-        return print_json({"runs": found})
+        return print_json(found.as_json() | {"report": str(out)})
+    say(f"{found.answer}\n", "bold")
+    for board in found.boards:
+        show_board(board)
+    _show_runs(found)
+    for text in found.warnings:
+        warn(text)
+    return say(f"Report: {out}")
 
-    def figures(run: Mapping[str, Any]) -> list[object]:
-        if not run["gain"]:
-            return [run["status"].lower() if run["status"] != "FINISHED" else "not measured"]
-        after = (
-            run["after"][n]["value"]
-            for n in ("score", "specificity", "recall", "reasoned_specificity")
-        )
-        gain = run["gain"]["score"]
-        bare = gain["low"] is None and gain["value"] is not None
-        shown = f"{gain['value']:+.3f}" if bare else change(gain)
-        return [*("" if v is None else f"{v:.3f}" for v in after), shown]
 
-    names = sorted({name for run in found for name in run["parameters"]} - set(_ALWAYS_SHOWN))
-    differing = [n for n in names if len({run["parameters"].get(n) for run in found}) > 1]
-    say("After tuning, on the test split:")
+def show_board(board: "Board") -> None:
+    from ..reports.wording import change
+    from .output import say, table
+
+    def against(entry: "Entry") -> str:
+        if gap := board.gap(entry):
+            return change(gap)
+        return "the best" * (entry is board.best and len(board.entries) > 1)
+
+    say(f"{board.title}:")
+    short = [name.replace("reasoned_", "reasoned ") for name in board.columns]
     table(
-        [
-            "run",
-            *_ALWAYS_SHOWN,
-            "version",
-            "calls",
-            "score",
-            "spec.",
-            "recall",
-            "reasoned",
-            "gain in score",
-        ],
+        ["judge", *short, "score against the best", "1,000 items", "one item"],
         (
             [
-                run["run_id"][:8],
-                *(run["parameters"].get(name) for name in _ALWAYS_SHOWN),
-                run["version"],
-                int(run["metrics"].get("used_calls", 0)) or None,
-                *figures(run),
+                entry.name + f", {entry.errors} in ERROR" * bool(entry.errors),
+                *(_plain(entry.figure(name)["value"]) for name in board.columns),
+                against(entry),
+                entry.expense.price,
+                entry.expense.latency,
             ]
-            for run in found
+            for entry in board.entries
         ),
     )
-    if differing:
-        say("Settings that differ:")
-        table(
-            ["run", *differing],
-            ([run["run_id"][:8], *map(run["parameters"].get, differing)] for run in found),
-        )
-    tested = {
-        (run["parameters"].get("criterion"), run["parameters"].get("test_digest")) for run in found
-    }
-    if len(tested) > len(dict(tested)):
-        warn("runs of one criterion were measured on different test rows; see test_digest.")
-    return None
+
+
+def _plain(value: float | None) -> str:
+    return "" if value is None else f"{value:.3f}"
+
+
+def _show_runs(found: "Comparison") -> None:
+    from ..reports.wording import change
+    from .output import say, table
+
+    for each in found.runs:
+        if not each.after:
+            state = "not measured" if each.run.finished else each.run.status.lower()
+            say(f"{each.run.id[:8]} ({each.run.name}): {state}.")
+    tunes = [each for each in found.runs if each.run.kind == "tune"]
+    given = [each.run.parameters for each in tunes]
+    names = sorted({name for parameters in given for name in parameters} - _IN_THE_TABLES)
+    differing = [name for name in names if len({each.get(name) for each in given}) > 1]
+    if tunes:
+        say("What each tuning run gained over its start, and the settings that differ:")
+        rows: list[list[object]] = []
+        for each in tunes:
+            gain, run = (each.summary.get("gain") or {}).get("score"), each.run
+            calls = int(run.metrics.get("used_calls", 0)) or None
+            rows.append(
+                [
+                    *(run.id[:8], run.parameters.get("criterion"), calls, gain and change(gain)),
+                    *map(run.parameters.get, differing),
+                ]
+            )
+        table(["run", "criterion", "calls", "gain in its own score", *differing], rows)

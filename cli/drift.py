@@ -81,11 +81,12 @@ def drift(
 
 def _show(summary: Mapping[str, Any]) -> None:
     from ..data.benchmark import Merge
+    from ..lifecycle.monitor.drift import week_answer
     from ..reports.wording import interval
     from .output import say, table, warn
 
     checks, rule = summary["checks"], summary["rule"]
-    say(summary["week"], "bold")
+    say(f"{summary['week']}: {week_answer(summary)}", "bold red" if summary["drift"] else "bold")
     table(
         ["criterion", "items", "metric", "n", "judge", "floor", "band", "paired"],
         (
@@ -110,11 +111,3 @@ def _show(summary: Mapping[str, Any]) -> None:
         say(f"Served outputs that people would fail: {interval(summary['served_defect_rate'])}")
     if differ := sum({check["band"], check["paired"]} == {True, False} for check in checks):
         warn(f"the two rules disagree on {differ} check(s). The {rule} rule decides.")
-    undecided = sum(check[rule] is None for check in checks)
-    if summary["drift"]:
-        say(f"Drift, by the {rule} rule.", "bold red")
-    elif undecided:
-        say(f"Not enough data for {undecided} of {len(checks)} checks.", "bold")
-        say("The others found nothing." * (undecided < len(checks)))
-    else:
-        say(f"No drift, by the {rule} rule.", "bold")

@@ -1,17 +1,18 @@
 """`rart evaluate`."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from ..data.errors import InputError
+from .compare import show_board
 from .read_options import SOURCE, reading_options
-from .shared import POSITIVE, json_option, workspace
+from .shared import FILE, POSITIVE, json_option, workspace
 
 if TYPE_CHECKING:
     from ..data.read_options import ReadOptions
+    from ..reports.evaluation import Evaluation, Measured
 
 _LISTED = 20
 
@@ -19,6 +20,20 @@ _LISTED = 20
 @click.command()
 @click.argument("criteria", metavar="[CRITERION]...", nargs=-1)
 @click.option("--version", type=POSITIVE, help="By default the approved one, or else the newest.")
+@click.option("--frozen", type=FILE, help="Measure this json export, in place of a version.")
+@click.option(
+    "--model",
+    "models",
+    metavar="NAME",
+    multiple=True,
+    help="Try the rubric on this model, or one of [model.others]. Repeat it to compare models.",
+)
+@click.option(
+    "--fail-under",
+    metavar="METRIC=X",
+    multiple=True,
+    help="Exit with 1 if the metric is under X, as in specificity=0.8. May be repeated.",
+)
 @click.option(
     "--split",
     type=click.Choice(["train", "validation", "test", "all"]),
@@ -29,87 +44,137 @@ _LISTED = 20
 @click.option(
     "--reasons/--no-reasons",
     default=None,
-    help="Call the meta-judge. On for a version, off for --verdicts.",
+    help="Call the meta-judge. On for a judge, off for --verdicts.",
 )
 @reading_options(labels=True)
 @json_option
 def evaluate(
     criteria: tuple[str, ...],
     version: int | None,
+    frozen: Path | None,
+    models: tuple[str, ...],
+    fail_under: tuple[str, ...],
     split: str,
     verdicts: Path | None,
     reasons: bool | None,
     reading: "ReadOptions",
     as_json: bool,
 ) -> int:
-    """Measure a version, or recorded verdicts, against people's labels."""
-    from ..data.progress import note
-    from ..experiments.evaluation import evaluate_verdicts, evaluate_version
+    """Measure a judge, or recorded verdicts, against people's labels."""
+    from ..experiments.evaluation import evaluate_recorded, plan_evaluation, run_evaluation
+    from ..programs.frozen import Origin
     from .output import print_json
 
-    if verdicts and version:
-        raise InputError("Give --verdicts or --version, not both.")
-    space = workspace()
+    floors, space = _floors(fail_under), workspace()
     if verdicts:
-        results = evaluate_verdicts(
-            space, verdicts, reading, criteria, split, reasons=bool(reasons)
+        for flag, given in (("--version", version), ("--frozen", frozen), ("--model", models)):
+            if given:
+                raise InputError(f"Give --verdicts or {flag}, not both.")
+        found = evaluate_recorded(
+            space, verdicts, reading, criteria, split, reasons=bool(reasons), fail_under=floors
         )
     else:
-        names = space.project.criteria(criteria)
-        for name in names:
-            space.rows(name, split)
-        results = {
-            name: evaluate_version(space, name, version, split, reasons=reasons is not False)
-            for name in names
-        }
+        own = Origin.load(frozen).criterion if frozen and not criteria else None
+        names = [own] if own else space.project.criteria(criteria)
+        if frozen and len(names) > 1:
+            raise InputError(f"Name the one criterion that {frozen} judges.")
+        asked = (version, frozen, models, split, reasons is not False, floors)
+        plans = [plan_evaluation(space, name, *asked) for name in names]
+        found = [run_evaluation(space, plan) for plan in plans]
     if as_json:
-        print_json({"criteria": results})
+        print_json({"criteria": {each.criterion: each.as_json() for each in found}})
     else:
-        for name, result in results.items():
-            _show(name, result)
-    failed = [row for r in results.values() for row in r["disagreements"] if row["kind"] == "error"]
+        for each in found:
+            _show(each)
+    return _exit_code(found, recorded=bool(verdicts))
+
+
+def _floors(given: tuple[str, ...]) -> dict[str, float]:
+    floors: dict[str, float] = {}
+    for text in given:
+        metric, _, number = (part.strip() for part in text.partition("="))
+        try:
+            floor = float(number)
+        except ValueError:
+            raise InputError(
+                f"`{text}` is not METRIC=X. Write it as in --fail-under specificity=0.8."
+            ) from None
+        if floors.setdefault(metric, floor) is not floor:
+            raise InputError(f"--fail-under names `{metric}` twice. Give it one floor.")
+    return floors
+
+
+def _exit_code(found: "list[Evaluation]", *, recorded: bool) -> int:
+    from ..data.progress import note
+
+    judged = (item for each in found for model in each.models for item in model.result.mistakes)
     # A recorded ERROR is part of the data, and no rerun would change it.
-    if failed := [row for row in failed if not verdicts or row["verdict"] != "ERROR"]:
+    failed = [j for j in judged if j.match == "error" or (j.mistake == "error" and not recorded)]
+    if failed:
         note(
-            f"rart: {len(failed)} row(s) are in ERROR, such as `{failed[0]['id']}`: "
-            f"{failed[0]['meta_judge'] or failed[0]['reason']}. A rerun asks again for those alone."
+            f"rart: {len(failed)} row(s) are in ERROR, such as `{failed[0].row.id}`: "
+            f"{failed[0].remark or failed[0].verdict.reason}. A rerun asks again for those alone."
         )
-    return 3 if failed else 0
+    for each in found:
+        for shortfall in each.shortfalls:
+            note(f"rart: {each.criterion}: {shortfall}")
+    return 1 if not all(each.passed for each in found) else 3 if failed else 0
 
 
-def _show(criterion: str, result: Mapping[str, Any]) -> None:
-    from ..reports.wording import METRICS, MISTAKES, interval
-    from .output import clipped, say, table, warn
+def _show(found: "Evaluation") -> None:
+    from .output import say, show_terms, warn
 
-    what = f"version {result['version']}" if "version" in result else "recorded verdicts"
-    say(
-        f"{criterion}, {what}: {result['n']} rows ({result['split']}), {result['errors']} in ERROR",
-        "bold",
-    )
-    metrics = result["metrics"]
-    table(["", "value [95%]"], ([n, interval(metrics[n])] for n in (*METRICS, "accuracy")))
+    say(f"{found.criterion}: {found.answer}\n", "bold")
+    if len(found.models) > 1:
+        show_board(found.board)
+        show_terms(found.board.columns, found.result.scale)
+    else:
+        _show_one(found.models[0])
+    if bare := found.result.summary()["fails_without_rationale"]:
+        kind = "FAIL row(s)" if found.result.scale.binary else "row(s)"
+        warn(f"{bare} {kind} have no rationale, and count in the label metrics only.")
+    if missing := found.missing:
+        warn(f"{len(missing)} row(s) have no verdict and are left out, such as `{missing[0]}`.")
+    if unknown := found.unknown:
+        warn(f"{len(unknown)} verdict(s) match no labelled row, such as `{unknown[0]}`.")
+    for text in found.warnings:
+        warn(text)
+    if found.floors and found.passed:
+        say(f"Every floor is met: {', '.join(f'{m} {x:g}' for m, x in found.floors.items())}.")
+    if found.report:
+        say(f"Report: {found.report}")
+
+
+def _show_one(measured: "Measured") -> None:
+    from dataclasses import asdict
+
+    from ..reports.wording import MISTAKES, interval, shown, term
+    from .output import clipped, say, show_confusion, table
+
+    result, expense = measured.result, measured.expense
+    names = [*shown(result.scale), *["accuracy"] * result.scale.binary]
     table(
-        ["", "judge FAIL", "judge PASS", "judge ERROR"],
-        ([f"people {label}", *row.values()] for label, row in result["confusion"].items()),
+        ["", "value [95%]", "meaning"],
+        ([n, interval(asdict(result.metrics[n])), term(n, result.scale)] for n in names),
     )
-    if wrong := result["disagreements"]:
+    show_confusion(result.confusion)
+    if wrong := result.mistakes:
         more = f"; these are the first {_LISTED}, and --json has all" * (len(wrong) > _LISTED)
         say(f"{len(wrong)} row(s) disagree{more}:")
         table(
             ["id", "mistake", "person's rationale", "judge's reason"],
             (
                 [
-                    row["id"],
-                    MISTAKES[row["kind"]],
-                    clipped(row["rationale"]),
-                    clipped(row["reason"]),
+                    item.row.id,
+                    MISTAKES[item.mistake or ""],
+                    clipped(item.row.rationale),
+                    clipped(item.verdict.reason),
                 ]
-                for row in wrong[:_LISTED]
+                for item in wrong[:_LISTED]
             ),
         )
-    if bare := result["fails_without_rationale"]:
-        warn(f"{bare} FAIL row(s) have no rationale, and count in the label metrics only.")
-    if missing := result.get("missing"):
-        warn(f"{len(missing)} row(s) have no verdict and are left out, such as `{missing[0]}`.")
-    if unknown := result.get("unknown"):
-        warn(f"{len(unknown)} verdict(s) match no labelled row, such as `{unknown[0]}`.")
+    if measured.model:
+        say(
+            f"{measured.model}: cost for 1,000 items {expense.price}; "
+            f"time for one {expense.latency}."
+        )

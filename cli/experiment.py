@@ -92,21 +92,24 @@ def _arms(asked: str) -> list[str]:
 
 def _report(study: Mapping[str, Any], as_json: bool) -> int:
     from ..data.progress import note
-    from ..reports.wording import change, interval
+    from ..reports.wording import change, interval, plural
     from .output import print_json, say, show_usage, table, warn
 
     if as_json:
         print_json(study)
     else:
+        say(study["answer"], "bold")
         for criterion, found in study["criteria"].items():
-            say(f"{criterion}: {study['seeds']} seed(s), {found['n']} {study['rows']} rows", "bold")
+            seeds, reasoned = plural(study["seeds"], "random seed"), found["shown"][-1]
+            own = f". {found['answer']}" * (len(study["criteria"]) > 1)
+            say(f"{criterion}: {seeds}, {found['n']} {study['rows']} rows{own}")
             table(
-                ["arm", "calls", "score", "reasoned_specificity", "gain in score over the seed"],
+                ["arm", "calls", "score", reasoned, "gain in score over the guideline"],
                 (
                     [
                         name,
                         round(arm["calls"]),
-                        *(interval(arm["metrics"][m]) for m in ("score", "reasoned_specificity")),
+                        *(interval(arm["metrics"][m]) for m in ("score", reasoned)),
                         change(arm["gain"]["score"]) if name != "seed" else "",
                     ]
                     for name, arm in found["arms"].items()

@@ -43,13 +43,15 @@ def retries(
     if as_json:
         print_json(study)
     else:
+        say(study["answer"], "bold")
         rows: list[list[object]] = []
         for name, found in study["generators"].items():
             if curve := found["curve"]:
-                chosen = curve[found["suggested_retries"]]
+                chosen = curve[found["suggested_retries"] if found["levelled"] else -1]
+                budget = f"{chosen['retries']}{' or more' * (not found['levelled'])}"
                 rates = (interval(p | {"value": p["pass_rate"]}) for p in (curve[0], chosen))
                 cost = dollars(chosen["cost_per_served"])
-                rows.append([name, found["n"], chosen["retries"], *rates, cost])
+                rows.append([name, found["n"], budget, *rates, cost])
         table(
             [
                 "generator",

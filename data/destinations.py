@@ -9,6 +9,7 @@ from .errors import InputError
 from .results import holds_results
 
 _OF_A_PROJECT = ("rart.toml", "labels.jsonl", "generator.md", "meta_judge.md", "scorecard.json")
+_IN_ITS_FOLDERS = {"guidelines": (".md",), "judges": (".md", ".json"), "rejected": (".jsonl",)}
 _HEAD_BYTES = 1 << 22
 
 
@@ -45,7 +46,7 @@ def _belongs_to_a_project(path: Path) -> bool:
     parts = [part.lower() for part in folder.parts]
     if ".rart" in parts:
         return parts[-1] != "reports" and not name.endswith(".jsonl")
-    if parts[-1:] == ["guidelines"] and name.endswith(".md"):
+    if parts and name.endswith(_IN_ITS_FOLDERS.get(parts[-1], ())):
         return (folder.parent / "rart.toml").exists()
     return name in _OF_A_PROJECT and (folder / "rart.toml").exists()
 

@@ -116,7 +116,7 @@ class Models(ModelSettings):
         return others.get(name) or next(known, None)
 
     def with_judge(self, name: str) -> Self:
-        """These models with another judge. One that no table describes is reached as the judge is."""
+        """With another judge. One that no table describes is reached as the present judge is."""
         if not (judge := self.described(name)):
             own = ModelSettings(name=name)
             present = Models(**dict(self.for_role("judge")))

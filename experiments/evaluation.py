@@ -1,24 +1,32 @@
-"""Measuring a version, or recorded verdicts, against people's labels."""
+"""Measuring a judge, or recorded verdicts, against people's labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..data.benchmark import data_digest
-from ..data.errors import InputError
+from ..data.errors import InputError, suggest
 from ..data.read_options import ReadOptions
-from ..data.rows import Row, normal_name
+from ..data.rows import RecordedVerdict, Row, normal_name
 from ..data.sampling import shuffled
+from ..data.scales import ERROR
 from ..data.verdicts import read_verdicts
 from ..lifecycle.workspace import Workspace
-from ..models.ledger import Ledger
+from ..metrics.measures import REASON_METRICS, measures
+from ..models.ledger import Ledger, Usage
 from ..models.model import Model
 from ..programs.assess import Judged, compare_reasons, judge_rows
 from ..programs.export import as_text
 from ..programs.frozen import FrozenJudge, Verdict
 from ..programs.meta_judge import MetaJudge
+from ..reports.comparison import comparison_report
+from ..reports.evaluation import Evaluation, Measured
 from ..reports.expense import Expense
-from ..reports.results import Result, as_json, usage, usage_metrics
+from ..reports.results import Result, as_json, usage_metrics
+from ..tracking.store import Run
+from ..tracking.traces import log_traces
+from .subject import Subject, file_subject, project_subject, served
 
 
 def measure(
@@ -54,6 +62,12 @@ def _all_test(rows: Sequence[Row]) -> bool:
     return all(row.split == "test" for row in rows)
 
 
+def describe(run: Run, text: str, result: Result) -> None:
+    """The run list shows the metric of agreement that no weight changes."""
+    name = measures(result.scale).headline
+    run.describe(text, result.metrics[name].value, name)
+
+
 def test_record(result: Result, run_id: str, artifact: str) -> dict[str, Any]:
     """What a version keeps of its measurement on the test split."""
     return {
@@ -66,53 +80,199 @@ def test_record(result: Result, run_id: str, artifact: str) -> dict[str, Any]:
     }
 
 
-def evaluate_version(
-    space: Workspace, criterion: str, number: int | None, split: str, *, reasons: bool
-) -> dict[str, Any]:
-    """Measure a version (the approved one by default, or else the newest) in an MLflow run."""
+@dataclass(frozen=True)
+class EvaluationPlan:
+    """An evaluation whose input has been checked. No model has been called for it."""
+
+    criterion: str
+    split: str
+    rows: Sequence[Row]
+    subject: Subject
+    models: Sequence[str]
+    reasons: bool
+    floors: Mapping[str, float]
+
+
+def evaluate(
+    space: Workspace,
+    criterion: str,
+    *,
+    version: int | None = None,
+    frozen: str | Path | None = None,
+    models: Sequence[str] = (),
+    split: str = "test",
+    reasons: bool = True,
+    fail_under: Mapping[str, float] | None = None,
+) -> Evaluation:
+    """Measure a judge against people's labels: by default the approved one, or else the newest.
+
+    `frozen` is a json export to measure instead. `models` try the judge's rubric on each model
+    named. Neither adds a version. `fail_under` has the floors, by metric, that `passed` tests.
+    """
+    plan = plan_evaluation(space, criterion, version, frozen, models, split, reasons, fail_under)
+    return run_evaluation(space, plan)
+
+
+def plan_evaluation(
+    space: Workspace,
+    criterion: str,
+    version: int | None,
+    frozen: str | Path | None,
+    models: Sequence[str],
+    split: str,
+    reasons: bool,
+    fail_under: Mapping[str, float] | None,
+) -> EvaluationPlan:
+    criterion = normal_name(criterion)
+    names = [models] if isinstance(models, str) else list(dict.fromkeys(models))
+    if frozen and version:
+        raise InputError("Give --frozen or --version, not both.")
+    if not all(name.strip() for name in names):
+        raise InputError("--model needs a name, such as openai/my-model.")
+    if split == "test" and all(row.split != split for row in space.rows(criterion)):
+        raise InputError(
+            f"The test split of `{criterion}` is empty. Add rows with `rart labels add`, or draw "
+            "some to rate: rart labels pick ITEMS --count 30 --random 1 --out FILE"
+        )
     rows = shuffled(space.rows(criterion, split), 0)
-    versions = space.versions(criterion)
-    version = versions.get(number) if number else versions.approved() or versions.newest()
-    name = f"{criterion} v{version.number} on {split}"
-    meta_judge = space.meta_judge(_all_test(rows))
-    parameters = {
-        "criterion": criterion,
-        "version": version.number,
-        "split": split,
-        "rows": len(rows),
-        "data_digest": data_digest(rows),
-        "judge": version.judge.model,
-        "meta_judge": meta_judge.model().model if reasons else None,
+    floors = _checked_floors(fail_under or {}, rows[0], reasons)
+    if frozen:
+        subject = file_subject(space, criterion, Path(frozen))
+    else:
+        subject = project_subject(space, criterion, version, register=not names)
+    return EvaluationPlan(criterion, split, rows, subject, names, reasons, floors)
+
+
+def run_evaluation(space: Workspace, plan: EvaluationPlan) -> Evaluation:
+    """Several models are children of one MLflow run, which has the report."""
+    subject = plan.subject
+    empty = Evaluation(
+        plan.criterion,
+        plan.split,
+        subject.words,
+        models=(),
+        usage={},
+        floors=plan.floors,
+        warnings=_warnings(space, plan),
+        version=subject.version and subject.version.number,
+        approved=subject.approved,
+    )
+    with Ledger().open() as ledger:
+        if len(plan.models) < 2:
+            one = _run_model(space, plan, empty, next(iter(plan.models), ""), None)
+            return replace(empty, models=[one], usage=_usage(ledger), run_id=one.run_id)
+        parameters = _parameters(space, plan) | {"models": ", ".join(plan.models)}
+        name = f"{plan.criterion} on {len(plan.models)} models"
+        with space.store.run("models", name, parameters) as run:
+            each = [_run_model(space, plan, empty, model, run) for model in plan.models]
+            found = replace(empty, models=each, usage=_usage(ledger), run_id=run.id)
+            best = next(m.result for m in each if m.entry is found.board.best)
+            describe(run, found.answer, best)
+            run.metrics(usage_metrics(ledger))
+            page = comparison_report(found.answer, [found.board], found.warnings)
+            return replace(found, report=space.store.publish(run, found.as_json(), page))
+
+
+def _run_model(
+    space: Workspace, plan: EvaluationPlan, about: Evaluation, name: str, parent: Run | None
+) -> Measured:
+    criterion, version = plan.criterion, plan.subject.version
+    parts = [criterion, version and f"v{version.number}", f"on {plan.split}", name]
+    title = " ".join(filter(None, parts))
+    with served(space, criterion, plan.subject.judge, name) as (judge, model):
+        parameters = _parameters(space, plan) | {"judge": judge.model}
+        parameters |= {"model": name} if name else {}
+        opened = space.store.run("evaluate", title, parameters, parent)
+        with opened as run, Ledger().open() as ledger:
+            result, expense = measure_with_cost(
+                space, judge, plan.rows, title, reasons=plan.reasons, model=model
+            )
+            found = Measured(result, name, judge.model, run.id, expense)
+            run.metrics(result.headline(plan.split) | expense.metrics() | usage_metrics(ledger))
+            run.tag("score_name", result.score_name)
+            said = replace(about, models=[found]).answer
+            describe(run, said, result)
+            run.json("result.json", result.stored())
+            if plan.reasons:
+                meta_judge = space.meta_judge(_all_test(plan.rows))
+                run.text("meta_judge.txt", as_text(meta_judge.messages()))
+            if version and not name and plan.split == "test" and (plan.reasons or not version.test):
+                record = test_record(result, run.id, "result.json")
+                space.versions(criterion, update=False).record_test(version, record)
+    log_traces(space.store, run, judge, result.judged)
+    return found
+
+
+def _parameters(space: Workspace, plan: EvaluationPlan) -> dict[str, object]:
+    meta_judge = space.meta_judge(_all_test(plan.rows)).model().model if plan.reasons else None
+    return {
+        "criterion": plan.criterion,
+        "version": plan.subject.version and plan.subject.version.number,
+        "split": plan.split,
+        "rows": len(plan.rows),
+        "data_digest": data_digest(plan.rows),
+        "meta_judge": meta_judge,
+        "weights": space.settings.tune.weights.model_dump(),
     }
-    with space.store.run("evaluate", name, parameters) as run, Ledger().open() as ledger:
-        result = measure(space, version.judge, rows, name, reasons=reasons)
-        run.metrics(result.headline(split) | usage_metrics(ledger))
-        run.json("result.json", result.stored())
-        if reasons:
-            run.text("meta_judge.txt", as_text(meta_judge.messages()))
-        if split == "test" and (reasons or not version.test):
-            versions.record_test(version, test_record(result, run.id, "result.json"))
-    about = {"version": version.number, "split": split, "run_id": run.id}
-    return about | result.summary() | usage(ledger)
 
 
-def evaluate_verdicts(
+def _warnings(space: Workspace, plan: EvaluationPlan) -> list[str]:
+    subject, judge = plan.subject, plan.subject.judge
+    found = list(subject.warnings)
+    if subject.tuned and plan.split != "test":
+        found.append(
+            "A tune may have learned from these rows, which makes the figures too good. "
+            "Only --split test is held out."
+        )
+    models = space.settings.model
+    others = [n for n in plan.models if models.with_judge(n).for_role("judge").name != judge.model]
+    if others and (judge.cutoffs or judge.demos):
+        found.append(
+            f"The judge's {'cutoffs' if judge.cutoffs else 'examples'} were fitted to "
+            f"{judge.model}, so {', '.join(others)} ran without them. For a fair trial, tune: "
+            f"rart tune {plan.criterion} --model {others[0]}"
+        )
+    return found
+
+
+def _checked_floors(floors: Mapping[str, float], row: Row, reasons: bool) -> dict[str, float]:
+    known = measures(row.on_scale).higher_is_better
+    for metric, floor in floors.items():
+        if metric not in known:
+            raise InputError(
+                f"`{row.criterion}` has no metric `{metric}` that a floor can be set on."
+                f"{suggest(metric, known)} Choose from {', '.join(known)}."
+            )
+        if metric in REASON_METRICS and not reasons:
+            raise InputError(f"`{metric}` needs the meta-judge. Add --reasons.")
+        if not (-1 if "kappa" in metric else 0) <= floor <= 1:
+            raise InputError(f"A floor of {floor:g} is out of range. Write 80% as {metric}=0.8.")
+    return dict(floors)
+
+
+def _usage(ledger: Ledger) -> dict[str, Usage]:
+    return {role: replace(ledger.roles[role]) for role in ("judge", "meta_judge", "reflector")}
+
+
+def evaluate_recorded(
     space: Workspace,
     path: Path,
     reading: ReadOptions,
-    asked: Sequence[str],
-    split: str,
+    asked: Sequence[str] = (),
+    split: str = "test",
     *,
-    reasons: bool,
-) -> dict[str, dict[str, Any]]:
-    """Measure a file of verdicts. Only `reasons` calls a model."""
+    reasons: bool = False,
+    fail_under: Mapping[str, float] | None = None,
+) -> list[Evaluation]:
+    """Measure a file of verdicts, for each criterion. Only `reasons` calls a model."""
     recorded = read_verdicts(path, reading)
     criteria = [normal_name(name) for name in asked] or sorted({name for _, name in recorded})
-    found: dict[str, dict[str, Any]] = {}
+    found: list[Evaluation] = []
     for criterion in criteria:
         rows = space.rows(criterion, split)
+        floors = _checked_floors(fail_under or {}, rows[0], reasons)
         judged = [
-            Judged(row, Verdict(given.label, given.reason.strip()))
+            Judged(row, Verdict(_on_scale(given, row, path), given.reason.strip()))
             for row in rows
             if (given := recorded.get(row.key))
         ]
@@ -125,11 +285,47 @@ def evaluate_verdicts(
             if reasons:
                 judged = compare_reasons(_meta_judge(space, rows), judged, criterion)
         labelled = {row.id for row in space.rows(criterion)}
-        found[criterion] = {
-            "split": split,
-            **Result.of(judged, space.settings.tune.weights).summary(),
-            "missing": [row.id for row in rows if row.key not in recorded],
-            "unknown": [id_ for id_, name in recorded if name == criterion and id_ not in labelled],
-            **usage(ledger),
-        }
+        measured = Measured(Result.of(judged, space.settings.tune.weights))
+        found.append(
+            Evaluation(
+                criterion,
+                split,
+                f"the judge recorded in {path.name}",
+                [measured],
+                _usage(ledger),
+                floors,
+                missing=[row.id for row in rows if row.key not in recorded],
+                unknown=[i for i, name in recorded if name == criterion and i not in labelled],
+            )
+        )
     return found
+
+
+def _on_scale(given: RecordedVerdict, row: Row, path: Path) -> str:
+    if label := ERROR if given.label == ERROR else row.on_scale.find(given.label):
+        return label
+    raise InputError(
+        f"{path}: the verdict for `{given.id}` is {given.label!r:.60}, and `{row.criterion}` "
+        f"takes {row.on_scale.listed}. Correct it."
+    )
+
+
+def evaluate_version(
+    space: Workspace, criterion: str, number: int | None, split: str, *, reasons: bool
+) -> dict[str, Any]:
+    """`evaluate`, as JSON."""
+    return evaluate(space, criterion, version=number, split=split, reasons=reasons).as_json()
+
+
+def evaluate_verdicts(
+    space: Workspace,
+    path: Path,
+    reading: ReadOptions,
+    asked: Sequence[str],
+    split: str,
+    *,
+    reasons: bool,
+) -> dict[str, dict[str, Any]]:
+    """`evaluate_recorded`, as JSON."""
+    found = evaluate_recorded(space, path, reading, asked, split, reasons=reasons)
+    return {each.criterion: each.as_json() for each in found}

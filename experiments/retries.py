@@ -1,6 +1,7 @@
 """How far retries raise the pass rate, and at what cost, for each of several generators."""
 
 import heapq
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from ..models.ledger import Ledger
 from ..models.loop import run_each
 from ..programs.gate_spec import GateSpec, Writer
 from ..reports.results import usage_metrics
-from ..reports.retries import retries_report
+from ..reports.retries import advice, retries_answer, retries_report
 
 # A budget is enough if all further retries would serve no more than this share of the items.
 ENOUGH = 0.01
@@ -67,7 +68,11 @@ def retries_study(
                     names = ("pass_rate", "calls_per_served", "cost_per_served")
                     child.metrics({key: point[key] for key in names}, point["retries"])
                 child.metrics({"suggested_retries": found[name]["suggested_retries"]})
+                if curve := found[name]["curve"]:
+                    child.describe(advice(found[name]), curve[-1]["pass_rate"], "pass_rate")
         summary = {"run_id": run.id, **parameters, "generators": found}
+        summary["answer"] = retries_answer(found)
+        run.describe(retries_answer(found))
         summary |= ledger.summary(("judge", "generator"))
         run.metrics(usage_metrics(ledger))
         return summary | {"report": space.store.publish(run, summary, retries_report(summary))}
@@ -99,8 +104,20 @@ def _summary(traces: Sequence[Trace], retries: int) -> dict[str, Any]:
         "errors": len(errors),
         "first_error": next(iter(errors), None),
         "suggested_retries": next((point["retries"] for point in enough), None),
+        "levelled": levelled([point["pass_rate"] for point in curve]),
         "curve": curve,
     }
+
+
+def levelled(rates: Sequence[float]) -> bool:
+    """Whether next to nothing is left to serve, or the last retries tried added next to nothing.
+
+    Those are the last third, and at least two: a slow climb adds little at any one step.
+    """
+    last = max(2, math.ceil((len(rates) - 1) / 3))
+    if rates and 1 - rates[-1] <= ENOUGH + 1e-9:
+        return True
+    return len(rates) > last and rates[-1] - rates[-1 - last] <= ENOUGH + 1e-9
 
 
 def _point(traces: Sequence[Trace], budget: int) -> dict[str, Any]:

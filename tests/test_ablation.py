@@ -58,7 +58,7 @@ def test_arms_are_nested_runs_and_a_rerun_is_free_and_the_same(project, server):
     assert first_point["low"] < first_point["value"] < first_point["high"]
     children = project.store().runs("arm")
     assert [run.data.tags["mlflow.parentRunId"] for run in children] == [first.json["run_id"]] * 8
-    assert Path(first.json["report"]).read_text().count("data:image/png") == 2
+    assert Path(first.json["report"]).read_text().count("data:image/png") == 4 + 2
 
     server.calls.clear()
     assert ablate(project, "rart,vanilla,rart-half", 80, 2).tone == first.tone
@@ -82,16 +82,15 @@ def test_an_arm_that_buys_its_score_with_recall_is_warned_of(project, server):
     assert "Warning: rart: The recall is lower" in shown
 
 
-def test_the_curves_share_a_scale_that_holds_every_band(monkeypatch):
+def test_the_curves_share_a_scale_that_holds_every_band():
     def arm(low, high):
         points = [{"calls": n, "value": 0.5, "low": low, "high": high} for n in (0, 10)]
         return {"curve_intervals": points}
 
-    monkeypatch.setattr(ablation, "as_image", lambda figure: figure)
-    figure = ablation._curves(
+    figures = ablation._curves(
         {"rart": arm(0.4, 0.6), "vanilla": arm(0.4, 0.9), "gepa": arm(0.1, 0.6)}
     )
-    ((low, high),) = {axes.get_ylim() for axes in figure.axes}
+    ((low, high),) = {figure.axes[0].get_ylim() for figure in figures.values()}
     assert low <= 0.1 and high >= 0.9
 
 
@@ -127,3 +126,11 @@ def test_the_simulation_says_that_it_is_one(folder, empty_store):
     assert study["criteria"]["simulated"]["arms"]["rart"]["calls"] == 300
     assert "This is a simulation" in Path(study["report"]).read_text()
     assert "another project" in folder("experiment", "simulation", ".", code=2).err
+
+
+def test_an_arm_that_cannot_run_a_criterion_is_refused_before_any_call(project, server):
+    project.write("mine.txt", "{{rubric}}\n\nContext: {{context}}\nOutput: {{output}}")
+    project.settings(tune='[criteria.tone]\ntemplate = "mine.txt"')
+    said = ablate(project, "rart,gepa", code=2).err
+    assert "`gepa` cannot tune `tone`" in said and "--arms rart" in said
+    assert not server.calls

@@ -199,10 +199,10 @@ class Store:
                     f"`{path}` of run {run_id[:8]} is missing from {home}, or is damaged."
                 ) from None
 
-    def summary(self, run_id: str) -> dict[str, Any]:
+    def summary(self, run_id: str, path: str = "summary.json") -> dict[str, Any]:
         """A finished run's summary. If that is lost, it warns and gives an empty one."""
         try:
-            return self.read_json(run_id, "summary.json")
+            return self.read_json(run_id, path)
         except Lost as error:
             note(f"Warning: {error} rart goes on without it.")
             return {}
@@ -256,7 +256,8 @@ class Store:
 
     def _lost(self, state: str, remains: str) -> Lost:
         return Lost(
-            f"{self._file} is {state}. It held this project's versions, approvals and runs. "
+            f"{self._file} is {state}. It held this project's candidates and runs, and any "
+            "approvals that are not in judges/. "
             "Restore it from a copy, or set MLFLOW_TRACKING_URI if they are kept elsewhere. "
             f"To start again with none, move {remains} away; labels and cached calls stay. "
             "Meanwhile `gate` and `serve` can run on json exports, with --frozen."

@@ -5,15 +5,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from ...lifecycle.workspace import Workspace
 from ...optimizers.teleprompter import RART, Method
-from .peers import gepa, mlflow_aligner
+from ..plan import Plan
+from .peers import gepa, gepa_obstacle, mlflow_aligner, mlflow_obstacle
 from .trial import Trial
 
 
 @dataclass(frozen=True)
 class Arm:
+    """`obstacle` says why the arm cannot run a plan, and is asked before any call is made."""
+
     run: Callable[[Trial], None]
     share_of_budget: float = 1
+    obstacle: Callable[[Workspace, Plan], str | None] = lambda space, plan: None
 
 
 def _ours(trial: Trial, method: Method = "rart", **settings: Any) -> None:
@@ -28,7 +33,7 @@ def _ours(trial: Trial, method: Method = "rart", **settings: Any) -> None:
         seed=plan.seed,
         on_round=lambda ended: trial.choose(ended.best.draft),
         **plan.settings.for_search() | unbounded | settings,
-    ).compile(space.judge(plan.start.rubric), trainset=plan.train, valset=plan.validation)
+    ).compile(trial.judge(plan.start.rubric), trainset=plan.train, valset=plan.validation)
 
 
 ARMS = {
@@ -37,7 +42,7 @@ ARMS = {
     "rart-half": Arm(_ours, 0.5),
     "rart-plain": Arm(partial(_ours, search="plain")),
     "vanilla": Arm(partial(_ours, method="vanilla")),
-    "gepa": Arm(partial(gepa, rationales=False)),
-    "gepa-rationales": Arm(partial(gepa, rationales=True)),
-    "mlflow": Arm(mlflow_aligner),
+    "gepa": Arm(partial(gepa, rationales=False), obstacle=gepa_obstacle),
+    "gepa-rationales": Arm(partial(gepa, rationales=True), obstacle=gepa_obstacle),
+    "mlflow": Arm(mlflow_aligner, obstacle=mlflow_obstacle),
 }

@@ -12,10 +12,11 @@ from typing import Any
 
 import dspy
 
-from ...data.errors import InputError
+from ...data.criteria import Shape
 from ...data.progress import bar
 from ...data.rows import Row
 from ...integrations.gepa import gepa_options, without_printing
+from ...lifecycle.workspace import Workspace
 from ...metrics.alignment import alignment
 from ...models.ledger import BudgetSpent
 from ...optimizers.edits import Draft
@@ -23,10 +24,25 @@ from ...optimizers.evaluator import Evaluator
 from ...optimizers.selection import beats_chance, rank
 from ...programs.judge import normal_rubric
 from ...programs.runtime import quote
+from ..plan import Plan
 from .trial import Trial
 
 _dspy: Any = dspy
 _MLFLOW_LEAST_TRACES = 10
+
+
+def gepa_obstacle(space: Workspace, plan: Plan) -> str | None:
+    """Why GEPA cannot tune this criterion here, if it cannot."""
+    own = space.settings.criteria.get(plan.criterion)
+    if space.project.shape(plan.criterion) != Shape() or (own and (own.template or own.program)):
+        return "it is set up only for PASS and FAIL on a context and an output, in rart's template"
+    return None
+
+
+def mlflow_obstacle(space: Workspace, plan: Plan) -> str | None:
+    few = len(plan.validation) < _MLFLOW_LEAST_TRACES
+    needs = f"it needs {_MLFLOW_LEAST_TRACES} validation rows, and there are {len(plan.validation)}"
+    return gepa_obstacle(space, plan) or (needs if few else None)
 
 
 def gepa(trial: Trial, *, rationales: bool) -> None:
@@ -43,7 +59,7 @@ def gepa(trial: Trial, *, rationales: bool) -> None:
     plan = trial.plan
     with _set_up(trial) as options:
         _dspy.GEPA(metric, **options).compile(
-            trial.space.judge(plan.start.rubric),
+            trial.judge(plan.start.rubric),
             trainset=examples(plan.train),
             valset=examples(plan.validation),
         )
@@ -59,10 +75,6 @@ def mlflow_aligner(trial: Trial) -> None:
     from ...integrations.genai import JudgeScorer
 
     space, plan = trial.space, trial.plan
-    if len(plan.validation) < _MLFLOW_LEAST_TRACES:
-        raise InputError(
-            f"MLflow's aligner needs {_MLFLOW_LEAST_TRACES} validation rows. Add more."
-        )
 
     class Scorer(JudgeScorer):
         def __call__(self, *, inputs: Any = None, outputs: Any = None, **_: Any) -> Any:
@@ -71,7 +83,7 @@ def mlflow_aligner(trial: Trial) -> None:
 
     def scorer(rubric: str) -> Scorer:
         make: Any = Scorer
-        return make(space.judge(rubric).freeze(), space.pool.model("judge"), name="label")
+        return make(trial.judge(rubric).freeze(), space.pool.model("judge"), name="label")
 
     class Aligner(GEPAAlignmentOptimizer):
         def _create_judge_from_dspy_program(
@@ -111,7 +123,7 @@ class _Watcher:
     def __init__(self, trial: Trial) -> None:
         self._trial, self._best = trial, float("-inf")
         self.progress = bar("Searching", trial.allowance.limit, "call")
-        self._evaluator = Evaluator(trial.space.judge(trial.plan.start.rubric), None)
+        self._evaluator = Evaluator(trial.judge(trial.plan.start.rubric), None)
 
     def __call__(self, gepa_state: object) -> bool:
         self.progress.update(self._trial.allowance.spent - self.progress.n)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ...data.errors import InputError
 from ...data.progress import note
 from ...data.sampling import redrawn, require_both_labels, sample
 from ...lifecycle.workspace import Workspace
@@ -12,14 +13,15 @@ from ...optimizers.cutoff import with_cutoffs
 from ...optimizers.edits import Draft
 from ...optimizers.evaluator import Evaluator
 from ...programs.judge import normal_rubric
-from ...reports.ablation import ablation_report
+from ...reports.ablation import CUT, ablation_report, study_answer
 from ...reports.results import Result, usage, usage_metrics
+from ...reports.sentences import performance
 from ...tracking.store import Run
-from ..evaluation import measure
+from ..evaluation import describe, measure
 from ..plan import Plan, estimate, plan_tune
 from ..tuning import run_parameters
 from .arms import ARMS
-from .summary import CUT, Cell, summarise
+from .summary import Cell, summarise
 from .trial import Trial
 
 
@@ -49,7 +51,7 @@ def plan_study(
     """
     settings, plans = space.settings.tune, list[Plan]()
     for criterion in criteria:
-        first = plan_tune(space, criterion, "rart", 0, settings)
+        first = plan_tune(space, criterion, "rart", 0, settings, cross_validate=False)
         pool = space.rows(criterion, "train")
         if not test:
             third = len(pool) // 3
@@ -68,7 +70,19 @@ def plan_study(
                     validation=sample(validation, settings.validation_rows, seed),
                 )
             )
+    for plan in plans:
+        _refuse_what_cannot_run(space, plan, arms)
     return Study(plans, list(dict.fromkeys(["seed", *arms])), budget, test)
+
+
+def _refuse_what_cannot_run(space: Workspace, plan: Plan, arms: Sequence[str]) -> None:
+    obstacles = {name: ARMS[name].obstacle(space, plan) for name in arms}
+    if refused := next((name for name in arms if obstacles[name]), None):
+        able = ",".join(name for name in arms if not obstacles[name]) or "rart,vanilla"
+        raise InputError(
+            f"The arm `{refused}` cannot tune `{plan.criterion}`: {obstacles[refused]}. "
+            f"Run the others with --arms {able}"
+        )
 
 
 def estimate_study(space: Workspace, study: Study) -> dict[str, Any]:
@@ -109,12 +123,16 @@ def run_study(space: Workspace, study: Study) -> dict[str, Any]:
         settings = space.settings.tune
         criteria = summarise(cells, settings.weights, study.budget, settings.min_recall)
         summary = {"run_id": run.id, **parameters, "criteria": criteria, **usage(ledger)}
+        summary["answer"] = study_answer(criteria)
+        run.describe(study_answer(criteria))
         run.metrics(usage_metrics(ledger))
-        return summary | {"report": space.store.publish(run, summary, ablation_report(summary))}
+        page = ablation_report(summary, {cell.criterion: cell.scale for cell in cells})
+        return summary | {"report": space.store.publish(run, summary, page)}
 
 
 def _run_cell(space: Workspace, plan: Plan, arm: str, budget: int, parent: Run) -> list[Cell]:
     name = f"{plan.criterion} {arm} seed {plan.seed}"
+    scale = space.project.shape(plan.criterion).scale
     trial = Trial(space, plan, Ledger(limit=max(1, int(budget * ARMS[arm].share_of_budget))))
     parameters = run_parameters(space, plan) | {"method": arm, "budget": trial.allowance.limit}
     with space.store.run("arm", name, parameters, parent) as run:
@@ -126,17 +144,17 @@ def _run_cell(space: Workspace, plan: Plan, arm: str, budget: int, parent: Run) 
         curve: list[tuple[int, float]] = []
         validated: list[Result] = []
         for calls, draft in [(0, plan.start), *trial.path[1:]]:
-            validated.append(measure(space, space.frozen(draft), plan.validation, name))
+            validated.append(measure(space, trial.frozen(draft), plan.validation, name))
             curve.append((calls, validated[-1].metrics["score"].value or 0))
-            run.metrics({"val_score": curve[-1][1]}, calls)
+            run.metrics({f"val_{validated[-1].score_name}": curve[-1][1]}, calls)
         draft = trial.draft
-        judges = {arm: space.frozen(replace(draft, cutoffs={}))}
-        if plan.settings.calibrate:
+        judges = {arm: trial.frozen(replace(draft, cutoffs={}))}
+        if plan.settings.calibrate and scale.binary:
             if not draft.cutoffs:
-                evaluator = Evaluator(space.judge(draft.rubric), None, probabilities=True)
+                evaluator = Evaluator(trial.judge(draft.rubric), None, probabilities=True)
                 floor = plan.settings.min_recall
                 draft, _ = with_cutoffs(evaluator, draft, plan.validation, floor, name, always=True)
-            judges[arm + CUT] = space.frozen(draft)
+            judges[arm + CUT] = trial.frozen(draft)
         cells: list[Cell] = []
         for label, judge in judges.items():
             result = measure(space, judge, plan.test, f"{name}, test")
@@ -144,11 +162,13 @@ def _run_cell(space: Workspace, plan: Plan, arm: str, budget: int, parent: Run) 
             run.metrics(result.headline(f"test_{side}"))
             run.json(f"test/{side}.json", result.stored())
             spent = trial.allowance.spent
-            cells.append(
-                Cell(
-                    plan.criterion, label, plan.seed, result, spent, draft.rubric, curve, validated
-                )
-            )
+            about = (plan.criterion, label, plan.seed, result, spent, draft.rubric)
+            cells.append(Cell(*about, curve, validated, scale))
+        last = cells[-1].result
+        said = (
+            f"After {trial.allowance.spent} calls, the judge {performance(scale, last.outcomes)}."
+        )
+        describe(run, said, last)
         run.metrics({"used_calls": trial.allowance.spent, "used_characters": len(draft.rubric)})
         run.text("rubric.md", draft.rubric)
     note(f"{name}: {trial.allowance.spent} calls, validation score {curve[-1][1]:.2f}")

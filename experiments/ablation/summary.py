@@ -7,13 +7,16 @@ from functools import cache
 from statistics import fmean
 from typing import Any
 
+from ...data.scales import BINARY, Scale
 from ...data.settings import Weights
 from ...metrics.alignment import Outcome
-from ...metrics.intervals import Estimate, estimates, paired, sign_test
+from ...metrics.intervals import Estimate, sign_test
+from ...metrics.measures import Measures, measures
+from ...reports.ablation import CUT, criterion_answer
 from ...reports.cautions import losses, under_floor
+from ...reports.comparison import main_metrics
 from ...reports.results import Result, as_json
 
-CUT = " + cutoff"
 _CURVE_POINTS = 40
 
 
@@ -33,6 +36,11 @@ class Cell:
     rubric: str
     curve: Sequence[tuple[int, float]]
     validated: Sequence[Result] = ()
+    scale: Scale = BINARY
+
+    @property
+    def measures(self) -> Measures:
+        return measures(self.scale)
 
 
 def summarise(
@@ -41,12 +49,47 @@ def summarise(
     grouped: dict[str, dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
     for cell in cells:
         grouped[cell.criterion][cell.arm].append(cell)
-    return {
-        criterion: {
-            "n": len(arms["seed"][0].result.judged),
-            "arms": {name: _arm(name, arms, weights, budget, min_recall) for name in arms},
+    criteria: dict[str, dict[str, Any]] = {}
+    for criterion, arms in grouped.items():
+        figures = {name: _arm(name, arms, weights, budget, min_recall) for name in arms}
+        first = arms["seed"][0]
+        found = {
+            "n": len(first.result.judged),
+            "shown": main_metrics(first.scale),
+            "arms": figures,
+            "lead": _lead(arms, figures, weights),
         }
-        for criterion, arms in grouped.items()
+        criteria[criterion] = found | {"answer": criterion_answer(found)}
+    return criteria
+
+
+def _lead(
+    arms: dict[str, list[Cell]], figures: dict[str, dict[str, Any]], weights: Weights
+) -> dict[str, Any] | None:
+    """The best arm against the next best. With cutoffs, only the arms that have one compete."""
+    cut = "seed" + CUT in arms
+    scores = {
+        name: value
+        for name in arms
+        if name.endswith(CUT) == cut
+        and (value := figures[name]["metrics"]["score"]["value"]) is not None
+    }
+    untuned = "seed" + CUT * cut
+    if len(scores) < 2 or untuned not in scores:
+        return None
+    # A tie goes to the guideline, which comes first.
+    winner, second, *_ = sorted(scores, key=lambda name: -round(scores[name], 9))
+    each_seed = [
+        [cell.result.metrics["score"].value or 0 for cell in pair]
+        for pair in zip(arms[winner], arms[second], strict=True)
+    ]
+    return {
+        "winner": winner,
+        "runner_up": second,
+        "gain": _gain(arms[second], arms[winner], weights)["score"],
+        "over_guideline": _gain(arms[untuned], arms[winner], weights)["score"],
+        "seeds": len(each_seed),
+        "seeds_ahead": sum(ours > theirs + 1e-9 for ours, theirs in each_seed),
     }
 
 
@@ -59,7 +102,7 @@ def _arm(
     return {
         "calls": fmean(cell.calls for cell in own),
         "errors": sum(cell.result.errors for cell in own),
-        "metrics": as_json(estimates(_pooled(own), weights)),
+        "metrics": as_json(own[0].measures.estimates(_pooled(own), weights)),
         "gain": gain,
         "warnings": losses(gain) + _floor_misses(own, min_recall),
         "rart_gain": _gain(own, ours, weights) if ours and ours is not own else None,
@@ -79,7 +122,7 @@ def _arm(
 
 def _gain(before: Sequence[Cell], after: Sequence[Cell], weights: Weights) -> dict[str, Any]:
     """The interval and `p` allow for the choice of test rows; `sign_p` for the choice of seeds."""
-    found = as_json(paired(_pooled(before), _pooled(after), weights))
+    found = as_json(after[0].measures.paired(_pooled(before), _pooled(after), weights))
     for name, figure in found.items():
         pairs = [
             (old.result.metrics[name].value, new.result.metrics[name].value)
@@ -94,6 +137,7 @@ def _floor_misses(cells: Sequence[Cell], min_recall: float) -> list[str]:
     return [
         text
         for cell in cells
+        if "recall" in cell.result.metrics
         for text in under_floor(
             cell.result.metrics["recall"].value, min_recall, f"at seed {cell.seed}"
         )
@@ -112,7 +156,7 @@ def _intervals(
             for cell, choice in zip(cells, choices, strict=True)
             if cell.validated
         ]
-        return estimates(_pooled(held), weights)["score"]
+        return cells[0].measures.estimates(_pooled(held), weights)["score"]
 
     return [
         {"calls": calls, **asdict(score(*(_choice_at(cell, calls) for cell in cells)))}

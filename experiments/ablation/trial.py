@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from ...lifecycle.workspace import Workspace
 from ...models.ledger import Ledger
 from ...optimizers.edits import Draft
+from ...programs.frozen import FrozenJudge
+from ...programs.judge import Judge
 from ..plan import Plan
 
 
@@ -16,6 +18,13 @@ class Trial:
     plan: Plan
     allowance: Ledger
     path: list[tuple[int, Draft]] = field(default_factory=list[tuple[int, Draft]])
+
+    def judge(self, rubric: str) -> Judge:
+        """The criterion's own judge: on its inputs, scale and prompt."""
+        return self.space.judge(rubric, self.plan.criterion)
+
+    def frozen(self, draft: Draft) -> FrozenJudge:
+        return self.space.frozen(draft, self.plan.criterion)
 
     @property
     def draft(self) -> Draft:

@@ -1,7 +1,7 @@
 """The weekly check: measure drift, grow the benchmark, and perhaps leave a candidate."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
@@ -67,6 +67,16 @@ def check_week(
     return summary
 
 
+def week_answer(summary: Mapping[str, Any]) -> str:
+    checks, rule = summary["checks"], summary["rule"]
+    if behind := dict.fromkeys(check["criterion"] for check in checks if check[rule]):
+        return f"Drift, by the {rule} rule: the judge is behind the raters on {', '.join(behind)}."
+    if undecided := sum(check[rule] is None for check in checks):
+        others = "; the others found nothing" * (undecided < len(checks))
+        return f"Not enough data for {undecided} of {len(checks)} checks{others}."
+    return f"No drift, by the {rule} rule: the judge keeps up with the raters."
+
+
 def _about(week: Week, criterion: str) -> Record:
     panels = [each.ratings.values() for each in week.rated if each.row.criterion == criterion]
     versions = {d.version for key, d in week.drawn.items() if key[1] == criterion and d.version}
@@ -97,4 +107,5 @@ def _log(run: Run, summary: Record) -> None:
         name = "/".join(re.sub(r"\W", "_", check[key]) for key in ("criterion", "slice", "metric"))
         values |= {name: check["judge"], f"{name}_floor": check["floor"]}
     run.metrics({name: None if value is None else float(value) for name, value in values.items()})
+    run.describe(week_answer(summary))
     run.json("summary.json", {"format": 1, **summary})

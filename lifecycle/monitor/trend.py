@@ -20,8 +20,14 @@ FINDINGS = {
     "which still agrees with people.",
     "hard": "A hard week: the raters agree less among themselves, "
     "and the judge keeps up with them.",
+    "unresolved": "Earlier drift still stands: this week has too little data to clear it.",
     "unknown": "Not enough data to tell.",
     "steady": "Steady.",
+}
+_BESIDES = {
+    "generator": ", but fewer of the generator's first attempts pass",
+    "version": ", but its new version passes fewer first attempts",
+    "hard": ", but they agree less among themselves than before",
 }
 
 
@@ -36,12 +42,6 @@ def trend(space: Workspace) -> Record:
             "The summary of every week is lost. Run `rart monitor drift` on their ratings again."
         )
     weeks.sort(key=lambda week: week["ended"])
-    for at, week in enumerate(weeks):
-        results = sum(week["outcomes"].values())
-        week["first_attempt_pass_rate"] = (
-            week["outcomes"].get("served", 0) / results if results else None
-        )
-        week["finding"] = finding(week, weeks[max(0, at - _BASELINE_WEEKS) : at])
     criteria = list(dict.fromkeys(name for week in weeks for name in week["criteria"]))
     events = [
         {
@@ -52,7 +52,64 @@ def trend(space: Workspace) -> Record:
         for name in criteria
         for event in space.versions(name, update=False).events()
     ]
-    return {"weeks": weeks, "criteria": criteria, "events": sorted(events, key=lambda e: e["at"])}
+    events.sort(key=lambda event: event["at"])
+    add_findings(weeks, events)
+    return {"answer": answer(weeks), "weeks": weeks, "criteria": criteria, "events": events}
+
+
+def add_findings(weeks: Sequence[Record], events: Sequence[Record] = ()) -> None:
+    """Give each week its finding, and the drift that no check up to then has cleared."""
+    standing: list[Record] = []
+    for at, week in enumerate(weeks):
+        results = sum(week["outcomes"].values())
+        week["first_attempt_pass_rate"] = (
+            week["outcomes"].get("served", 0) / results if results else None
+        )
+        found = finding(week, weeks[max(0, at - _BASELINE_WEEKS) : at])
+        latest = {e["criterion"]: e["action"] for e in events if e["after_weeks"] <= at}
+        standing = [
+            alarm
+            for alarm in standing
+            if not _checked_again(alarm, week) and latest.get(alarm["criterion"]) != "retire"
+        ]
+        if found == "judge":
+            standing += [
+                {"week": week["week"], **{key: c[key] for key in ("criterion", "slice", "metric")}}
+                for c in week["checks"]
+                if c[week["rule"]]
+            ]
+        week["finding"] = "unresolved" if standing and found != "judge" else found
+        week["open_drift"] = list(standing)
+
+
+def _checked_again(alarm: Record, week: Record) -> bool:
+    decided = {
+        check["slice"]: check[week["rule"]] is not None
+        for check in week["checks"]
+        if (check["criterion"], check["metric"]) == (alarm["criterion"], alarm["metric"])
+    }
+    # A week with no new items has no check of them, and the check of all items stands in.
+    return decided.get(alarm["slice"], decided.get("all", False))
+
+
+def answer(weeks: Sequence[Record]) -> str:
+    """Whether the judge can still be trusted, as of the last week."""
+    last = weeks[-1]
+    name, alarms = last["week"], last["open_drift"]
+    criteria = ", ".join(dict.fromkeys(alarm["criterion"] for alarm in alarms))
+    if last["finding"] == "judge":
+        return f"The judge is slipping: as of {name} it is behind the raters on {criteria}."
+    if alarms:
+        return (
+            f"The judge fell behind the raters on {criteria} in {alarms[0]['week']}, "
+            "and no week since has had enough data to clear that."
+        )
+    if last["finding"] == "unknown":
+        return f"There are too few ratings in {name} to tell whether the judge keeps up."
+    but = _BESIDES.get(last["finding"], "")
+    if undecided := sum(check[last["rule"]] is None for check in last["checks"]):
+        but += f"; {undecided} of {len(last['checks'])} checks had too little data"
+    return f"The judge keeps up with the raters in {name}{but}."
 
 
 def finding(week: Record, earlier: Sequence[Record]) -> str:

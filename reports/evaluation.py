@@ -1,0 +1,145 @@
+"""What an evaluation found: one judge's figures, or those of several models with one rubric."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ..metrics.intervals import Estimate
+from ..models.ledger import Usage
+from .comparison import Board, Entry, comparison_report
+from .expense import Expense
+from .page import render_page
+from .results import Result
+from .sentences import performance
+from .wording import plural, shown
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One model's verdicts and figures. Recorded verdicts have no model and no run."""
+
+    result: Result
+    name: str = ""
+    model: str | None = None
+    run_id: str | None = None
+    expense: Expense = field(default_factory=Expense)
+
+    @cached_property
+    def entry(self) -> Entry:
+        found = self.result
+        return Entry(
+            self.run_id or "", self.name, found.metrics, self.expense, found.errors, found.outcomes
+        )
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """A metric under its floor. One that is undefined cannot show that it meets the floor."""
+
+    metric: str
+    value: float | None
+    floor: float
+    name: str
+
+    def __str__(self) -> str:
+        whose = f" of {self.name}" * bool(self.name)
+        if self.value is None:
+            return f"The {self.metric}{whose} is undefined, so it does not reach {self.floor:g}."
+        digits = next((n for n in range(3, 10) if round(self.value, n) < self.floor), 9)
+        return f"The {self.metric}{whose} is {self.value:.{digits}f}, under {self.floor:g}."
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`subject` says in words which judge this is. `result` and `metrics` are the first model's.
+
+    `missing` and `unknown` are for recorded verdicts: ids with no verdict, and ids with no label.
+    """
+
+    criterion: str
+    split: str
+    subject: str
+    models: Sequence[Measured]
+    usage: Mapping[str, Usage]
+    floors: Mapping[str, float]
+    warnings: Sequence[str] = ()
+    version: int | None = None
+    approved: bool = False
+    run_id: str | None = None
+    report: str | None = None
+    missing: Sequence[str] | None = None
+    unknown: Sequence[str] | None = None
+
+    @property
+    def result(self) -> Result:
+        return self.models[0].result
+
+    @property
+    def metrics(self) -> dict[str, Estimate]:
+        return self.result.metrics
+
+    @property
+    def rows(self) -> str:
+        return plural(
+            len(self.result.judged), "row" if self.split == "all" else f"{self.split} row"
+        )
+
+    @cached_property
+    def board(self) -> Board:
+        title, first = f"{self.criterion}: {self.subject}, on {self.rows}", self.result
+        return Board(title, first.scale, first.weights, [each.entry for each in self.models])
+
+    @property
+    def answer(self) -> str:
+        return self.board.answer if len(self.models) > 1 else self.about(self.models[0])
+
+    def about(self, measured: Measured) -> str:
+        """One model's result in a sentence."""
+        does = performance(measured.result.scale, measured.result.outcomes)
+        with_model = f" with {measured.name}" * bool(measured.name)
+        return f"On {self.rows}{with_model}, {self.subject} {does}."
+
+    @property
+    def shortfalls(self) -> list[Shortfall]:
+        return [
+            Shortfall(metric, value, floor, each.name)
+            for each in self.models
+            for metric, floor in self.floors.items()
+            if (value := each.result.metrics[metric].value) is None or value < floor - 1e-9
+        ]
+
+    @property
+    def passed(self) -> bool:
+        """Whether every model reaches every floor."""
+        return not self.shortfalls
+
+    def as_json(self) -> dict[str, Any]:
+        found = {
+            "answer": self.answer,
+            "split": self.split,
+            **self.result.summary(),
+            "calls": {role: used.calls for role, used in self.usage.items()},
+            "usage": {role: asdict(used) for role, used in self.usage.items()},
+            "passed": self.passed,
+            "shortfalls": [asdict(each) for each in self.shortfalls],
+            "warnings": list(self.warnings),
+        }
+        if self.missing is not None:
+            return found | {"missing": list(self.missing), "unknown": list(self.unknown or ())}
+        first = self.models[0]
+        found |= {"version": self.version, "approved": self.approved, "run_id": self.run_id}
+        found |= {"model": first.model, "cost": asdict(first.expense), "report": self.report}
+        models = [
+            {"name": each.name, "model": each.model, "run_id": each.run_id}
+            | self.board.standing(each.entry)
+            | each.result.summary()
+            for each in self.models
+            if each.name
+        ]
+        return found | ({"models": models} if models else {})
+
+    def _repr_html_(self) -> str:
+        if len(self.models) == 1:
+            return render_page("result.html", result=self.result, names=shown(self.result.scale))
+        return comparison_report(self.answer, [self.board], self.warnings)

@@ -1,0 +1,159 @@
+"""`evaluate --model`, `--frozen` and `--fail-under`, and `rart compare`."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import scripted
+from scripted import rule
+
+from rart.data.scales import BINARY
+from rart.data.settings import Models, Weights
+from rart.metrics.alignment import Outcome
+from rart.metrics.measures import measures
+from rart.models.ledger import Usage
+from rart.reports.comparison import Board, Entry
+from rart.reports.expense import Expense
+
+PRICED = """price = { input = 10, output = 100 }
+[model.others.cheap]
+name = "openai/small"
+price = { input = 1, output = 10 }
+"""
+THREE = ["--model", "openai/scripted", "--model", "cheap", "--model", "openai/blind"]
+
+
+def versions(project):
+    store = project.store()
+    return sum(
+        len(store.client.search_prompt_versions(p.name)) for p in store.client.search_prompts()
+    )
+
+
+def test_models_stand_side_by_side_in_one_run_and_leave_no_version(project, server):
+    project.settings(PRICED)
+    project.write("guidelines/tone.md", "\n- ".join(["Judge.\n", *map(rule, scripted.FAULTS)]))
+    server.first = lambda call: call.body["model"] == "blind" and {"label": "PASS", "reason": "ok"}
+    found = project("evaluate", *THREE, "--json").tone
+    large, cheap, blind = found["models"]
+    # A reply is 100 tokens in and 10 out, and one model's price is never another's.
+    prices = [each["cost"]["dollars_per_1000"] for each in found["models"]]
+    assert prices == [pytest.approx(2), pytest.approx(0.2), None]
+    assert all(each["cost"]["seconds_per_item"] > 0 for each in found["models"])
+    assert (cheap["best"], large["difference"]["score"]["value"]) == (True, 0)
+    assert blind["difference"]["specificity"]["value"] == -1
+    assert {call.body["model"] for call in server.of("meta_judge")} == {"scripted"}
+    assert (found["version"], versions(project)) == (None, 0)
+    assert [run.parent for run in project.store().records("evaluate")] == [found["run_id"]] * 3
+    assert Path(found["report"]).read_text().count("data:image/png") == 2
+
+    server.calls.clear()
+    again = project("evaluate", *THREE, "--fail-under", "specificity=0.9", "--json", code=1)
+    assert not server.calls
+    assert again.tone["models"][1]["cost"] == pytest.approx(cheap["cost"], abs=1e-3)
+    assert "The specificity of openai/blind is 0.000, under 0.9." in again.err
+    runs = project("compare", found["run_id"][:8], "--json").json["runs"]
+    assert [run["difference"] for run in runs] == [each["difference"] for each in found["models"]]
+
+
+def test_a_fresh_clone_measures_the_approved_judge_and_says_when_there_is_none(
+    project, empty_store
+):
+    assert "unapproved, untuned guideline" in project("evaluate").out.splitlines()[0]
+    project("tune")
+    project("rubric", "approve", "tone", "--yes")
+    project.write("out.json", project("export", "tone").out)
+    shutil.move(project.root / ".rart", project.root.parent / "left behind")
+    project.root = Path(shutil.move(project.root, project.root.parent / "clone"))
+    project.write(".rart/mlflow.db", empty_store.read_bytes())
+    project.write("guidelines/tone.md", "Pass everything.")
+    first = project("evaluate", "--fail-under", "specificity=1").out.splitlines()[0]
+    assert first == (
+        "tone: On 12 test rows, the approved judge (version 2) catches 6 of 6 bad outputs, "
+        "and rejects 0 of 6 good ones."
+    )
+    for file in (project.root / "out.json", project.root / "judges/tone.json"):
+        found = project("evaluate", "--frozen", file, "--json").tone
+        assert (found["version"], found["metrics"]["score"]["value"]) == (None, 1)
+    assert versions(project) <= 1  # The approved one, taken in from judges/.
+    assert "too good" in project("evaluate", "--split", "train").out
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("--fail-under 0.8", "is not METRIC=X"),
+        ("--fail-under recal=0.8", "Did you mean `recall`"),
+        ("--fail-under recall=80", "recall=0.8"),
+        ("--fail-under recall=nan", "out of range"),
+        ("--fail-under recall=0.1 --fail-under recall=0.9", "twice"),
+        ("--no-reasons --fail-under reason_agreement=0.5", "needs the meta-judge"),
+    ],
+)
+def test_a_floor_that_cannot_be_tested_is_refused_before_any_call(folder, server, words, said):
+    folder.rows(scripted.rows())
+    assert said in folder("evaluate", *words.split(), code=2).err
+    assert not server.calls
+
+
+def test_a_floor_is_met_at_its_value_and_never_by_an_undefined_metric(folder):
+    folder.rows(scripted.rows())
+    passes = [row for row in scripted.rows() if row["label"] == "PASS"]
+    words = ["evaluate", "--verdicts", folder.rows(passes, "v.jsonl"), "--fail-under"]
+    assert "Every floor is met" in folder(*words, "recall=1").out
+    assert "is undefined" in folder(*words, "specificity=0", code=1).err
+
+
+def test_scores_by_other_formulas_or_on_other_rows_never_share_a_table(project):
+    model = ["evaluate", "--model", "openai/scripted"]
+    project("tune")
+    project(*model, "--version", 1)
+    project(*model, "--no-reasons")
+    project(*model, "--split", "validation")
+    project.settings(tune="weights = { specificity = 1 }")
+    project(*model)
+    project("evaluate")
+    found = project("compare", "--json").json
+    assert [run["group"] for run in found["runs"]] == [3, 3, 2, 1, 0]
+    tuned, untuned = found["runs"][:2]
+    assert tuned["best"] and untuned["difference"]["specificity"]["value"] == pytest.approx(-2 / 3)
+    assert tuned["cost"]["calls_per_item"] == 1
+    assert "different test rows and score formulas" in project("compare").out
+    assert "project's own" in project("compare", "--out", project.root / "judges/a.md", code=2).err
+
+
+def entry(name, missed, price, errors=0):
+    outcomes = [
+        Outcome(f"{label}{n}", f"{label}{n}", label, "PASS" if n < missed else label)
+        for label in ("FAIL", "PASS")
+        for n in range(60)
+    ]
+    return Entry(name, name, measures().estimates(outcomes), Expense(price), errors, outcomes)
+
+
+@pytest.mark.parametrize(
+    ("other", "said"),
+    [
+        ((1, 0.5), "but small may be enough: it costs $0.50 for 1,000 items against $5.00"),
+        ((30, 0.5), "and small is clearly worse"),
+        ((1, 9.0), "its lead over small may be chance"),
+        ((1, 0.5, 40), "its lead over small may be chance"),
+    ],
+)
+def test_a_cheaper_model_is_enough_only_if_it_is_not_clearly_worse(other, said):
+    board = Board("", BINARY, Weights(), [entry("small", *other), entry("large", 0, 5.0)])
+    assert board.answer.startswith("large scores highest (1.00)") and said in board.answer
+
+
+def test_an_items_calls_add_up_and_cached_ones_count():
+    used = Usage(calls=10, cached=20, cost=1, cached_cost=2, seconds=10, timed=20)
+    assert Expense.of(used, 10) == Expense(300, 1.5, 3)
+    assert Expense.of(Usage(cached=10), 10) == Expense(None, None, 1)
+
+
+def test_another_providers_model_gets_neither_the_address_nor_the_key():
+    models = Models(name="openai/a", base_url="http://127.0.0.1:1/v1", api_key_env="KEY")
+    near, far = (models.with_judge(name) for name in ("openai/b", "anthropic/claude-x"))
+    assert (near.for_role("judge").name, near.for_role("judge").api_key_env) == ("openai/b", "KEY")
+    assert (far.for_role("judge").base_url, far.for_role("judge").api_key_env) == (None, None)
+    assert far.for_role("meta_judge").name == "openai/a"
