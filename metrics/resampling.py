@@ -57,7 +57,9 @@ def paired(
         return {name: v - first[name] for name, v in totals.metrics(after, weights).items()}
 
     draws, unseen = _draws(totals, (old + new) / 2, times)
-    worst, best = (unseen * totals.extreme(times @ (old + new), high=up) for up in (False, True))
+    # A grade that goes from one end to the other would make these intervals hold every time.
+    seen = times @ (old + new)
+    worst, best = (unseen * totals.extreme(seen, high=up, reach=0.5) for up in (False, True))
     first, second = draws @ old, draws @ new
     low, high = change(first + best, second + worst), change(first + worst, second + best)
     swapped = np.random.default_rng(0).binomial(times, 0.5, (RESAMPLES, len(times))) @ (new - old)

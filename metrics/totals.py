@@ -62,14 +62,16 @@ class Totals:
         moments = _moments(scale.rank(human), scale.rank(judge) if answered else None)
         return np.array([*counted, *moments], dtype=float)
 
-    def extreme(self, seen: Floats, *, high: bool) -> Floats:
+    def extreme(self, seen: Floats, *, high: bool, reach: float = 1) -> Floats:
         """The terms of a row that moves each metric up, or down, as far as one row can.
 
-        It adds nothing to a rate that the sums in `seen` leave undefined.
+        It adds nothing to a rate that the sums in `seen` leave undefined. A wrong grade is off by
+        `reach` times the length of the scale.
         """
         top = len(self.scale.labels) - 1
         counted = [n * (self.tally(seen, name)[1] > 0) for name in self.rates for n in (high, 1)]
-        ends = [_moments(human, human if high else top - human) for human in (0, top)]
+        off = 0 if high else max(1, int(reach * top))
+        ends = [_moments(0, off), _moments(top, top - off)]
         return np.array([*counted, *np.mean(ends, axis=0)], dtype=float)
 
     def tally(self, sums: Floats, rate: str) -> tuple[Floats, Floats]:

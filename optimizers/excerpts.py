@@ -112,6 +112,8 @@ def _terms(text: str) -> list[str]:
     terms: dict[str, None] = {}
     for word in _WORD.findall(text.casefold()):
         length = 2 if _UNSPACED.search(word) else 4
+        if length == 4 and len(word) < 3 and not word.isdigit():
+            continue
         runs = (word[at : at + length] for at in range(max(1, len(word) - length + 1)))
         terms |= dict.fromkeys(runs)
     return list(terms)[:_MOST_TERMS]
