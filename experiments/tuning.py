@@ -137,6 +137,7 @@ def search(space: Workspace, plan: Plan, run: Run | None, max_calls: int | None)
         method=plan.method,
         seed=plan.seed,
         max_calls=max_calls,
+        rejected=space.project.rejected(plan.criterion),
         on_round=run and partial(_log_round, run, plan, told=True),
         **plan.settings.for_search(),
     )

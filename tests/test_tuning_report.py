@@ -1,0 +1,291 @@
+"""What a tune says: its sentences, its typed result, and its report in a real browser."""
+
+import dataclasses
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+import scripted
+from hypothesis import given
+from hypothesis import strategies as st
+from playwright.sync_api import expect, sync_playwright
+from scripted import add, rule
+
+from rart.data.criteria import Shape
+from rart.data.project import Project
+from rart.data.rows import Row
+from rart.data.scales import BINARY, PAIRWISE, Scale
+from rart.data.settings import TuneSettings
+from rart.experiments.plan import plan_tune
+from rart.experiments.tuning import record, search
+from rart.lifecycle.workspace import Workspace
+from rart.optimizers.edits import Change, Draft
+from rart.optimizers.plan import Plan
+from rart.optimizers.record import Candidate, Rejection, Round, Tuning
+from rart.programs.assess import Judged
+from rart.programs.frozen import Verdict
+from rart.reports.before_after import BeforeAfter
+from rart.reports.cautions import cautions
+from rart.reports.fragment import tuning_fragment
+from rart.reports.results import Result
+from rart.reports.tuned import dropped
+from rart.reports.tuning import tuning_report
+from rart.reports.wording import change, finding
+
+GRADES = Scale.of(["Incorrect", "Partially correct", "Correct"])
+MARKUP = '<img src=x onerror="document.title=1"> 결말 $x$'
+PHONE, LAPTOP = {"width": 360, "height": 740}, {"width": 1280, "height": 800}
+FIRST_KEYS = (
+    "run_id version rubric diff cutoff form clauses serving changes left_out rounds stopped n "
+    "errors before after gain baseline baseline_gain rubric_gain cutoff_gain parts meta_check "
+    "calls usage unfinished seconds warnings report"
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("RART_NEEDS_BROWSER") else pytest.skip)("no chromium")
+    with sync_playwright() as playwright:
+        flags = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        yield playwright.chromium.launch(executable_path=path, args=flags)
+
+
+def opened(browser, html):
+    """The page on a phone, having checked that it fits one with everything unfolded."""
+    page = browser.new_page(viewport=PHONE)
+    page.set_content(html)
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    page.set_content(html)
+    return page
+
+
+def sides(scale, *kinds, shape=None, inputs=None, reasons=("it is wrong",)):
+    """Each kind is a count of rows, with people's label and the verdicts before and after."""
+    found = {"before": [], "after": []}
+    for count, label, *verdicts in kinds:
+        for _ in range(count):
+            at = len(found["after"])
+            fields = {"id": f"r{at}", "criterion": "tone", "label": label, "group": f"g{at}"}
+            fields["rationale"] = reasons[at % len(reasons)] * scale.needs_reason(label)
+            plain = {"output": f"text {at}", "on_scale": scale}
+            row = Row(**shape.stored(fields | inputs) if shape else fields | plain)
+            for side, verdict in zip(found.values(), verdicts, strict=True):
+                side.append(Judged(row, Verdict(verdict, "because")))
+    return BeforeAfter.of({name: Result.of(judged) for name, judged in found.items()})
+
+
+def report_of(figures, shape):
+    """The report of a run with these figures, whose search added one clause."""
+    rows = [item.row for item in figures.after.judged]
+    start = Draft("Judge it.")
+    best = start.apply(Change("add", "", MARKUP, (rows[0].id,), 1))
+    rounds = []
+    for at, (draft, side) in enumerate([(start, figures.before), (best, figures.after)]):
+        values = {name: estimate.value for name, estimate in side.metrics.items()}
+        kept = Candidate(draft, values, 0.5, 0, at, tuple(side.judged))
+        rounds.append(Round(at, 100 * (at + 1), kept, kept, start if at else None))
+    summary = figures.as_json() | {
+        "answer": figures.sentence,
+        "confusion": figures.after.confusion,
+        "changed": True,
+        **dict.fromkeys(("parts", "meta_check", "cutoff", "live")),
+        **{key: {} for key in ("serving", "calls", "usage")},
+        **{key: [] for key in ("clauses", "warnings", "unfinished")},
+        **{"run_id": "0" * 32, "version": 2, "rounds": 1, "stopped": "rounds", "form": "whole"},
+        **{"rubric": best.rubric, "diff": f"--- before\n+++ after\n Judge it.\n+{MARKUP}"},
+    }
+    plan = Plan("tone", "rart", 0, TuneSettings(), start.rubric, start, rows, rows, rows)
+    models = {"judge": "openai/a", "test_meta_judge": "openai/a"}
+    tuning = Tuning(best, tuple(rounds), "rounds")
+    return tuning_report(
+        plan, tuning, summary, models, figures.after, before=figures.before, shape=shape
+    )
+
+
+@pytest.mark.parametrize(
+    ("scale", "kinds", "sentence"),
+    [
+        (
+            BINARY,
+            [
+                *[(44, "FAIL", "FAIL", "FAIL"), (37, "FAIL", "PASS", "FAIL")],
+                *[(19, "FAIL", "PASS", "PASS"), (4, "PASS", "PASS", "FAIL")],
+                (96, "PASS", "PASS", "PASS"),
+            ],
+            "is better: it catches 81 of 100 bad outputs, up from 44, "
+            "and rejects 4 of 100 good ones, up from 0.",
+        ),
+        (
+            BINARY,
+            [(2, "FAIL", "PASS", "FAIL"), (8, "FAIL", "FAIL", "FAIL"), (9, "PASS", "PASS", "PASS")],
+            "scores higher, but on 19 test rows that may be chance: it catches 10 of 10",
+        ),
+        (
+            BINARY,
+            [
+                *[(60, "FAIL", "PASS", "FAIL"), (40, "FAIL", "FAIL", "FAIL")],
+                (99, "PASS", "PASS", "FAIL"),
+            ],
+            "scores higher, but agrees less with people's labels",
+        ),
+        (BINARY, [(30, "FAIL", "FAIL", "PASS"), (30, "PASS", "PASS", "PASS")], "is worse"),
+        (
+            GRADES,
+            [(30, "Incorrect", "Correct", "Incorrect"), (30, "Correct", "Correct", "Correct")],
+            "is better: it gives people's grade to 60 of 60 outputs, up from 30.",
+        ),
+        (
+            PAIRWISE,
+            [(5, "A", "A", "A"), (5, "B", "A", "A"), (1, "B", "ERROR", "ERROR")],
+            "does no better: it prefers what people preferred in 5 of 11 pairs, as before, "
+            "and gives no verdict on 1.",
+        ),
+    ],
+)
+def test_the_opening_sentence_answers_on_each_scale(scale, kinds, sentence):
+    assert sides(scale, *kinds).sentence.startswith(f"The tuned judge {sentence}")
+
+
+@given(
+    st.lists(st.sampled_from([-0.3, -0.004, -1e-5, 0, 1e-5, 0.004, 0.3]), min_size=3, max_size=3),
+    st.sampled_from([0.001, 0.049, 0.05, 0.3]),
+)
+def test_the_words_never_contradict_the_interval_beside_them(points, p):
+    figure = dict(zip(("low", "value", "high"), sorted(points), strict=True), p=p)
+    low, high = map(float, re.search(r"\[(.*), (.*)\]", change(figure)).groups())
+    sure = low > 0 or high < 0
+    said = " ".join(cautions({"n": 9, "after": {}, "gain": {"score": figure}}, 0))
+    assert (finding(figure) in ("better", "worse")) == sure == ("not significant" not in said)
+    assert not (sure and p >= 0.05)
+
+
+def test_an_edit_that_led_but_was_never_proven_has_its_own_cause():
+    start, good, bad = Draft("Judge."), Change("add", "", "Good."), Change("add", "", "Bad.")
+    first, ahead = Candidate(start, {}, 0, 0, 0), Candidate(start.apply(good), {}, 1, 0, 1)
+    later = Round(1, 2, first, ahead, start, rejections=(Rejection(bad, "it quotes a row"),))
+    again = Round(2, 3, first, None, ahead.draft, rejections=(Rejection(good, "it is there"),))
+    found = dropped(Tuning(start, (Round(0, 1, first, first), later, again), "rounds"))
+    assert [each.change for each in found] == [good, bad]
+    assert "not clearly enough" in found[0].cause and found[1].cause == "it quotes a row"
+
+
+def test_a_finished_search_is_recorded_as_a_typed_result(project, server, browser):
+    with Workspace(Project.open(project.root)) as space:
+        plan = plan_tune(space, "tone", "rart", 0, space.settings.tune)
+        tuning = search(space, plan, None, None)
+        result = record(space, plan, tuning)
+        (run,) = space.store.records("tune")
+    assert result["calls"]["reflector"] == 0 and result.version == result["version"] == 2
+    assert json.loads(json.dumps(result.as_json())).keys() >= set(FIRST_KEYS.split())
+    assert result.test.gain["specificity"].value == result["gain"]["specificity"]["value"] > 0
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        result.version = 3
+    assert run.metrics["val_specificity"] == run.metrics["headline_balanced_accuracy"] == 1
+    assert run.metrics["cost_calls_per_item"] == 1
+    assert "catches 6 of 6 bad outputs" in run.tags["mlflow.note.content"]
+    for html in (result._repr_html_(), tuning_fragment(tuning)):
+        assert "catches 6 of 6 bad outputs, up from 2" in html and rule("price") in html
+    assert "The judge catches 2 of 6" in result.test.before._repr_html_()
+
+    page = opened(browser, Path(result.report).read_text())
+    expect(page.locator("h1 + p")).to_have_text(result.answer)
+    card = page.locator(".change", has_text=rule("price"))
+    expect(card).to_contain_text("people's label to 2 of 2; before tuning, to 0")
+    card.get_by_text("Examples").click()
+    card.locator(".row summary").first.click()
+    expect(card.get_by_text("RATIONALE of train-").first).to_be_visible()
+    # A plot that is shrunk to fit has text too small to read.
+    widths = page.locator("img").evaluate_all("all => all.map(i => i.width / i.naturalWidth * 160)")
+    assert len(widths) == 2 and min(widths) > 72
+
+
+def test_with_no_edit_kept_the_report_has_the_losers_and_what_is_live(project, server, browser):
+    project.settings(tune='max_rounds = 1\nform = "auto"')
+    project("rubric", "approve", "tone", "--yes", "--by", "tester")
+    server.reflector = lambda call: {"edits": [add("Be fair.")]}
+    done = project("tune")
+    (report,) = (project.root / ".rart/reports").iterdir()
+    page = opened(browser, report.read_text())
+    expect(page.locator(".dropped")).to_be_visible()
+    for text in (done.out, page.locator("body").inner_text()):
+        assert "No edit was clearly better" in text[:60] and "Be fair." in text
+        assert "version 1, which is live already" in text and "rubric approve" not in text
+        assert "2 rounds (1 on the whole rubric, 1 on each clause alone)" in text
+
+
+def test_the_uncut_side_asks_for_no_reason(project, server):
+    project.settings(tune="calibrate = true")
+    server.judge = scripted.with_probabilities(clean=0.6, faulty=0.9)
+    result = project("tune", "--json").tone
+    assert result["cutoff_gain"]["recall"]["value"] == 1
+    for gain in (result["rubric_gain"], result["cutoff_gain"]):
+        assert gain.keys() == result["gain"].keys()
+        assert gain["reasoned_specificity"]["value"] is None
+    stored = project.store().read_json(result["run_id"], "test/uncut.json")
+    assert {outcome["match"] for outcome in stored["outcomes"]} == {None}
+
+
+def test_hundreds_of_long_mistakes_fold_and_filter(browser):
+    kinds = (300, "FAIL", "PASS", "PASS"), (30, "PASS", "PASS", "FAIL"), (9, "PASS", "PASS", "PASS")
+    reasons = "It promises a refund.", "The tone was mocking.", "Gives away who dies."
+    long = {"context": "word " * 3000, "output": "x" * 900}
+    figures = sides(BINARY, *kinds, shape=Shape(), inputs=long, reasons=reasons)
+    page = opened(browser, report_of(figures, Shape()))
+    assert page.evaluate("document.documentElement.scrollHeight") < 5000
+    groups = page.locator(".group:visible")
+    expect(groups).to_have_count(4)
+    page.get_by_label("missed FAIL (300)").check()
+    expect(groups).to_have_count(3)
+    page.get_by_label("Fault type").select_option(label=reasons[1])
+    expect(groups).to_have_text(re.compile(f"100 of 100 wrong.*{reasons[1]}"))
+    groups.locator("summary").first.click()
+    (row := groups.locator(".row").first).locator("summary").click()
+    assert 200 < row.bounding_box()["height"] < 1000
+
+
+def test_grades_have_a_confusion_matrix_and_a_chat_reads_as_one(browser):
+    shape = Shape.of(("passages", "chat"), GRADES)
+    call = {"function": {"name": "look_up", "arguments": '{"order": 7}'}}
+    chat = [{"role": "user", "content": MARKUP}, {"role": "assistant", "tool_calls": [call]}]
+    inputs = {
+        "passages": ["First.", "Second."],
+        "chat": [*chat, {"role": "assistant", "content": "No."}],
+    }
+    kinds = (3, "Incorrect", "Correct", "Partially correct"), (5, "Correct", "Correct", "Correct")
+    page = opened(browser, report_of(sides(GRADES, *kinds, shape=shape, inputs=inputs), shape))
+    expect(page.locator(".confusion td")).to_have_text(list("030000005"))
+    expect(page.locator(".figures")).to_contain_text("a near miss counts less")
+    row = page.locator("#wrong .row").first
+    expect(row.locator(".turn > b")).to_have_text(["user", "assistant", "assistant"])
+    expect(row.locator("section").first.locator("li")).to_have_text(inputs["passages"])
+    expect(row.locator(".turn").first).to_contain_text(MARKUP)
+    expect(row).to_contain_text("look_up")
+
+
+def test_a_pair_stands_side_by_side_where_there_is_room(browser):
+    shape = Shape.of(None, PAIRWISE)
+    inputs = {"context": "Ban bottles?", "output_a": "Yes, ban them.", "output_b": "No, keep them."}
+    figures = sides(PAIRWISE, (3, "A", "B", "B"), (3, "B", "A", "B"), shape=shape, inputs=inputs)
+    page = opened(browser, report_of(figures, shape))
+    (row := page.locator("#wrong .row").first).locator("summary").click()
+    halves = row.locator(".half .field")
+    expect(halves).to_have_text([inputs["output_a"], inputs["output_b"]])
+    assert len({each.bounding_box()["y"] for each in halves.all()}) == 2
+    page.set_viewport_size(LAPTOP)
+    assert len({each.bounding_box()["y"] for each in halves.all()}) == 1
+
+
+def test_with_few_labels_and_no_test_row_cross_validation_answers(project, browser):
+    project.settings(tune="max_rounds = 1\nfolds = 2")
+    project.rows(scripted.rows(groups=(12, 6, 0)))
+    result = project("tune", "--json").tone
+    assert (result["n"], result["gain"], result["unfinished"]) == (0, None, [])
+    page = opened(browser, Path(result["report"]).read_text())
+    expect(page.locator("h1 + p")).to_have_text(result["cross_validation"]["answer"])
+    expect(page.locator("h2").first).to_contain_text("36 rows, each judged by a search that never")
+    expect(page.locator(".figures")).to_contain_text("better")
