@@ -11,13 +11,18 @@ from contextlib import contextmanager
 
 import pytest
 import uvicorn
+from hypothesis import given
+from hypothesis import strategies as st
 from playwright.sync_api import expect, sync_playwright
 from test_bulk import RART, read
 from test_labels import stored
 
 from rart.cli.main import run
 from rart.data.project import Project
+from rart.data.read_options import ReadOptions
+from rart.lifecycle.monitor.week import Week
 from rart.web.review import owner_token, private_links
+from rart.web.review_layout import laid_out
 
 MARKUP = '<img src=x onerror="document.title=1"> <b>결말</b> &amp; {{x}}'
 ITEMS = [
@@ -103,8 +108,10 @@ def press(page, *keys):
             page.keyboard.insert_text(key[1:-1]) if key[0] == '"' else page.keyboard.press(key)
 
 
-def opened(browser, link, **device):
+def opened(browser, link, hurried=True, **device):
     page = browser.new_page(**device)
+    if hurried:
+        page.add_init_script("{ const s = setTimeout; setTimeout = (f, ms) => s(f, ms / 8); }")
     page.on("pageerror", FAULTS.append)
     page.goto(link)
     press(page)
@@ -252,17 +259,20 @@ def test_a_stopped_server_is_in_sight_and_the_answer_is_sent_after_a_reload(brow
 def test_a_save_that_hangs_times_out_and_a_proxys_page_is_no_success(browser, folder):
     folder.rows(ITEMS, "in.jsonl")
     with hosting(folder) as (link, _):
-        page, held = opened(browser, link), []
+        page, held = opened(browser, link, hurried=False), []
         page.evaluate(
             """() => { const real = AbortSignal.timeout; window.timer = new AbortController();
-            AbortSignal.timeout = () => (AbortSignal.timeout = real, timer.signal); }"""
+            AbortSignal.timeout = (ms) => (AbortSignal.timeout = real, timer.ms = ms, timer.signal);
+            }"""
         )
         page.route("**/items/*", lambda route: held.append(route), times=1)
         page.keyboard.press("p")
         expect(page.locator("#state")).to_have_text("Saving…")
         page.route("**/items/*", lambda route: route.fulfill(body="<h1>Sign in</h1>"), times=1)
+        assert page.evaluate("timer.ms") == 8000
         page.evaluate("timer.abort(new DOMException('', 'TimeoutError'))")
         expect(page.locator("#message")).to_contain_text("does not answer")
+        page.evaluate("dispatchEvent(new Event('online'))")
         expect(page.locator("#message")).to_contain_text("cannot be reached")
         expect(page.locator("#state")).to_have_text("Saved")
     assert lines(folder, "id", "label") == [("007", "PASS")]
@@ -271,8 +281,12 @@ def test_a_save_that_hangs_times_out_and_a_proxys_page_is_no_success(browser, fo
 def test_a_double_click_or_typing_on_answers_no_other_item(browser, folder):
     folder.rows(ITEMS, "in.jsonl")
     with hosting(folder) as (link, _):
-        page = opened(browser, link)
-        press(page, "n", "f", '"rude"', "Enter", "b", "b")
+        page = opened(browser, link, hurried=False)
+        press(page, "n")
+        page.locator("#FAIL").dblclick()
+        page.keyboard.type("plain rude")
+        expect(page.locator("#rationale")).to_have_value("plain rude")
+        press(page, "Enter", "b", "b")
         # The second click lands on the next item's PASS, however late it comes.
         page.locator("#PASS").click()
         expect(page.locator("#position")).to_have_text("Item 2")
@@ -478,8 +492,8 @@ def test_pairs_are_shuffled_for_each_rater_and_item_and_stored_unshuffled(browse
             assert left.bounding_box()["y"] == right.bounding_box()["y"]
             expect(page.locator("[aria-pressed=true]")).to_contain_text(f"Output {2 - first}")
         press(page, "1", "Enter")
-    *given, last = lines(folder, "label", "shown_first")
-    assert given == [("B", "AB"[first]) for order in orders for first in order]
+    *answers, last = lines(folder, "label", "shown_first")
+    assert answers == [("B", "AB"[first]) for order in orders for first in order]
     assert last == ("A", "A")
     folder("labels", "add", folder.root / "in.ratings.jsonl")
     assert [row["label"] for row in stored(folder)] == ["B"] * 19
@@ -527,6 +541,11 @@ def test_the_owner_settles_a_disagreement_and_the_ratings_stay(browser, folder):
         (row["label"], row["rationale"], "".join(r["label"][0] for r in row["ratings"]))
         for row in stored(folder)
     ] == [("PASS", "", "PPP"), ("FAIL", MARKUP, "PPF"), ("FAIL", "the owner’s words", "FFP")]
+    said = folder.rows([row | {"criterion": "tone", "label": "PASS"} for row in ITEMS], "v.jsonl")
+    week = Week.read([folder.root / "in.ratings.jsonl"], said, ReadOptions(), None)
+    assert [(each.decided().label, sorted(each.ratings)) for each in week.panels] == [
+        (label, ["a", "b", "c"]) for label in ("PASS", "PASS", "FAIL")
+    ]
 
 
 def test_a_picked_batch_opens_with_no_guideline_and_keeps_its_fields(browser, folder):
@@ -542,3 +561,43 @@ def test_a_picked_batch_opens_with_no_guideline_and_keeps_its_fields(browser, fo
     assert lines(folder, "criterion", "source", "app") == [("fresh", "picked", 2)]
     said = folder("review", folder.rows(ITEMS, "2.jsonl"), "--criterion", "fresch", code=2).err
     assert "Did you mean `fresh`?" in said
+
+
+KEYS = [
+    "role",
+    "content",
+    "parts",
+    "from",
+    "value",
+    "type",
+    "text",
+    "tool_calls",
+    "function",
+    "name",
+    "input",
+]
+WORDS = [
+    "user",
+    "assistant",
+    "text",
+    "tool_use",
+    "ai",
+    "MARK",
+    "```\nMARK\n```\nMARK",
+    '{"a": "MARK"}',
+]
+
+
+def _nested(inner):
+    objects = st.dictionaries(st.sampled_from(KEYS), inner, max_size=4)
+    turns = st.builds(lambda more, said: {"role": "user", "content": said} | more, objects, inner)
+    return objects | st.lists(inner, max_size=3) | st.lists(turns, max_size=2)
+
+
+@given(st.recursive(st.sampled_from([*WORDS, 3.0, 2**64, None]), _nested, max_leaves=25))
+def test_a_layout_leaves_out_no_text_and_alters_no_number(value):
+    def text(node):
+        return node if isinstance(node, str) else " ".join(map(text, node.children))
+
+    for part in ("MARK", "3.0", str(2**64)):
+        assert text(laid_out(value)).count(part) == json.dumps(value).count(part)

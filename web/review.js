@@ -18,6 +18,7 @@ let idle;
 
 const writing = () => open?.key === CASE;
 const chosen = () => open.choices.find((choice) => choice.label === open.label);
+const wording = () => ({ place: open.place, titles: Object.fromEntries(open.choices.map((each) => [each.label, each.title])) });
 const unsaved = () => entries().filter(([, each]) => each.ready);
 
 function act(action) {
@@ -57,7 +58,7 @@ function keep(ready) {
   const inFlight = before?.knows.some((known) => !same(known, open.saved ?? BLANK));
   if (!ready && !written && !inFlight && same(answer, open.saved ?? BLANK)) return put(open.key);
   const knows = before?.knows ?? (open.saved ? [said(open.saved)] : []);
-  put(open.key, { answer, knows, place: open.place, ready: ready || Boolean(before?.ready && !lacking()) });
+  put(open.key, { answer, knows, ...wording(), ready: ready || Boolean(before?.ready && !lacking()) });
 }
 
 // An edit to an answer that is given needs no further press.
@@ -65,7 +66,8 @@ function edited() {
   notice = {};
   keep(false);
   clearTimeout(idle);
-  if (open.saved?.label === open.label) idle = setTimeout(leave, IDLE);
+  if (entry(open.key)?.ready) idle = setTimeout(flush, IDLE);
+  else if (open.saved?.label === open.label) idle = setTimeout(leave, IDLE);
 }
 
 // A whole answer is saved when the person moves on. Anything less stays as a draft.
@@ -81,7 +83,7 @@ async function submit() {
   clearTimeout(idle);
   let key = open.key;
   if (writing()) {
-    put((key = `${CASE}-${Date.now()}`), { answer: typed(), knows: [], place: open.place, ready: true });
+    put((key = `${CASE}-${Date.now()}`), { answer: typed(), knows: [], ...wording(), ready: true });
     put(CASE);
     Object.assign(open, { inputs: {}, label: "" });
     showCase(open.criterion);
@@ -118,7 +120,7 @@ function showState() {
 
   const kept = durable() ? "It is kept in this browser" : "Keep this page open: it is kept nowhere else";
   const warning = failing && `${outbox.trouble} Your answer is not saved yet. ${kept}, and will be sent by itself.`;
-  const message = warning || notice.text || (refused.length ? "An answer is not saved. Choose what to do with it." : "");
+  const message = warning || notice.text || (refused.length ? "An answer needs your decision." : "");
   if ($("message").textContent !== message) $("message").textContent = message;
   $("message").className = !warning && notice.calm ? "calm" : "";
   const stuck = JSON.stringify(refused);
@@ -147,10 +149,10 @@ function stuckCard([key, mine]) {
   const again = { ...mine, knows: [...mine.knows, ...(mine.theirs ? [mine.theirs] : [])], refusal: "" };
   const cards = mine.theirs
     ? [
-        saidCard("Saved elsewhere", mine.theirs.label, mine.theirs, button("Keep that answer", decide())),
-        saidCard("Given here", mine.answer.label, mine.answer, button("Save this one instead", decide(again))),
+        saidCard("Saved elsewhere", mine.titles[mine.theirs.label] ?? mine.theirs.label, mine.theirs, button("Keep that answer", decide())),
+        saidCard("Given here", mine.titles[mine.answer.label], mine.answer, button("Save this one instead", decide(again))),
       ]
-    : [saidCard("Given here", mine.answer.label, mine.answer, button("Try again", decide(again)), button("Discard it", decide()))];
+    : [saidCard("Given here", mine.titles[mine.answer.label], mine.answer, button("Try again", decide(again)), button("Discard it", decide()))];
   const parts = [element("h2", {}, `${mine.place} is not saved`), element("p", {}, mine.refusal), element("div", {}, ...cards)];
   return element("div", { className: "card stuck" }, ...parts);
 }
@@ -182,7 +184,7 @@ function showForm() {
 function showScreen(screen) {
   for (const each of ["item", "own", "finished", "overview"]) $(each).hidden = each !== screen;
   $("answer").hidden = !open;
-  $("next").hidden = !open;
+  $("next").hidden = $("escape").hidden = !open;
   $("back").hidden = !batch.items.length;
   $("write").hidden = batch.pairs || batch.settling || writing();
   history.replaceState(null, "", open ? `#${open.key}` : location.pathname);

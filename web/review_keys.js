@@ -35,6 +35,20 @@ export async function alone(action) {
 
 export const meant = (event) => !paused && event.detail < 2;
 
+// Wherever the second half of a double click on an answer lands, it does nothing. It would take the
+// cursor out of the rationale's box, and the rationale's letters would then be shortcuts.
+let answered = false;
+for (const type of ["mousedown", "click"]) {
+  const guard = (event) => {
+    if (event.detail < 2) answered = Boolean(event.target.closest?.("#choices, #save, #ratings button"));
+    else if (answered) {
+      event.preventDefault();
+      event.stopPropagation();
+    }
+  };
+  addEventListener(type, guard, true);
+}
+
 // `shortcut` gives a key's action, if it has one. `submit` is for Enter in the rationale's box.
 export function listen(shortcut, submit) {
   document.onkeydown = (event) => {

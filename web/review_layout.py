@@ -13,7 +13,7 @@ from markdown_it.tree import SyntaxTreeNode
 from ..data.files import to_json
 
 _DEEPEST = 6
-_FENCE = re.compile(r"(?ms)^ {0,3}(`{3,}|~{3,})([^\n`]*)\n(.*?)\n {0,3}\1[ \t\r]*$\n?")
+_FENCE = re.compile(r"(?ms)^ {0,3}(`{3,}+|~{3,}+)([^\n`]*+)\n(.*?)\n {0,3}\1[ \t\r]*$\n?")
 _CODE = re.compile(r'(?ms)\A\s*[\[{]\s*["\[{].*[\]}]\s*\Z|[:{(]\r?\n(?: {2,}|\t)[^\s*\d-]')
 _HUMAN = ("user", "human")
 # Links and images stay as they were typed: the page loads nothing, and leads nowhere.
@@ -96,8 +96,10 @@ def _fields(fields: dict[str, Any], depth: int, kind: str = "") -> Node:
 def _speaker(turn: Any) -> tuple[str, str] | None:
     """The keys of a turn's speaker and of its words, as OpenAI, ShareGPT or LangChain have them."""
     match turn:
-        case {"role": str()}:
-            return "role", "parts" if "parts" in turn else "content"
+        case {"role": str(), "parts": _}:
+            return "role", "parts"
+        case {"role": str(), "content": _} | {"role": "assistant" | "tool"}:
+            return "role", "content"
         case {"from": str(), "value": _}:
             return "from", "value"
         case {"type": "human" | "ai" | "system" | "tool", "content": _}:
@@ -118,8 +120,10 @@ def _turn(turn: dict[str, Any], depth: int) -> Node:
 
 def _part(part: Any, depth: int) -> Node:
     match part:
-        case {"text": str(text)}:
+        case {"type": "text" | "input_text" | "output_text", "text": str(text)}:
             return Node("div", "", [_text(text), *_rest(cast(Any, part), depth, "type", "text")])
+        case {"text": str(text), **others} if not others:
+            return _text(text)
         case {"type": "tool_use" | "function_call"}:
             return _call(part, depth)
         case _:
@@ -131,6 +135,8 @@ def _call(call: Any, depth: int) -> Node:
         case {"function": {"name": str()}}:
             outer = cast(dict[str, Any], call)
             flat = {name: value for name, value in outer.items() if name != "function"}
+            if flat.keys() & outer["function"].keys():
+                return laid_out(outer, depth + 1)
             fields: dict[str, Any] = flat | outer["function"]
         case {"name": str()}:
             fields = cast(dict[str, Any], call)
@@ -138,9 +144,13 @@ def _call(call: Any, depth: int) -> Node:
             return laid_out(call, depth + 1)
     key = next((name for name in ("arguments", "input", "args") if name in fields), "")
     given = fields.get(key, "")
-    arguments = [_code(given if isinstance(given, str) else to_json(given, 2))] if key else []
+    arguments = (
+        [_code(given if isinstance(given, str) else to_json(given, 2))] if given != "" else []
+    )
+    usual = ["type"] * (fields.get("type") in ("function", "tool_use", "function_call"))
+    rest = _rest(fields, depth, "name", key, *usual)
     title = Node("div", "role", ["calls ", Node("code", "", [fields["name"]])])
-    return Node("div", "call", [title, *arguments, *_rest(fields, depth, "type", "name", key)])
+    return Node("div", "call", [title, *arguments, *rest])
 
 
 def _rest(fields: dict[str, Any], depth: int, *shown: str) -> list[Node]:

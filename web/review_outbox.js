@@ -1,9 +1,9 @@
 // What a person has typed or chosen stays in the browser until the server has it on disk.
 //
-// An entry is {answer, knows, place, ready}, under an item's key or a name for a hard case. One that
-// is `ready` is sent until it is saved. The others are drafts. `knows` are the answers to that item
-// which this browser has shown or sent, and the server replaces no other. A `refusal` waits for the
-// person's choice.
+// An entry lies under an item's key, or a name for a hard case. Its `answer` is sent until it is
+// saved if it is `ready`, and is a draft if not. `knows` are the answers to that item which this
+// browser has shown or sent, and the server replaces no other. A `refusal` waits for the person's
+// choice, and `place` and `titles` are the words in which to put it.
 
 const TIMEOUT = 8000;
 const RETRY = 2000;
@@ -13,7 +13,7 @@ const memory = new Map();
 let queue = Promise.resolve();
 let retry;
 
-export const outbox = Object.assign(new EventTarget(), { sending: false, trouble: "" });
+export const outbox = Object.assign(new EventTarget(), { trouble: "" });
 
 export async function call(path, body) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body, whole) };
@@ -84,15 +84,13 @@ async function send(key) {
 export function flush() {
   return (queue = queue.then(async () => {
     clearTimeout(retry);
-    outbox.sending = true;
     try {
       for (const [key] of entries()) await send(key);
       outbox.trouble = "";
     } catch (error) {
       outbox.trouble = error.message;
-      retry = setTimeout(flush, RETRY);
     }
-    outbox.sending = false;
+    if (entries().some(([, each]) => each.ready && !each.refusal)) retry = setTimeout(flush, RETRY);
     changed();
   }));
 }

@@ -152,13 +152,13 @@ class View:
         if inputs.judged == PAIR:
             first = next(iter(self.labels(key, item["criterion"]).values()))
             text = self.batch.inputs(item)[f"output_{first.lower()}"]
-        words = (text if isinstance(text, str) else to_json(text))[: 4 * _PREVIEW].split()
+        text = " ".join((text if isinstance(text, str) else to_json(text))[: 4 * _PREVIEW].split())
         titles = {choice.label: choice.title for choice in self.choices(item["criterion"])}
         return {
             "key": key,
             "done": said is not None,
             "criterion": item["criterion"],
-            "preview": " ".join(words)[:_PREVIEW],
+            "preview": text[:_PREVIEW] + "…" * (len(text) > _PREVIEW),
             "label": said and titles.get(said.label, said.label),
         }
 
