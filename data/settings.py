@@ -36,7 +36,18 @@ LabelField = Literal[
     "rater",
 ]
 Share = Annotated[float, Field(ge=0, le=1)]
-MetricName = Literal["specificity", "recall", "reason_agreement", "reasoned_specificity", "score"]
+MetricName = Literal[
+    "specificity",
+    "recall",
+    "reason_agreement",
+    "reasoned_specificity",
+    "score",
+    "weighted_kappa",
+    "within_one",
+    "accuracy",
+    "agreement",
+    "reasoned_accuracy",
+]
 
 MAX_RUBRIC_CHARACTERS = 20_000
 MAX_RETRIES = 50

@@ -146,7 +146,7 @@ def search(space: Workspace, plan: Plan, run: Run | None, max_calls: int | None)
         trainset=plan.train,
         valset=plan.validation,
         changes=plan.start.changes,
-        **({"overlap": True} if plan.train[0] in plan.validation else {}),
+        overlap=plan.train[0] in plan.validation,
     )
     return vars(tuned)["tuning"]
 

@@ -89,13 +89,7 @@ class Evaluator:
         if not self.meta_judge:
             return list(judged)
         judge = self._frozen(draft)
-        bare = {
-            item.row.id: item
-            for item in judged
-            if item.row.explained
-            and item.verdict.label == item.row.label
-            and not item.verdict.reason
-        }
+        bare = {j.row.id: j for j in judged if j.comparable and not j.verdict.reason}
 
         async def explain(row: Row) -> None:
             found = await judge.explain(self._model, row.context, row.output, bare[row.id].verdict)

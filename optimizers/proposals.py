@@ -75,7 +75,8 @@ def _prompt_room(reflector: Model) -> int | None:
 class Proposer:
     """With no `types` and `with_rationales` off, no rationale reaches the reflector.
 
-    `inputs` are the judge's, where they are not the usual ones for the rows' scale.
+    `inputs` are the judge's, where they are not the usual ones for the rows' scale. `rejected`
+    are the changes that a person has turned down.
     """
 
     reflector: Reflector
@@ -88,6 +89,7 @@ class Proposer:
     # reflector did worse: noise had sunk some good ones for ever.
     refused: list[str] = field(default_factory=list[str])
     inputs: Inputs | None = None
+    rejected: Sequence[str] = ()
 
     def for_fault_types(self, draft: Draft, number: int) -> Proposals:
         """Candidate clauses for each fault type. This takes no call to the judge."""
@@ -192,7 +194,9 @@ class Proposer:
     ) -> list[list[Any] | Failure]:
         """The edits for each set of inputs, over all the wordings."""
         model, count = self.reflector.model(), len(wordings(self._profile))
-        shared = {"rubric": numbered(draft.rubric), "refused": self.refused[-_REMEMBERED:]}
+        vetoed = [f"{text}: a person rejected it" for text in self.rejected[-_REMEMBERED:]]
+        refused = [*self.refused[-_REMEMBERED:], *vetoed]
+        shared: dict[str, Any] = {"rubric": numbered(draft.rubric), "refused": refused}
         if not (scale := self._scale).binary:
             shared["scale"] = "pairwise" if scale.kind == "pairwise" else list(scale.labels)
         asked = [shared | inputs | {"wording": n} for inputs in each for n in range(count)]

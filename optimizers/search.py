@@ -26,7 +26,7 @@ from .whole import Reviser, Screened
 
 @dataclass
 class Search:
-    """One tune. With no meta-judge on the bench and no rationales, it is vanilla."""
+    """One tune. With no meta-judge in the evaluator and no rationales, it is vanilla."""
 
     evaluator: Evaluator
     proposer: Proposer
@@ -38,7 +38,7 @@ class Search:
     rounds: list[Round] = field(default_factory=list[Round])
 
     def __post_init__(self) -> None:
-        self.guards = Guards(self.train, self.settings)
+        self.guards = Guards(self.train, self.settings, self.proposer.rejected)
         # From the far end, which the choice of clauses reaches last.
         chosen_on = {row.id for row in self.validation}
         others = [row for row in self.train if row.id not in chosen_on]

@@ -81,6 +81,7 @@ class RART(Teleprompter):
         label: str | None = None,
         reason: str | None = None,
         scale: Sequence[object] | None = None,
+        overlap: bool = False,
         **kwargs: Any,
     ) -> Program:
         """A copy of `student` with the best rubric on `valset`; its `tuning` has each round.
@@ -89,17 +90,19 @@ class RART(Teleprompter):
         DataFrame or a Dataset. With no `valset`, a third of them is held out. `predictor`, `label`
         and `reason` name the parts of a program where their types do not tell, and `scale` its
         grades. `changes` are those that made the student's rubric, if it was tuned before.
+        `overlap` lets the two sets share rows, for labels too few to divide.
         """
         if teacher or kwargs:
             unknown = next(iter(kwargs), "teacher")
             raise InputError(f"RART takes no `{unknown}`. Call compile(judge, trainset=...).")
         judge = as_judge(student, predictor, label, reason, scale)
-        read = partial(as_rows, taken=set[str](), shape=judge.shape, parts=parts_of(judge))
-        train = read(trainset, "trainset")
+        taken = set[str]()
+        read = partial(as_rows, shape=judge.shape, parts=parts_of(judge))
+        train = read(trainset, "trainset", taken)
         if valset is None:
             train, validation = held_out(train, self.seed)
         else:
-            validation = read(valset, "valset")
+            validation = read(valset, "valset", set() if overlap else taken)
         train = sample(train, self.settings.train_rows, self.seed)
         validation = sample(validation, self.settings.validation_rows, self.seed)
         start = Draft(normal_rubric(judge.rubric), tuple(changes), judge.form, judge.cutoffs)
@@ -131,8 +134,15 @@ class RART(Teleprompter):
                 judge = judge.copied()
                 judge.predict.config |= LOGPROBS
             meta_judge = as_meta_judge(self.meta_judge, judge.shape.inputs) if reasons else None
-            proposer = Proposer(as_reflector(self.reflector), train, settings, reasons, self.seed)
-            proposer.rejected = self.rejected
+            proposer = Proposer(
+                as_reflector(self.reflector),
+                train,
+                settings,
+                reasons,
+                self.seed,
+                inputs=judge.shape.inputs,
+                rejected=self.rejected,
+            )
             tuning = Search(
                 Evaluator(judge, meta_judge, probabilities=calibrates),
                 proposer,

@@ -7,21 +7,20 @@ from typing import Any, Literal, Self, get_args
 import dspy
 from pydantic_core import to_jsonable_python
 
+from ..data.criteria import Shape, slots
 from ..data.errors import InputError
 from ..data.profiles import Profile
 from ..data.rows import Context
+from ..data.scales import Scale
 from ..models.endpoint import Failure
 from ..models.model import Model
 from ..models.pool import LOGPROBS
 from .adapter import Fields, PinnedModule, Request
-from .frozen import WHOLE, Form, FrozenJudge
-from .prompts import Asking, prompt
-from .prompt_slots import check_template
 from .fields import checked_inputs
+from .frozen import WHOLE, Form, FrozenJudge
+from .prompt_slots import check_template
+from .prompts import Asking, prompt
 from .verdict import Verdict
-from ..data.criteria import Shape, slots
-from ..data.scales import Scale
-from .runtime import read_verdict, render
 
 _dspy: Any = dspy
 
@@ -179,7 +178,9 @@ def _fields(verdict: Verdict) -> dict[str, Any]:
 def _demos(demos: Sequence[Fields], names: Sequence[str]) -> list[dict[str, Any]]:
     return [
         {
-            "item": {name: demo.get(name, "") if name == "context" else demo[name] for name in names},
+            "item": {
+                name: demo.get(name, "") if name == "context" else demo[name] for name in names
+            },
             "reply": {
                 "label": demo["label"],
                 "reason": demo.get("reason") or demo.get("rationale") or "",

@@ -21,5 +21,3 @@ def check_template(template: str, names: Sequence[str], what: str) -> None:
         raise InputError(
             f"{what} has no {{{{{absent[0]}}}}}, so the judge would not see it. Add that slot."
         )
-
-

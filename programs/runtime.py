@@ -216,7 +216,9 @@ def _on_scale(found: Mapping[str, Any], labels: Sequence[str]) -> dict[str, Any]
     said, reason = str(found.get("label")).strip().casefold(), found.get("reason") or ""
     label = next((each for each in labels if each.casefold() == said), None)
     if label is None or not isinstance(reason, str):
-        raise ValueError(f'the reply needs a "label" of {", ".join(labels)}, and a "reason" in text')
+        raise ValueError(
+            f'the reply needs a "label" of {", ".join(labels)}, and a "reason" in text'
+        )
     return {"label": label, "reason": reason.strip()}
 
 

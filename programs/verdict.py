@@ -25,7 +25,6 @@ class Verdict:
     more: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
 
 
-
 def of_orders(answers: Sequence[Verdict]) -> Verdict:
     """An item's one answer, or the verdict that a pair's two make."""
     failed = [answer for answer in answers if answer.label == "ERROR"]
