@@ -45,5 +45,5 @@ if __name__ == "__main__":
         alone = [design for design in designs if design.size == 1]
         wins = [false_leads(*case, trials) for case in product(alone, JUDGES)]
         print(
-            f"  an equal judge leads by 1.96 errors: worst {max(wins):.3f}  mean {mean(wins):.3f}"
+            f"  an equal judge leads clearly: worst {max(wins):.3f}  mean {mean(wins):.3f}"
         )

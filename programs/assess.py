@@ -104,7 +104,7 @@ def compare_reasons(meta_judge: MetaJudge, judged: Sequence[Judged], title: str)
             return Judged(row, verdict, True)
         if not verdict.reason:
             return Judged(row, verdict, True, "different", "the judge gave no reason")
-        found = await meta_judge.ask(
+        found = await meta_judge.on(row.on_scale).ask(
             model,
             context=row.context,
             output=row.output,

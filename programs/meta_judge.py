@@ -1,12 +1,14 @@
 """The meta-judge: whether a judge's reason names the fault that a person's rationale does."""
 
 from collections.abc import Sequence
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import dspy
 
 from ..data.profiles import Profile
 from ..data.rows import Context
+from ..data.scales import BINARY, Scale
 from ..models.model import Messages, Reply
 from ..models.pool import LOGPROBS
 from .adapter import Fields, PinnedModule, Request, object_schema
@@ -23,6 +25,21 @@ _TEMPLATE = {
     "item": "Context: {context}\nOutput: {output}\n"
     "Person's reason: {human_reason}\nJudge's reason: {judge_reason}",
     "question": "Do they agree: true or false?",
+}
+# The built-in texts speak of a FAIL. These phrases take their place on the other scales.
+_REWORDED = {
+    "graded": {
+        "for failing one output": "for giving one output the same grade",
+        "failed the output": "marked the output down",
+    },
+    "pairwise": {
+        "for failing one output": "for preferring the same one of two outputs",
+        "failed the output": "preferred that output",
+        "fault": "difference",
+        "complaints about a text": "reasons for preferring one text to another",
+        "Complaint": "Reason",
+        "make the same kind of complaint": "give the same kind of reason",
+    },
 }
 _SCHEMA = object_schema(agree={"type": "boolean"}, reason={"type": "string"})
 # Shown the item, a small model is at chance. It ranks two reasons alone well, but its own yes or
@@ -72,6 +89,15 @@ class MetaJudge(PinnedModule):
             MetaJudgeSignature, None if instruction is None else normal_rubric(instruction)
         )
         self.cutoff: float | None = None
+        self._kind = BINARY.kind
+
+    def on(self, scale: Scale) -> Self:
+        """This meta-judge, for the reasons behind verdicts on that scale."""
+        if scale.kind == self._kind:
+            return self
+        other = copy(self)
+        other._kind = scale.kind
+        return other
 
     def forward(
         self,
@@ -95,7 +121,7 @@ class MetaJudge(PinnedModule):
         added = added_fields(self.predict.signature.input_fields, _INPUTS)
         as_built = instruction == MetaJudgeSignature.instructions and not (demos or added)
         if profile.needs_help and as_built:
-            opening, item, question = _SHORT[profile.help]
+            opening, item, question = map(self._reworded, _SHORT[profile.help])
             template = {"system": _SHORT_SYSTEM, "item": item, "question": question}
             return Request(
                 render(template, opening, (), inputs), _SHORT_SCHEMA, self._read, options
@@ -107,8 +133,10 @@ class MetaJudge(PinnedModule):
             }
             for demo in demos
         ]
+        if instruction == MetaJudgeSignature.instructions:
+            instruction = self._reworded(instruction)
         template = _TEMPLATE | {
-            "system": _TEMPLATE["system"] + field_notes(added),
+            "system": self._reworded(_TEMPLATE["system"]) + field_notes(added),
             "item": "\n".join(filter(None, [item_lines(added), _TEMPLATE["item"]])),
         }
         # In a tune, an added field is one of the judge's own inputs, which the context holds.
@@ -122,6 +150,11 @@ class MetaJudge(PinnedModule):
         return self.request(
             self.model().profile, self.instruction, self.predict.demos, inputs
         ).messages
+
+    def _reworded(self, text: str) -> str:
+        for said, instead in _REWORDED.get(self._kind, {}).items():
+            text = text.replace(said, instead)
+        return text
 
     def _read(self, reply: Reply) -> dict[str, Any]:
         found, _ = read_object(reply.text)
