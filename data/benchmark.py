@@ -30,6 +30,7 @@ def _load(project: Project, *, whole: bool) -> list[Row]:
         return []
     seen: dict[tuple[str, str], Located[Row]] = {}
     refuse_huge(project.labels)
+    few = project.settings.labels.few_contexts
 
     def shaped(record: Record, place: str) -> Record:
         shape = project.shape(normal_name(str(record.get("criterion"))))
@@ -41,7 +42,7 @@ def _load(project: Project, *, whole: bool) -> list[Row]:
                     f"{place}: {error}. Add the row's file again with --widen, "
                     "or correct the row or `inputs` in rart.toml."
                 ) from None
-        return record | {"on_scale": shape.scale}
+        return record | {"on_scale": shape.scale, "among_few_contexts": few}
 
     # The limit on a row's length is for those that come in. What is stored always opens.
     for found in iter_rows(project.labels, Row, prepare=shaped, longest=MAX_FILE_BYTES):
@@ -78,6 +79,9 @@ def add_labels(
     With `widen`, a stored context gives way to one that also holds other columns of its row.
     """
     merge = Merge()
+    if project.settings.labels.few_contexts:
+        marked = {"among_few_contexts": True}
+        answers = [replace(each, row=each.row.model_copy(update=marked)) for each in answers]
     incoming = gather(answers, merge.conflicts)
     with project.lock("labels"):
         stored = {row.key: row for row in _load(project, whole=False)}
@@ -184,7 +188,8 @@ def _refuse_leaks(
             advice = (
                 "Take this file's rows out of labels.jsonl, and add it again"
                 if row.key in stored
-                else "Remove the file's `split` values or correct its `group`"
+                else "Remove the file's `split` values or correct its `group`. If all rows share "
+                "a few contexts on purpose, set `few_contexts = true` under [labels] in rart.toml"
             )
             raise InputError(
                 f"{new[row.key]}: `{row.id}` ({row.split}) shares a context or group with "

@@ -72,8 +72,9 @@ class Row(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="allow")
 
-    # Set from the criterion's settings when the row is read, and never stored.
+    # These two are set from the settings when the row is read, and never stored.
     on_scale: SkipValidation[Scale] = Field(default=BINARY, exclude=True, repr=False)
+    among_few_contexts: bool = Field(default=False, exclude=True, repr=False)
     id: Name
     criterion: Name
     context: AnyContext = ""
@@ -112,8 +113,8 @@ class Row(BaseModel):
 
     @property
     def subject(self) -> str:
-        """A digest shared by rows with one context or, where that is empty, one output."""
-        context = self.context
+        """A digest shared by rows with one context or, where that says little, one output."""
+        context = "" if self.among_few_contexts else self.context
         if isinstance(context, str):
             context = " ".join(context.split())
         return digest(context or " ".join(self.output.split()))

@@ -108,6 +108,9 @@ class LabelSettings(Section):
     map: dict[str, str] = {}
     passes: tuple[str | bool | int, ...] = Field(default=(), alias="pass")
     fails: tuple[str | bool | int, ...] = Field(default=(), alias="fail")
+    few_contexts: bool = False
+    """Set this if all rows share a few contexts, such as the questions of one exam. Rows then
+    have to share a split only if they have the same `group` or the same output."""
 
 
 class MonitorSettings(Section):

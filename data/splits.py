@@ -2,6 +2,7 @@
 
 Rows are related when they share a `group` or a context, under any criterion, and related rows
 take one split. A row that has a split keeps it, so the benchmark can grow without leaking.
+Under `[labels] few_contexts`, a shared output takes the place of a shared context.
 """
 
 from collections import Counter, defaultdict
