@@ -19,9 +19,11 @@ max_rounds = 1    # for each form. One is enough here, and keeps the demo short
 @click.argument("directory", metavar="[DIR]", default="rart-demo", type=FOLDER)
 @json_option
 def demo(directory: Path, as_json: bool) -> int:
-    """Tune a judge of support replies, from bundled labels, on the embedded model.
+    """Tune an example judge on your own CPU, with no API key.
 
-    It works in DIR, rart-demo by default, and goes on from there if it is run again.
+    The judge learns a shop's rules for support replies from bundled, model-labelled rows. The first
+    run downloads the embedded model (6.2 GB). It works in DIR, rart-demo by default, and goes on
+    where it stopped if you run it again.
     """
     from ..data.files import write_text
     from ..data.progress import note

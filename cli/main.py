@@ -22,29 +22,34 @@ from .review import review
 from .rubric import rubric
 from .scorecard import scorecard
 from .serve import serve
+from .status import status
 from .tune import tune
 from .ui import ui
 
+JOBS: dict[str, list[click.Command]] = {
+    "Start here": [demo, init, status],
+    "Tune a judge": [labels, tune, rubric, export],
+    "Measure": [evaluate, compare, ui],
+    "Use it in production": [gate, serve, monitor],
+    "Collect people's ratings": [review, meta_check],
+    "Other tools": [scorecard, experiment],
+}
+
+
+class _ByJob(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for job, commands in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(f"{c.name:{width}}", c.get_short_help_str(limit=200)) for c in commands]
+                )
+
 
 @click.group(
-    commands=[
-        demo,
-        init,
-        labels,
-        review,
-        meta_check,
-        tune,
-        evaluate,
-        compare,
-        ui,
-        rubric,
-        export,
-        gate,
-        serve,
-        monitor,
-        scorecard,
-        experiment,
-    ],
+    cls=_ByJob,
+    commands=[command for commands in JOBS.values() for command in commands],
+    epilog="`rart status` says what to run next. `rart COMMAND --help` lists a command's options.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.option(
@@ -58,7 +63,10 @@ from .ui import ui
 @click.version_option(package_name="rart")
 @click.pass_context
 def rart(context: click.Context, folder: Path) -> None:
-    """Keep an LLM judge aligned with people: right, and for the right reason."""
+    """Tune an LLM judge to agree with people's labels, and with their reasons.
+
+    The usual path: init, labels add, tune, rubric approve, and then export or gate.
+    """
     context.obj = folder
 
 
