@@ -27,12 +27,15 @@ from rart.optimizers.evaluator import Evaluator
 from rart.reports.wording import METRICS, change, interval
 
 
-def started(data: Path, root: Path) -> Project:
+def started(data: Path, root: Path, inputs: list[str] | None) -> Project:
     if not (root / "rart.toml").exists():
         Project.create(root)
         with (data / "labels.jsonl").open(encoding="utf-8") as lines:
             criterion = json.loads(next(lines))["criterion"]
         (root / f"guidelines/{criterion}.md").write_bytes((data / "seed_rubric.md").read_bytes())
+        if inputs:
+            with (root / "rart.toml").open("a", encoding="utf-8") as settings:
+                settings.write(f"\n[criteria.{criterion}]\ninputs = {json.dumps(inputs)}\n")
         if code := run(["-C", str(root), "labels", "add", str((data / "labels.jsonl").resolve())]):
             raise SystemExit(code)
     return Project.open(root)
@@ -72,8 +75,9 @@ def main() -> None:
     parser.add_argument("--method", choices=["rart", "vanilla"], default="rart")
     parser.add_argument("--labels", type=int, help="Learn from this many rows, drawn at random.")
     parser.add_argument("--draw", type=int, default=0, help="The random seed of that draw.")
+    parser.add_argument("--inputs", nargs="+", help="The columns that the judge reads.")
     asked = parser.parse_args()
-    with Workspace(started(asked.data, asked.project)) as space:
+    with Workspace(started(asked.data, asked.project, asked.inputs)) as space:
         (criterion,) = space.project.criteria()
         plan = plan_tune(
             space, criterion, asked.method, 0, space.settings.tune, cross_validate=False
@@ -84,14 +88,14 @@ def main() -> None:
             plan = replace(plan, test=balanced(plan.test, asked.test_rows))
         summary = tune(space, plan)
         version = space.versions(criterion).get(summary["version"])
-        evaluator = Evaluator(space.judge(plan.start.rubric), None, probabilities=True)
+        evaluator = Evaluator(space.judge(plan.start.rubric, criterion), None, probabilities=True)
         floor = plan.settings.min_recall
         cut, _ = with_cutoffs(
             evaluator, plan.start, plan.validation, floor, "Baseline", always=True
         )
         baseline, tuned = (
             measure(space, judge, plan.test, "Test rows")
-            for judge in (space.frozen(cut), version.judge)
+            for judge in (space.frozen(cut, criterion), version.judge)
         )
     gain = paired(baseline.outcomes, tuned.outcomes)
     print(version.judge.rubric, end="\n\n")
