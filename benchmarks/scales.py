@@ -44,6 +44,4 @@ if __name__ == "__main__":
         report(f"{title}, after less before", cases)
         alone = [design for design in designs if design.size == 1]
         wins = [false_leads(*case, trials) for case in product(alone, JUDGES)]
-        print(
-            f"  an equal judge leads clearly: worst {max(wins):.3f}  mean {mean(wins):.3f}"
-        )
+        print(f"  an equal judge leads clearly: worst {max(wins):.3f}  mean {mean(wins):.3f}")

@@ -17,25 +17,42 @@ class Price(Section):
     """US dollars for a million tokens."""
 
     input: float = Field(ge=0)
+    """For the tokens of prompts."""
     output: float = Field(ge=0)
+    """For the tokens of replies."""
 
 
 class ModelSettings(Section):
     """Which model plays a role, and how it is reached."""
 
     name: str = Field(default="local", min_length=1)
+    """The model: a provider's as DSPy names it, one on the server at `base_url`, or `local/…` for
+    an embedded one."""
     base_url: str | None = None
+    """The address of an OpenAI-style server. Requests go to its `/chat/completions`."""
     api_key_env: str | None = None
+    """The upper-case name of the environment variable that holds the key."""
     concurrency: int = Field(default=8, ge=1, le=1024)
+    """How many requests run at once."""
     requests_per_minute: float | None = Field(default=None, gt=0)
+    """Start requests evenly at this rate, retries included. By default there is no limit."""
     timeout: float | None = Field(default=None, gt=0)
+    """Seconds to wait for a reply. By default 120, or 900 for an embedded model."""
     retries: int = Field(default=4, ge=0, le=20)
+    """How many more times to try after a time-out, a rate limit or a server's error."""
     temperature: float | None = Field(default=None, ge=0, le=2)
+    """By default 0. None is sent to a model whose profile says that it takes none."""
     max_tokens: int | None = Field(default=None, ge=1)
+    """The longest reply. By default 2,048, or 16,000 for a thinking model. An embedded model gets
+    1,024, except that SmolLM gets 160 in every role but the scorer."""
     parameters: dict[str, Any] = {}
+    """More generation options, by OpenAI's names, such as `{ top_p = 0.9 }`."""
     context_tokens: int = Field(default=4096, ge=256)
+    """An embedded model's context length. For any other model, set it in `profile`."""
     price: Price | None = None
+    """What the model costs. By default it is looked up in DSPy's price list."""
     profile: Profile = Profile()
+    """What the model can do."""
 
     @property
     def embedded(self) -> bool:
@@ -82,18 +99,25 @@ class ModelSettings(Section):
 
 
 class Models(ModelSettings):
-    """The `[model]` table: defaults for every role, and each role's own keys.
+    """The model for every role.
 
-    `others` are models that `--model` can name, each with its own address, key and price.
+    A role's own table, such as `[model.judge]`, takes the same keys and overrides these.
     """
 
     judge: ModelSettings = ModelSettings()
+    """Gives the verdicts."""
     meta_judge: ModelSettings = ModelSettings()
+    """Says whether the judge's reason agrees with the person's."""
     reflector: ModelSettings = ModelSettings()
+    """Proposes edits to the rubric."""
     generator: ModelSettings = ModelSettings()
+    """Revises outputs that fail the gate."""
     scorer: ModelSettings = ModelSettings()
+    """Scores documents for `rart scorecard`."""
     test_meta_judge: ModelSettings | None = None
+    """Another, stronger meta-judge for the test split alone."""
     others: dict[str, ModelSettings] = {}
+    """Models that `--model NAME` can try, each with its own address, key and price."""
 
     def for_role(self, role: RoleName) -> ModelSettings:
         return self.under(getattr(self, role))

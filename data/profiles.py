@@ -12,19 +12,30 @@ from .section import Section
 
 
 class Profile(Section):
-    """The `[model.profile]` table. None leaves a key to what the provider's catalogue says.
+    """What a model can do.
 
-    `thinking` says that the model may reason before it replies, and `temperature` that it takes
-    one. `help` is how much a model's prompts must do for it: with `some` or `much` they are short,
-    ask one thing at a time, and narrow the reply.
+    rart fills it in from the model's name and, for a hosted model, from DSPy's catalogue. Keys that
+    you set override both. The defaults are for an unknown model.
     """
 
     logprobs: bool = False
+    """With `true`, the judge asks for log-probabilities. If you set `false`, no request asks for
+    them."""
     json_schema: bool = True
+    """With `false`, no request carries a JSON schema."""
     thinking: bool | None = None
+    """Whether the model may reason before it replies, which raises the default `max_tokens`. An
+    unknown model is taken not to. This does not switch reasoning on or off: `parameters` do."""
     temperature: bool | None = None
+    """Whether the model takes a temperature, as an unknown one is taken to. With `false`, no
+    default temperature is sent. Nor is one sent to a thinking model whose `parameters` set
+    `reasoning_effort`, `reasoning` or `thinking`."""
     context_tokens: int | None = Field(default=None, ge=256)
+    """The context length. If you set it, `max_tokens` defaults to at most a quarter of it, or half
+    for a thinking model."""
     help: Literal["none", "some", "much"] = "none"
+    """`some` or `much` gives a small model shorter prompts, which ask one thing at a time and
+    narrow the reply."""
 
     @property
     def needs_help(self) -> bool:

@@ -15,14 +15,21 @@ _BINARY = re.compile("[\x00-\x08\x0e-\x1a]")
 
 
 class Dimension(BaseModel):
-    """`description` tells the scorer what earns a high score. `question` is asked on a FAIL."""
+    """One quality that a document is scored on.
+
+    A dimension with a built-in name keeps its built-in values for the keys that you leave out.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     description: str = ""
+    """Tells the scorer what earns a high score."""
     weight: float = Field(default=1, gt=0)
+    """How much it counts in the overall score."""
     floor: float = Field(default=0.7, ge=0, le=1)
+    """A document that scores under this fails, whatever its overall score."""
     question: str = "What would mend that?"
+    """What to ask the writer when this dimension makes a document fail."""
 
 
 ISO_29148 = {
@@ -56,16 +63,22 @@ ISO_29148 = {
 
 
 class ScorecardSettings(BaseModel):
-    """The `[scorecard]` table. A user's `dimensions` take the place of all five."""
+    """How `rart scorecard` scores a specification or a plan."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     dimensions: dict[str, Dimension] = Field(default=ISO_29148, min_length=1, max_length=30)
+    """Up to 30 dimensions of your own. They replace all five built-in ones."""
     threshold: float = Field(default=0.75, ge=0, le=1)
+    """The least overall score that passes."""
     confidence_floor: float = Field(default=0.5, ge=0, le=1)
+    """The least confidence that the scorer must have in each score."""
     min_files: int = Field(default=3, ge=0)
+    """A document about a change to fewer files than this is skipped."""
     rounds: int = Field(default=3, ge=0, le=20)
+    """The most questions to ask about one document."""
     max_characters: int = Field(default=200_000, ge=1)
+    """A longer document, diff or file of rules is refused."""
 
     @field_validator("dimensions")
     @classmethod

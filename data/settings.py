@@ -58,8 +58,11 @@ class Weights(Section):
     """How much each metric counts in `score`."""
 
     specificity: float = Field(default=3, ge=0)
+    """The weight of catching the outputs that people failed."""
     recall: float = Field(default=1, ge=0)
+    """The weight of passing the outputs that people passed."""
     reasoned_specificity: float = Field(default=1, ge=0)
+    """The weight of catching a failed output for the person's reason."""
 
     @model_validator(mode="after")
     def _labels_count(self) -> Self:
@@ -69,25 +72,54 @@ class Weights(Section):
 
 
 class TuneSettings(Section):
-    """The `[tune]` table."""
+    """How `rart tune` searches for a better rubric, and how it measures the result."""
 
     search: Literal["screened", "plain"] = "screened"
+    """`screened` tries each edit on a few rows first, and stops judging a rubric that is clearly
+    behind. `plain` judges every row in every round, which takes more calls."""
     form: Literal["whole", "clauses", "auto"] = "whole"
+    """`whole` asks the judge about the whole rubric in one call, and `clauses` about each clause in
+    a call of its own. `auto` tries clauses if the whole rubric falls short of the targets, and
+    takes them if they are clearly better."""
     calibrate: bool = False
+    """Compare rubrics by the judge's probabilities, and fit each a cutoff: the probability of FAIL
+    over which an item fails. It needs a model that gives log-probabilities."""
     patience: int | None = Field(default=None, ge=1)
+    """End the search of a form after this many rounds in a row with no gain. If it is not set, such
+    rounds do not end the search."""
     max_rounds: int = Field(default=8, ge=0, le=1000)
+    """The most rounds of edits, for each form that is tried."""
     min_recall: Share = 0.7
+    """The least share of good outputs that a tuned judge must pass."""
     targets: dict[MetricName, Share] = {"specificity": 0.95, "recall": 0.9, "reason_agreement": 0.9}
+    """Stop when the validation rows meet all of these. A metric that is undefined on those rows is
+    ignored. With `{}`, no figure stops the search."""
     weights: Weights = Weights()
+    """How much each metric counts in `score`."""
     max_rubric_characters: int = Field(default=4000, ge=1, le=MAX_RUBRIC_CHARACTERS)
+    """An edit that would make the rubric longer than this is refused."""
     max_quoted_words: int = Field(default=8, ge=3)
+    """The most words in a row that a clause may copy from a training row."""
     focus_tokens: int | None = Field(default=None, ge=50)
+    """How many tokens of the judge's mistakes the reflector reads in a round. By default 4,000, or
+    1,500 for a model whose profile needs help. Anchors get another half of this, and a long field
+    is cut to about a quarter of it. It is lowered to fit a short context."""
     anchors: int = Field(default=30, ge=0)
+    """The most correctly judged rows to show the reflector, within their share of
+    `focus_tokens`."""
     train_rows: int | None = Field(default=None, ge=4)
+    """Learn from a sample of this many training rows, drawn by `--seed`. By default, all."""
     validation_rows: int | None = Field(default=None, ge=4)
+    """Compare rubrics on a sample of this many validation rows, drawn by `--seed`. By default,
+    all."""
     test_rows: int | None = Field(default=None, ge=4)
+    """Measure before and after on a sample of this many test rows, which is the same for every
+    `--seed`. By default, all."""
     cross_validate_under: int = Field(default=0, ge=0)
+    """Measure a tune by cross-validation if its criterion has fewer labelled rows than this. That
+    is also done whenever a split has too few rows of a label."""
     folds: int = Field(default=5, ge=2, le=20)
+    """How many parts cross-validation divides the rows into. Each costs one more search."""
 
     def for_search(self) -> dict[str, Any]:
         """The keys that `RART` takes. The others act after it has finished."""
@@ -98,45 +130,64 @@ class Strata(Section):
     """Each outcome's share of a weekly sample."""
 
     served: float = Field(default=0.5, gt=0)
+    """Items that passed at the first attempt."""
     revised: float = Field(default=0.25, gt=0)
+    """Items that passed after a revision."""
     dropped: float = Field(default=0.25, gt=0)
+    """Items that never passed."""
 
 
 class LabelSettings(Section):
-    """The `[labels]` table: how this project's label files are written."""
+    """How this project's label files are written. A command's flags override it."""
 
     map: dict[str, str] = {}
+    """The column that holds each field or named input, such as `{ output = "reply" }`, in files
+    that have that column. It also applies to the gate's items and requests."""
     passes: tuple[str | bool | int, ...] = Field(default=(), alias="pass")
+    """More label values that mean PASS, such as `[1]`."""
     fails: tuple[str | bool | int, ...] = Field(default=(), alias="fail")
+    """More label values that mean FAIL, such as `[0]`."""
     few_contexts: bool = False
     """Set this if all rows share a few contexts, such as the questions of one exam. Rows then
     have to share a split only if they have the same `group` or the same output."""
 
 
 class MonitorSettings(Section):
-    """The `[monitor]` table."""
+    """The weekly check of the judge against raters."""
 
     size: int = Field(default=300, ge=12, le=100_000)
+    """How many items a week's sample has."""
     strata: Strata = Strata()
+    """Each outcome's share of the sample."""
     new_field: str | None = None
+    """The field that says whether an item is new: true, false or a date."""
     new_days: int = Field(default=28, ge=0)
+    """For how many days a date counts as new."""
     new_weight: float = Field(default=3, gt=0)
+    """How many times likelier a new item is to be drawn."""
     rule: DriftRule = "band"
+    """The rule that decides on drift. `band` raises far more false alarms than `paired`."""
 
 
 class Contender(ModelSettings):
-    """A generator for the retries study: a model's keys, and its instruction or function."""
+    """A generator for `rart experiment retries` to compare. It also takes the keys of `[model]`."""
 
     generator: str | None = None
+    """Its instruction's file, or `FILE.py:FUNCTION`."""
 
 
 class GateSettings(Section):
-    """The `[gate]` table."""
+    """How `rart gate` and `rart serve` treat an output that fails."""
 
     retries: int = Field(default=3, ge=0, le=MAX_RETRIES)
+    """How many times an output is revised before it is dropped."""
     generator: str | None = None
+    """The file with the generator's instruction, or `FILE.py:FUNCTION`, from the project's folder.
+    By default `generator.md`, if it exists."""
     rules: tuple[Rule, ...] = ()
+    """Product rules, which need no model."""
     generators: dict[str, Contender] = {}
+    """The generators that `rart experiment retries` compares."""
 
     @field_validator("rules")
     @classmethod
@@ -147,16 +198,20 @@ class GateSettings(Section):
 
 
 class TrackingSettings(Section):
-    """The `[tracking]` table."""
+    """What is logged to MLflow."""
 
     traces: bool = True
+    """Log judged rows as MLflow traces, with the judge's verdict and the person's label. A run logs
+    at most 500, the judge's mistakes first."""
 
 
 class Settings(Section):
     """All of `rart.toml`."""
 
     format: Literal[1] = 1
+    """The version of this file's format."""
     name: str = Field(default="rart", min_length=1, max_length=100)
+    """Names the project's runs and versions in MLflow. Changing it starts both afresh."""
     model: Models = Models()
     criteria: dict[Name, CriterionSettings] = {}
     tune: TuneSettings = TuneSettings()

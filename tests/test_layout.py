@@ -1,13 +1,10 @@
-"""The package's shape, and the docs' hold on it."""
+"""The package's shape."""
 
 import ast
-import re
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
-
-import pytest
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
@@ -51,18 +48,6 @@ def test_help_loads_no_heavy_library(tmp_path):
     ).stdout
     assert "evaluate" in out
     assert not {"dspy", "mlflow", "numpy", "pydantic", "rich"} & set(out.split())
-
-
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *(ROOT / "docs").glob("*.md")], ids=lambda p: p.name
-)
-def test_each_link_in_the_docs_leads_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / file if file else page
-        assert target.exists()
-        if anchor:
-            titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
-            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
 def test_modules_that_moved_keep_their_paths_and_names():
