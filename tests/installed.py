@@ -1,8 +1,10 @@
 """Tunes with the installed `rart` command. Run a copy in an empty folder, with scripted.py."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import scripted
 
@@ -27,5 +29,18 @@ result = json.loads(run("tune", "tone", "--json"))["criteria"]["tone"]
 assert result["after"]["score"]["value"] > result["before"]["score"]["value"]
 assert Path(result["report"]).stat().st_size
 assert json.loads(run("experiment", "separation", "--json"))["planted"] == 10
-assert len(list(Path(rart.data.__file__).parent.parent.glob("web/review.*"))) == 4
-print("The installed package tunes.")
+
+# The raters' page, and every file that it or one of its scripts names.
+review = ["rart", "-C", "trial", "review", "rows.jsonl", "--port", "0"]
+with subprocess.Popen(review, stdout=subprocess.PIPE, text=True) as serving:
+    try:
+        link = re.search(r"http\S+", serving.stdout.readline())[0]
+        direct, wanted = build_opener(ProxyHandler({})), [""]
+        for name in wanted:
+            with direct.open(link + name, timeout=60) as reply:
+                named = re.findall(r'"(?:\./)?(\w+\.(?:js|css))"', reply.read().decode())
+            wanted += sorted(set(named) - set(wanted))
+    finally:
+        serving.terminate()
+assert {"review.css", "review.js", "review_outbox.js"} <= set(wanted), wanted
+print("The installed package tunes, and serves the raters' page.")

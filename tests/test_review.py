@@ -548,6 +548,33 @@ def test_the_owner_settles_a_disagreement_and_the_ratings_stay(browser, folder):
     ]
 
 
+def test_grades_and_pairs_are_settled_and_a_hard_case_takes_passages(browser, folder):
+    configure(folder, '[criteria.tone]\nscale = "pairwise"\n')
+    configure(folder, '[criteria.true]\ninputs = ["passages", "answer"]\nscale = [1, 2, 3]\n')
+    pair = {"criterion": "tone", "output_a": "worse", "output_b": "better"}
+    folder.rows([pair, {"criterion": "true", "passages": ["p"], "answer": "x"}], "in.jsonl")
+    with hosting(folder, raters="ab") as (a, b, owner):
+        page = opened(browser, a)
+        for link, chosen, grade in ((a, "worse", "1 false"), (b, "better", "3")):
+            first = page.request.get(f"{link}batch").json()["items"][0]["preview"]
+            rate(browser, link, f"{2 - (first == chosen)} why {chosen}", grade)
+        press(page, "n", "w", '"["one", "둘"]"', "Tab", '"mine"', "Escape", "3")
+        page.goto(owner)
+        page.locator("#settle").click()
+        expect(page.locator("#ratings .tag")).to_have_text([f"Output {n} is better" for n in "AB"])
+        page.get_by_text("Settle on this").last.click()
+        press(page, "2", '"half true"', "Enter")
+        expect(page.locator("#outcome")).to_contain_text("all are settled")
+    folder("labels", "add", folder.root / "in.ratings.jsonl")
+    rows = stored(folder)
+    assert [(r["label"], r["rationale"], [x["label"] for x in r["ratings"]]) for r in rows] == [
+        ("B", "why better", ["A", "B"]),
+        ("2", "half true", ["1", "3"]),
+        ("3", "", ["3"]),
+    ]
+    assert rows[2]["context"] == {"passages": ["one", "둘"]}
+
+
 def test_a_picked_batch_opens_with_no_guideline_and_keeps_its_fields(browser, folder):
     (folder.root / "guidelines/tone.md").unlink()
     folder.rows([ITEMS[2] | {"criterion": "fresh", "source": "picked", "app": 2}], "in.jsonl")

@@ -185,7 +185,7 @@ function showScreen(screen) {
   for (const each of ["item", "own", "finished", "overview"]) $(each).hidden = each !== screen;
   $("answer").hidden = !open;
   $("next").hidden = $("escape").hidden = !open;
-  $("back").hidden = !batch.items.length;
+  document.querySelector("nav").hidden = document.querySelector("aside").hidden = screen === "overview";
   $("write").hidden = batch.pairs || batch.settling || writing();
   history.replaceState(null, "", open ? `#${open.key}` : location.pathname);
   document.activeElement.blur();
@@ -204,7 +204,7 @@ async function showItem(key, place) {
   showForm();
   drawFields(item.fields);
   const take = (rating) => (event) => meant(event) && act(() => adopt(rating));
-  const card = (rating) => saidCard(rating.rater, rating.label, rating, button("Settle on this", take(rating)));
+  const card = (rating) => saidCard(rating.rater, wording().titles[rating.label] ?? rating.label, rating, button("Settle on this", take(rating)));
   $("ratings").replaceChildren(...(item.ratings ?? []).map(card));
   fill(entry(key)?.answer ?? item.answer ?? BLANK);
   showScreen("item");
@@ -232,6 +232,7 @@ function showCase(criterion) {
   $("own-criterion").value = criterion;
   showForm();
   drawBoxes(batch.forms[criterion].inputs, open.inputs);
+  $("structured").hidden = !batch.forms[criterion].takes_json;
   showLabel(chosen() ? open.label : "");
 }
 
@@ -294,6 +295,7 @@ async function start() {
     batch = await call("batch");
     $("rater").textContent = batch.settling ? "Settling" : batch.rater;
     $("noting").hidden = batch.settling;
+    $("instead").hidden = !batch.settling;
     $("own-criterion").replaceChildren(...Object.keys(batch.forms).map((name) => element("option", { value: name }, name)));
     if (batch.pairs) $("note").placeholder = "";
     // A reload stays where it was.

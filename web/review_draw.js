@@ -31,7 +31,7 @@ export function drawFields(fields) {
     return element("div", { className }, element("h3", {}, title), element("div", { id: `shown-${name}` }, built(layout)));
   });
   // On a phone, two long texts are easier to read one under the other.
-  const long = parts.some((part) => part.matches(".side") && part.textContent.length > 400);
+  const long = parts.some((part) => part.matches(".side") && part.textContent.length > 160);
   for (const part of parts) part.classList.toggle("long", long);
   $("fields").replaceChildren(...parts);
 }

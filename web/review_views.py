@@ -174,7 +174,7 @@ class View:
             {"name": name, "title": sides.get(name, title(name)), "needed": name != "context"}
             for name in (*inputs.others, *inputs.judged)
         ]
-        return {"inputs": boxes, "choices": self.choices(criterion)}
+        return {"inputs": boxes, "choices": self.choices(criterion), "takes_json": not inputs.usual}
 
     def record(self, key: str, item: Record, said: Said, guideline: str) -> None:
         labels = self.labels(key, item["criterion"])
