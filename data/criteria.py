@@ -98,11 +98,11 @@ class CriterionSettings(Section):
         except InputError as error:
             raise InputError(f"{self.template or self.program}: {error}.") from None
 
-    def program_rubric(self, root: Path) -> str:
+    def program_rubric(self) -> str:
         """The instruction that the program's own code gives the tuned predictor."""
         predictors = dict(load_program(self.program or "").named_predictors())
         chosen = predictors.get(self.predictor) or next(iter(predictors.values()), None)
-        return chosen.signature.instructions if chosen else ""
+        return chosen.signature.instructions.strip() if chosen else ""
 
     def read_template(self, root: Path) -> str | None:
         return read_text(root / self.template).replace("\r\n", "\n") if self.template else None

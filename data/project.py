@@ -91,9 +91,12 @@ class Project:
         return FileLock(self.state / f"{name}.lock")
 
     def guidelines(self) -> dict[str, Path]:
-        """Each criterion's guideline file."""
-        files = sorted((self.root / "guidelines").glob("*.md"))
-        return {normal_name(path.stem): path for path in files if not path.name.startswith(".")}
+        """Each criterion's guideline file. That of a program need not exist."""
+        folder = self.root / "guidelines"
+        files = sorted(folder.glob("*.md"))
+        found = {normal_name(path.stem): path for path in files if not path.name.startswith(".")}
+        programs = (name for name, said in self.settings.criteria.items() if said.program)
+        return found | {name: folder / f"{name}.md" for name in programs if name not in found}
 
     def criteria(self, asked: Sequence[str] = (), also: Iterable[str] = ()) -> list[str]:
         """The criteria asked for, checked, or all: those with a guideline, and those in `also`."""
@@ -124,7 +127,12 @@ class Project:
         return {}
 
     def guideline(self, criterion: str) -> str:
-        return read_instruction(self.guidelines()[self.criteria([criterion])[0]])
+        """With no file, a program's guideline is the instruction in its own code."""
+        (name,) = self.criteria([criterion])
+        path, said = self.guidelines()[name], self.described(name)
+        return (
+            said.program_rubric() if said.program and not path.exists() else read_instruction(path)
+        )
 
     def rejected(self, criterion: str) -> list[str]:
         """The changes that a person rejected. Each text also knows the rows behind it."""

@@ -22,7 +22,7 @@ from ..optimizers.proposals import focus_tokens
 from ..optimizers.subsets import FITTING_ROWS
 from ..optimizers.teleprompter import Method
 from ..programs.clauses import standalone
-from .serving import REPLY_TOKENS, prompt_tokens, serving
+from .serving import REPLY_TOKENS, prompt_tokens, serving, takes_clauses
 
 _USUAL_CLAUSE = "Fail an output that has a fault which takes about this many words to name."
 
@@ -115,8 +115,8 @@ def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> dict[str, A
     """
     judge, meta_judge = space.judge(plan.start.rubric, plan.criterion), space.meta_judge()
     rounds, frozen = plan.settings.max_rounds, judge.freeze()
-    form = plan.start.form if plan.settings.form == "auto" else plan.settings.form
-    alone = plan.settings.form != "whole"
+    alone = plan.settings.form != "whole" and takes_clauses(space, plan.criterion)
+    form = plan.settings.form if alone and plan.settings.form != "auto" else plan.start.form
     # Asked alone, a clause is paid for once on each row, and a round brings about two more.
     tried = plan.clauses + 2 * rounds
     searched: list[tuple[Sequence[Row], int]] = []

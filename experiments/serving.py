@@ -18,12 +18,17 @@ REPLY_TOKENS = {"judge": 40, "meta_judge": 35, "reflector": 250}
 _SAMPLE = 200
 
 
+def takes_clauses(space: Workspace, criterion: str) -> bool:
+    """A program makes its own requests, and only PASS or FAIL can be built from clauses."""
+    project = space.project
+    return project.shape(criterion).scale.binary and not project.described(criterion).program
+
+
 def serving(space: Workspace, draft: Draft, rows: Sequence[Row]) -> dict[Form, Serving]:
     """The cost of one rubric in each form that it can take."""
     found: dict[Form, Serving] = {}
     rows = rows[:_SAMPLE]
-    # Only a verdict of PASS or FAIL can be put together from its clauses' answers.
-    divisible = rows[0].on_scale.binary and standalone(draft.rubric)
+    divisible = takes_clauses(space, rows[0].criterion) and standalone(draft.rubric)
     for form in get_args(Form) if divisible else ("whole",):
         judge = space.frozen(replace(draft, form=form, cutoffs={}), rows[0].criterion)
         calls = len(judge.requests(rows[0].context, rows[0].output))

@@ -6,8 +6,8 @@ slower, and knows less of hosted models.
 
 import importlib
 import inspect
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Generator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -102,6 +102,14 @@ def request_for(lm: dspy.BaseLM, prompt: Any, options: Mapping[str, Any]) -> lm1
     return lm15.Request(lm.model, prompt.messages, prompt.system, config=config)
 
 
+def adapter_request(predictor: Any, inputs: Mapping[str, Any]) -> lm15.Request:
+    """What the configured adapter would send for a predictor. Its `format` skips some steps."""
+    probe, adapter = _Probe(), _dspy.settings.adapter or _dspy.XMLAdapter()
+    with probe.lm("probe") as lm, suppress(dspy.AdapterParseError):
+        adapter(lm, {}, predictor.signature, predictor.demos, dict(inputs))
+    return probe.requests[0]
+
+
 class BuildsRequests:
     """Adapters let an LM build their request, so that a provider's own options are translated.
 
@@ -170,11 +178,15 @@ class _Probe:
         self._error = error
         self.requests: list[lm15.Request] = []
 
-    def call(self, model: str, prompt: str, options: Mapping[str, Any]) -> None:
-        lm = _dspy.BaseLM(model, cache=False, num_retries=0, engine=self)
+    @contextmanager
+    def lm(self, model: str) -> Generator[Any]:
         with _dspy.context(
             callbacks=[], usage_tracker=None, send_stream=None, disable_history=True
         ):
+            yield _dspy.BaseLM(model, cache=False, num_retries=0, engine=self)
+
+    def call(self, model: str, prompt: str, options: Mapping[str, Any]) -> None:
+        with self.lm(model) as lm:
             lm(prompt, **options)
 
     def complete(self, request: lm15.Request) -> lm15.Response:

@@ -10,12 +10,15 @@ from pydantic import ValidationError
 
 from ..data.errors import InputError, explain
 from ..data.items import Attempt, Decision, Finding, Item
+from ..data.named_inputs import Finder, beside
+from ..data.read_options import ReadOptions
 from ..data.rows import Context
 from ..data.rules import Rule
 from ..data.scales import ERROR, FAIL, PASS
 from ..models.endpoint import Failure
 from ..models.loop import run, submit
 from .frozen import FrozenJudge, Verdict, exports_by_criterion
+from .gate_inputs import GateInputs
 from .generator import FunctionGenerator, Generator
 from .judge import Judge
 from .metric import ServedJudge
@@ -65,11 +68,15 @@ class Gate(dspy.Module):
             self.rules = [Rule.model_validate(rule) for rule in rules]
         except ValidationError as error:
             raise InputError(f"A rule cannot be used: {explain(error)}. Correct it.") from None
+        self._inputs = GateInputs.of({n: j.judge.shape for n, j in self.judges.items()}, self.rules)
 
     def forward(
         self, context: Context = "", output: str | None = None, **fields: Any
     ) -> dspy.Prediction:
-        """A prediction with `outcome`, `output`, `attempts` and `cause`. Rules see `fields`."""
+        """A prediction with `outcome`, `output`, `attempts` and `cause`.
+
+        `fields` are the judges' named inputs, and whatever else the rules read.
+        """
         return dspy.Prediction(**run(self.decide(self._item(context, output, fields))).model_dump())
 
     async def aforward(
@@ -97,7 +104,7 @@ class Gate(dspy.Module):
         while len(attempts) <= retries:
             if attempts or text is None:
                 shown = [{"output": a.output, "critiques": a.critiques} for a in attempts]
-                text = await self.generator.write(item.context, shown)
+                text = await self.generator.write(self._inputs.to_write_from(item), shown)
             if isinstance(text, Failure):
                 cause = f"generator: {text.cause}"
                 return Decision(outcome="error", attempts=attempts, cause=cause)
@@ -116,12 +123,13 @@ class Gate(dspy.Module):
         return Decision(outcome="dropped", attempts=attempts)
 
     def _item(self, context: Context, output: str | None, fields: dict[str, Any]) -> Item:
-        for each in self.judges.values():
-            inputs = each.judge.shape.inputs
-            if not inputs.usual and output is None and fields.keys() >= {*inputs.judged}:
-                named, output = inputs.split({"context": context} | fields)
-                context = context or named
-        return Item(**{"id": "item", **fields}, context=context, output=output)
+        if not self._inputs.named:
+            return Item(**{"id": "item", **fields}, context=context, output=output)
+        given = fields | ({} if output is None else {"output": output})
+        given |= {"context": context} if context or "context" in self._inputs.names else {}
+        writes = self.writes_first
+        held, found = self._inputs.arrange(Finder(ReadOptions()), given, "The item", writes=writes)
+        return Item(**{"id": "item"} | beside(found.rest, held))
 
     async def _examine(self, item: Item, output: str) -> Attempt:
         if not output.strip():

@@ -1,16 +1,20 @@
 """The named inputs of a gate's judges, as one item with a context and one output."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from ..data.answers import why_no_sides
+from ..data.criteria import Shape
 from ..data.errors import InputError
 from ..data.formats.turns import CHAT_COLUMNS, awaits_reply, split_chat
 from ..data.inputs import Inputs
+from ..data.items import Item
 from ..data.named_inputs import TEXTS, Finder, Found
 from ..data.read_options import Columns, Record, plain, renamed
+from ..data.rows import Context
+from ..data.rules import Rule
 from ..data.scales import Scale
 
 
@@ -44,6 +48,11 @@ class GateInputs:
     judges: Mapping[str, Inputs]
     kept: Collection[str] = ()
 
+    @classmethod
+    def of(cls, shapes: Mapping[str, Shape], rules: Sequence[Rule]) -> Self:
+        read = {rule.field.partition(".")[0] for rule in rules if not rule.on_output}
+        return cls({name: shape.inputs for name, shape in shapes.items()}, read)
+
     @cached_property
     def named(self) -> dict[str, Inputs]:
         return {name: inputs for name, inputs in self.judges.items() if not inputs.usual}
@@ -61,6 +70,13 @@ class GateInputs:
         """The name under which an item has the text to judge."""
         names = {inputs.judged[0] for inputs in self.judges.values()}
         return min(names) if names and not self.mixed else "output"
+
+    def to_write_from(self, item: Item) -> Context:
+        """All that any judge reads of an item, but for the output."""
+        if not (self.named and self.mixed):
+            return item.context
+        named = {n: v for n, v in (item.model_extra or {}).items() if n in self.names}
+        return ({"context": item.context} if item.context else {}) | named or item.context
 
     def arrange(
         self, finder: Finder, record: Record, place: str, *, writes: bool

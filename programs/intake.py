@@ -44,10 +44,7 @@ class Inspector:
         """`shapes` are those of `intake.judges`, by criterion and in the same order."""
         self._habits, self._retries, self._shapes = intake.habits, retries, shapes or {}
         self._rules = [rule for rule in rules if not rule.on_output]
-        self._inputs = GateInputs(
-            {name: shape.inputs for name, shape in self._shapes.items()},
-            {rule.field.partition(".")[0] for rule in self._rules},
-        )
+        self._inputs = GateInputs.of(self._shapes, rules)
         # A named input is due in every item, whatever share of the labels had it.
         paired = zip_longest(intake.judges, self._inputs.judges.values())
         usual = [fields for fields, inputs in paired if fields and (not inputs or inputs.usual)]
@@ -116,7 +113,7 @@ class Inspector:
             raise InputError(
                 "give the `output` to judge. If it has another name, set `map` in [labels]."
             )
-        if item.output is None and not item.context:
+        if item.output is None and not self._inputs.to_write_from(item):
             raise InputError("give an `output` to judge, or a `context` to write from")
         if fault := self._without_context(item, absent := self._fields.absent(item)):
             raise InputError(
@@ -150,7 +147,8 @@ class Inspector:
         given = OUTPUT in item.model_fields_set
         if not given and not self.writes_first:
             return "there is no `output` to judge, and with no retries the gate only filters."
-        if not (item.context or (item.output or "").strip()) and (self._retries or not given):
+        empty = not ((item.output or "").strip() or self._inputs.to_write_from(item))
+        if empty and (self._retries or not given):
             return "there is no `output` to judge, and no `context` to write from."
         return None
 

@@ -9,7 +9,6 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import dspy
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from ..data.criteria import Shape, load_program, program_inputs
@@ -18,6 +17,7 @@ from ..data.files import digest
 from ..data.rows import Context
 from ..data.scales import Scale
 from ..models.endpoint import Failure
+from ..models.internals import adapter_request
 from ..models.loop import together
 from ..models.model import Messages, Model
 from ..models.replies import text_messages
@@ -30,8 +30,6 @@ from .verdict import Verdict, of_orders
 
 if TYPE_CHECKING:
     from .frozen import Form, FrozenJudge
-
-_dspy: Any = dspy
 
 
 class ProgramName(BaseModel):
@@ -148,10 +146,8 @@ class ProgramJudge:
 
     def messages(self, item: Mapping[str, Any]) -> Messages:
         """What the tuned predictor is sent, as far as the item's own inputs tell."""
-        signature = self.predict.signature
-        given = {name: f"{{{name}}}" for name in signature.input_fields} | self._typed(item)
-        adapter = _dspy.settings.adapter or _dspy.XMLAdapter()
-        return text_messages(adapter.format(signature, self.predict.demos, given))
+        slots = {name: f"{{{name}}}" for name in self.predict.signature.input_fields}
+        return text_messages(adapter_request(self.predict, slots | self._typed(item)))
 
     async def verdict(
         self,

@@ -124,7 +124,7 @@ def test_a_dummy_lm_can_drive_a_compile():
 
 
 @pytest.fixture
-def traces(empty_store, tmp_path):
+def traces(empty_store, tmp_path, monkeypatch):
     """Switches autolog on, and gives each trace so far as its spans' names, with the root first."""
     import mlflow
 
@@ -134,6 +134,7 @@ def traces(empty_store, tmp_path):
         ordered = (sorted(t.data.spans, key=lambda span: bool(span.parent_id)) for t in found)
         return [[span.name for span in spans] for spans in ordered]
 
+    monkeypatch.chdir(tmp_path)
     before = mlflow.get_tracking_uri()
     mlflow.set_tracking_uri(f"sqlite:///{shutil.copy(empty_store, tmp_path)}")
     mlflow.set_experiment("watched")

@@ -104,6 +104,22 @@ def test_a_judge_goes_from_a_label_file_to_an_export(project, server, tmp_path, 
         assert outcomes == ["served", "dropped"] * 2
 
 
+def test_a_program_needs_no_guideline_file(project, server):
+    server.first, server.reflector = own_judges.as_dspy_asks, own_judges.from_rationales
+    project.settings(tune='[criteria.tone]\nprogram = "own_judges:Faithful"')
+    project.rows(own_judges.rag_rows())
+    (project.root / "guidelines/tone.md").unlink()
+    tuned = project("tune", "--json").tone
+    assert tuned["rubric"].startswith(own_judges.Faithful.instructions)
+    assert rule("price") in tuned["rubric"]
+    project("rubric", "approve", "tone", "--yes", "--by", "tester")
+    items = project.rows(own_judges.rag_rows()[:2], "items.jsonl")
+    done = project("gate", items, "--out", project.root / "r.jsonl", "--retries", 0, "--json")
+    assert done.json["outcomes"]["dropped"] == 1 and "guideline" not in done.err
+    project.write("guidelines/tone.md", "A file comes first.")
+    assert "A file comes first." in project("rubric", "diff", "tone").out
+
+
 def test_a_slot_in_a_guideline_that_nothing_fills_is_refused(project, server):
     project.write("guidelines/tone.md", "Follow {{policy}}.")
     assert "{{policy}}, which nothing fills" in project("tune", code=2).err

@@ -2,6 +2,7 @@
 
 import json
 
+import dspy
 import pytest
 import scripted
 from test_bulk import read
@@ -11,6 +12,7 @@ from rart.data.criteria import Shape
 from rart.data.errors import InputError
 from rart.data.inputs import Inputs
 from rart.data.rules import Rule
+from rart.programs import Gate, Judge
 from rart.programs.intake import Inspector, Intake
 
 RAG = '[criteria.tone]\ninputs = ["question", "passages", "answer"]\n'
@@ -96,6 +98,23 @@ def test_each_of_several_judges_sees_its_own_inputs(shaped, server):
         "tools": ["Two at seven", "Booked."],
         "plain": ["몇 시", "Booked."],
     }
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_gate_in_python_takes_named_inputs_and_its_generator_sees_them(server, mixed):
+    server.judge, seen = grading, []
+    lm = dspy.LM("openai/m", api_base=server.url, api_key="k", model_type="chat", cache=False)
+    judges = {"rag": Judge("FAULTS END", inputs=["question", "passages", "answer"])}
+    judges |= {"plain": Judge("FAULTS END")} if mixed else {}
+    for judge in judges.values():
+        judge.set_lm(lm)
+    gate = Gate(judges, lambda context, attempts: seen.append(context) or "Written.")
+    asked = {name: ITEM[name] for name in ("question", "passages")}
+    assert gate(**asked, answer="No #rude").output == "Written."
+    assert gate(**asked).outcome == "served"
+    assert len(seen) == 2 and all(asked.items() <= context.items() for context in seen)
+    with pytest.raises(InputError, match="`passages` is missing"):
+        gate(question="q", answer="a")
 
 
 def test_a_judge_that_passes_nothing_cannot_gate(shaped, server):
