@@ -19,7 +19,13 @@ if TYPE_CHECKING:
 @click.argument("items", type=SOURCE)
 @click.option("--out", type=NEW_FILE, required=True, help="The results, as JSON Lines.")
 @gate_options
-@click.option("--engine", type=click.Choice(["local", "ray"]), default="local", show_default=True)
+@click.option(
+    "--engine",
+    type=click.Choice(["local", "ray"]),
+    default="local",
+    show_default=True,
+    help="Run in this process, or on Ray.",
+)
 @click.option("--workers", type=POSITIVE, help="Ray's workers. By default, one for each CPU.")
 @click.option("--max-calls", type=POSITIVE, help="Stop after this many model calls.")
 @click.option("--restart", is_flag=True, help="Replace the results that --out holds.")
@@ -36,7 +42,7 @@ def gate(
     as_json: bool,
     **options: Any,
 ) -> int:
-    """Serve, revise or drop each item of a file.
+    """Judge each output in a file, and revise or drop those that fail.
 
     Run again, it goes on where it stopped, and retries the items that ended in error.
     """

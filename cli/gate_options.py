@@ -25,8 +25,18 @@ allow_missing_option = click.option(
     help="Take items that lack this: output, context or context.KEY.",
 )
 _OPTIONS = [
-    click.option("--retries", type=click.IntRange(0, 50), help="The default is 3. 0 only filters."),
-    click.option("--criterion", "criteria", multiple=True, help="By default, every criterion."),
+    click.option(
+        "--retries",
+        type=click.IntRange(0, 50),
+        help="How many times to revise a failing output. The default is 3; with 0 it is just "
+        "dropped.",
+    ),
+    click.option(
+        "--criterion",
+        "criteria",
+        multiple=True,
+        help="Use only this criterion. May be repeated. By default, all.",
+    ),
     click.option(
         "--frozen", type=FILE, multiple=True, help="A json export, in place of approved versions."
     ),
@@ -34,10 +44,22 @@ _OPTIONS = [
         "--generator", metavar="FILE", help="The generator's instruction, or FILE.py:FUNCTION."
     ),
     allow_missing_option,
-    click.option("--base-url", help="In place of the one in rart.toml, as are the next three."),
-    click.option("--api-key-env", metavar="NAME"),
-    click.option("--concurrency", type=POSITIVE),
-    click.option("--requests-per-minute", type=POSITIVE),
+    click.option("--base-url", help="The model's server, in place of the one in rart.toml."),
+    click.option(
+        "--api-key-env",
+        metavar="NAME",
+        help="The environment variable that holds the key, in place of the one in rart.toml.",
+    ),
+    click.option(
+        "--concurrency",
+        type=POSITIVE,
+        help="Requests at once, in place of the number in rart.toml.",
+    ),
+    click.option(
+        "--requests-per-minute",
+        type=POSITIVE,
+        help="A rate limit, in place of the one in rart.toml.",
+    ),
 ]
 
 

@@ -26,12 +26,14 @@ _SHOWN = 500
 
 @click.group(commands=[stats, pick, draft, boundary, audit])
 def labels() -> None:
-    """Add to the benchmark, count it, and find what to rate next."""
+    """Import people's labels, count them, and find what to rate next."""
 
 
 @labels.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=SOURCE)
-@click.option("--criterion", help="The criterion of rows that name none. Others are skipped.")
+@click.option(
+    "--criterion", help="The criterion of rows that name none. Rows that name another are skipped."
+)
 @click.option("--source", help="The source of rows that name none, such as production.")
 @click.option("--relabel", is_flag=True, help="Let these labels replace stored ones.")
 @click.option("--widen", is_flag=True, help="Add newly mapped columns to stored rows' contexts.")

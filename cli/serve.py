@@ -12,21 +12,22 @@ from .shared import NEW_FILE, PORT, POSITIVE
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", show_default=True)
-@click.option("--port", type=PORT, default=8321, show_default=True)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=PORT, default=8321, show_default=True, help="The port to listen on.")
 @gate_options
 @click.option(
     "--max-requests",
     type=POSITIVE,
     default=256,
     show_default=True,
-    help="Items under way, past which the answer is 429.",
+    help="With this many items in progress, further requests get a 429.",
 )
 @click.option("--out", type=NEW_FILE, help="Append each result to this JSON Lines file.")
 def serve(host: str, port: int, max_requests: int, out: Path | None, **options: Any) -> None:
     """Run the gate as an HTTP service.
 
-    If RART_TOKEN is set, requests must bear it. Off loopback it must be set.
+    If RART_TOKEN is set, each request must send it as a bearer token. It must be set if other
+    machines can reach --host.
     """
     from ..data.progress import note
     from ..lifecycle.reloading_gate import ReloadingGate

@@ -65,16 +65,31 @@ class Shape:
 
 
 class CriterionSettings(Section):
-    """With no `inputs`, they are the template's slots, or the program's input fields."""
+    """What one criterion's judge reads and answers.
+
+    The table is optional: `guidelines/NAME.md` alone makes a PASS/FAIL criterion on `context` and
+    `output`.
+    """
 
     inputs: Annotated[tuple[str, ...], Field(min_length=1, max_length=50)] | None = None
+    """The fields that the judge reads. By default the template's slots or the program's input
+    fields, or else `context` and `output`."""
     template: str | None = None
+    """The file with your own prompt, from the project's folder. It has `{{rubric}}`, and a
+    `{{slot}}` for each input."""
     program: str | None = None
+    """Your own `dspy.Signature` or `dspy.Module`, as `module:Name`, in place of a template."""
     predictor: str | None = None
+    """The program's predictor that holds the rubric, if it has several."""
     label: str | None = None
+    """The program's output field that is the verdict, if its type does not tell."""
     reason: str | None = None
+    """The program's output field that is the reason, if its type does not tell."""
     scale: tuple[str | int, ...] | Literal["pairwise"] | None = None
+    """A list of 2 to 20 grades, worst first, or "pairwise" to choose between `output_a` and
+    `output_b`. By default PASS and FAIL."""
     pass_from: str | int | None = None
+    """The lowest grade that the gate lets through."""
 
     @model_validator(mode="after")
     def _usable(self) -> Self:

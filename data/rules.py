@@ -17,14 +17,25 @@ class Rule(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str = Field(min_length=1)
+    """The rule's name in results."""
     field: str = Field(default="output", min_length=1)
+    """The field to check. Dots lead into objects, each member of a list is checked, and a missing
+    field counts as empty."""
     one_of: tuple[str | bool | int, ...] = ()
+    """Values that the field must not have, in upper or lower case."""
     matches: str | None = None
+    """A regular expression that the field must not match. The syntax is Rust's, which takes linear
+    time and has no look-around or back-references."""
     must_match: str | None = None
+    """A regular expression that the field must match."""
     min_characters: int | None = Field(default=None, ge=1)
+    """The fewest characters that it may have."""
     max_characters: int | None = Field(default=None, ge=1)
+    """The most characters that it may have."""
     max_words: int | None = Field(default=None, ge=1)
+    """The most words that it may have."""
     message: str | None = None
+    """What to tell the generator, in place of the built-in critique."""
 
     @field_validator("matches", "must_match")
     @classmethod
