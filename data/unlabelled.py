@@ -26,6 +26,10 @@ class Unlabelled(BaseModel):
     output: Text
 
 
+class NoItems(InputError):
+    """The file is sound, and has nothing for the criterion."""
+
+
 def project_shapes(project: Project) -> dict[str, Shape]:
     """For `ReadOptions.shapes`."""
     return {name: project.shape(name) for name in project.settings.criteria}
@@ -56,4 +60,4 @@ def read_unlabelled(
         empty = False
         yield found
     if empty:
-        raise InputError(f"{path} has no items for `{criterion}`. Check that it is the right file.")
+        raise NoItems(f"{path} has no items for `{criterion}`. Check that it is the right file.")

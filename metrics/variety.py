@@ -13,6 +13,7 @@ from .likeness import without_boilerplate
 _CHARACTERS, _FEATURES = 2000, 20_000
 # Outputs are what is judged, so their contexts count for less.
 _CONTEXT_WEIGHT = 0.4
+_LEAST_LIKENESS = 0.08
 
 
 class Wording:
@@ -75,6 +76,22 @@ class Wording:
         with warnings.catch_warnings(action="ignore", category=exceptions.ConvergenceWarning):
             distances = means.fit_transform(self._items[list(items)])
         return distances.argmin(axis=1).tolist(), distances.min(axis=1).round(9).tolist()
+
+
+def nearest(texts: Sequence[str], choices: Sequence[str]) -> list[int | None]:
+    """The position of the choice that each text is most like, or None if it is like none."""
+    from sklearn.feature_extraction import text
+
+    library: Any = text
+    vectors = library.TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4), sublinear_tf=True)
+    if not (texts and any(map(str.strip, choices))):
+        return [None] * len(texts)
+    given = vectors.fit_transform([_ends(each) for each in (*choices, *texts)])
+    options, asked = given[: len(choices)], given[len(choices) :]
+    # What many choices share, such as "Fail an output that", speaks for none of them.
+    sharing = np.asarray((options > 0).sum(axis=0)).ravel()
+    likeness = (asked @ options.multiply(1 / np.maximum(sharing, 1) ** 2).T).toarray()
+    return [int(row.argmax()) if row.max() >= _LEAST_LIKENESS else None for row in likeness]
 
 
 def _vectors(texts: Sequence[str]) -> Any:

@@ -1,0 +1,123 @@
+"""`rart measure`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ..data.errors import InputError
+from .read_options import SOURCE, reading_options
+from .shared import POSITIVE, json_option, workspace
+
+if TYPE_CHECKING:
+    from ..data.read_options import ReadOptions
+    from ..reports.measurement import Measurement
+
+
+@click.command()
+@click.argument("outputs", type=SOURCE)
+@click.option(
+    "--against",
+    metavar="BASELINE",
+    type=SOURCE,
+    help="The outputs of another version of the app, to compare with id by id.",
+)
+@click.option("--criterion", "criteria", multiple=True, help="By default, every approved one.")
+@click.option(
+    "--fail-under",
+    metavar="[CRITERION=]X",
+    multiple=True,
+    help="Exit with 1 if a corrected pass rate is under X, as in 0.9. May be repeated.",
+)
+@click.option(
+    "--fail-if-worse",
+    is_flag=True,
+    help="Exit with 1 if a pass rate is significantly under the baseline's.",
+)
+@click.option("--max-calls", type=POSITIVE, help="Stop after this many model calls.")
+@click.option("--markdown", is_flag=True, help="Print a Markdown summary, for a pull request.")
+@reading_options()
+@json_option
+def measure(
+    outputs: Path,
+    against: Path | None,
+    criteria: tuple[str, ...],
+    fail_under: tuple[str, ...],
+    fail_if_worse: bool,
+    max_calls: int | None,
+    markdown: bool,
+    reading: "ReadOptions",
+    as_json: bool,
+) -> int:
+    """Measure your app's pass rate, corrected for the judge's errors.
+
+    OUTPUTS is a file of the app's outputs or traces, or mlflow:EXPERIMENT. It needs no labels.
+    The approved judges are used, and nothing is written but the cache of calls.
+    """
+    from ..data.progress import note
+    from ..lifecycle.measuring import measure_outputs
+    from ..models.ledger import Ledger
+    from ..reports import measurement_summary
+    from .output import print_json
+
+    if markdown and as_json:
+        raise InputError("Give --markdown or --json, not both. A second run makes no new call.")
+    with Ledger(max_calls).open() as ledger:
+        found = measure_outputs(
+            workspace(),
+            outputs,
+            against=against,
+            criteria=criteria,
+            fail_under=_floors(fail_under),
+            fail_if_worse=fail_if_worse,
+            reading=reading,
+        )
+    each = list(found.values())
+    if as_json:
+        print_json(
+            {"criteria": {m.criterion: m.as_json() for m in each}} | ledger.summary(["judge"])
+        )
+    elif markdown:
+        print(measurement_summary.markdown(each), end="")
+    for measured in each:
+        if not (as_json or markdown):
+            _show(measured)
+        for shortfall in measured.shortfalls:
+            note(f"rart: {measured.criterion}: {shortfall}")
+    if errors := sum(len(side.errors) for m in each for side in (m.now, m.baseline) if side):
+        note(f"rart: {errors:,} output(s) got no verdict. A rerun asks again for those alone.")
+    return 1 if any(m.shortfalls and m.now.votes for m in each) else 3 if errors else 0
+
+
+def _floors(given: tuple[str, ...]) -> dict[str, float]:
+    floors: dict[str, float] = {}
+    for text in given:
+        name, _, number = (part.strip() for part in text.rpartition("="))
+        if name in floors:
+            raise InputError(
+                f"--fail-under gives {name or 'every criterion'} two floors. Give one."
+            )
+        try:
+            floors[name] = float(number)
+        except ValueError:
+            raise InputError(
+                f"`{text}` is no floor. Write it as in --fail-under 0.9, or --fail-under tone=0.9."
+            ) from None
+    return floors
+
+
+def _show(found: "Measurement") -> None:
+    from ..reports.measurement_summary import tables
+    from .output import say, table, warn
+
+    say(f"{found.criterion}: {found.answer}\n", "bold")
+    for each in tables(found):
+        say(f"{each.title}:")
+        table(each.header, each.rows)
+    for text in found.notes:
+        say(text, "dim")
+    for text in found.warnings:
+        warn(text)
+    if found.passed and (found.floor is not None or found.fail_if_worse):
+        say("The check passed.")
+    say()

@@ -1,0 +1,328 @@
+"""An app's pass rate on one criterion, and how it differs from a baseline's."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from ..data.scales import ERROR
+from ..metrics.correction import (
+    ErrorRates,
+    Vote,
+    assisted_rate,
+    corrected_change,
+    corrected_rate,
+    looks_random,
+    pass_rate,
+    raw_change,
+)
+from ..metrics.intervals import Difference, Estimate
+from .wording import direction, plural
+
+# Fewer labels on the outputs themselves say less than a test split does.
+LEAST_LABELLED = 20
+NO_CLAUSE = "(no clause matches the judge's reason)"
+
+Method = Literal["test_split", "labelled_outputs"]
+
+
+@dataclass(frozen=True, slots=True)
+class JudgedOutput:
+    """`people` says if they passed this very output, where a label may be used to correct."""
+
+    id: str
+    cluster: str
+    output: str
+    label: str
+    passed: bool
+    reason: str
+    clause: str | None = None
+    people: bool | None = None
+
+    @property
+    def failed(self) -> bool:
+        return not self.passed and self.label != ERROR
+
+
+@dataclass(frozen=True)
+class PassRate:
+    """One file of outputs. Those in ERROR count in no rate."""
+
+    file: str
+    outputs: Sequence[JudgedOutput]
+    judge: ErrorRates
+
+    @cached_property
+    def votes(self) -> list[Vote]:
+        return [Vote(o.id, o.cluster, o.passed, o.people) for o in self.outputs if o.label != ERROR]
+
+    @property
+    def errors(self) -> list[JudgedOutput]:
+        return [each for each in self.outputs if each.label == ERROR]
+
+    @cached_property
+    def labelled(self) -> int:
+        return sum(vote.people is not None for vote in self.votes)
+
+    @cached_property
+    def method(self) -> Method | None:
+        """What the correction rests on. None if there is no correction."""
+        if self.labelled >= LEAST_LABELLED and looks_random(self.votes):
+            return "labelled_outputs"
+        return "test_split" if self.votes and self.judge.can_correct else None
+
+    @cached_property
+    def raw(self) -> Estimate:
+        return pass_rate(self.votes)
+
+    @cached_property
+    def corrected(self) -> Estimate:
+        if self.method == "labelled_outputs":
+            return assisted_rate(self.votes)
+        return corrected_rate(self.raw, self.judge)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "n": len(self.outputs),
+            "errors": len(self.errors),
+            "raw": asdict(self.raw),
+            "corrected": asdict(self.corrected),
+            "method": self.method,
+            "labelled": self.labelled,
+        }
+
+
+@dataclass(frozen=True)
+class Flip:
+    before: JudgedOutput
+    after: JudgedOutput
+
+    @property
+    def reason(self) -> str:
+        """The judge's, for whichever side it failed."""
+        return (self.before if self.after.passed else self.after).reason
+
+
+@dataclass(frozen=True)
+class ClauseFailures:
+    """The ids of the outputs that failed by a clause, and how many of the baseline's did."""
+
+    clause: str | None
+    ids: list[str]
+    before: int | None
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """`cites_clauses` is false where each failure's clause was matched to its reason by wording."""
+
+    criterion: str
+    version: int
+    cites_clauses: bool
+    now: PassRate
+    baseline: PassRate | None = None
+    floor: float | None = None
+    fail_if_worse: bool = False
+
+    @property
+    def raw(self) -> Estimate:
+        return self.now.raw
+
+    @property
+    def corrected(self) -> Estimate:
+        return self.now.corrected
+
+    @cached_property
+    def pairs(self) -> list[Flip]:
+        old = {o.id: o for o in self.baseline.outputs} if self.baseline else {}
+        both = {o.id: Flip(old[o.id], o) for o in self.now.outputs if o.id in old}
+        return [
+            pair for pair in both.values() if ERROR not in (pair.before.label, pair.after.label)
+        ]
+
+    @property
+    def worse(self) -> list[Flip]:
+        return [pair for pair in self.pairs if pair.before.passed and not pair.after.passed]
+
+    @property
+    def better(self) -> list[Flip]:
+        return [pair for pair in self.pairs if pair.after.passed and not pair.before.passed]
+
+    @cached_property
+    def raw_change(self) -> Difference:
+        if not (self.baseline and self.pairs):
+            return Difference()
+        return raw_change(self.baseline.votes, self.now.votes)
+
+    @cached_property
+    def change(self) -> Difference:
+        """Corrected if the judge's test rows allow that, and otherwise raw."""
+        judge = self.now.judge
+        return corrected_change(self.raw_change, judge) if judge.can_correct else self.raw_change
+
+    @cached_property
+    def clauses(self) -> list[ClauseFailures]:
+        """The most frequent first."""
+        new, old = (defaultdict[str | None, list[str]](list) for _ in range(2))
+        for side, found in ((self.now, new), (self.baseline, old)):
+            for each in side.outputs if side else ():
+                if each.failed:
+                    found[each.clause].append(each.id)
+        ranked = sorted({**new, **old}, key=lambda c: (-len(new[c]), -len(old[c])))
+        return [ClauseFailures(c, new[c], len(old[c]) if self.baseline else None) for c in ranked]
+
+    @property
+    def shortfalls(self) -> list[str]:
+        """Why the check fails. A floor holds the corrected rate or, with none, the raw one."""
+        found: list[str] = []
+        rate, kind = (self.corrected, "corrected") if self.now.method else (self.raw, "raw")
+        asked = self.floor is not None or self.fail_if_worse
+        blind = self.now.judge.near_chance and (self.fail_if_worse or not self.now.method)
+        if asked and (rate.value is None or (self.fail_if_worse and not self.pairs)):
+            return ["the judge gave too few verdicts to check anything."]
+        if asked and blind:
+            found.append("the judge is near chance, so its verdicts cannot pass a check.")
+        elif self.floor is not None and (rate.value or 0) < self.floor - 1e-9:
+            found.append(
+                f"the {kind} pass rate, {rate.value:.1%}, is under the floor of {self.floor:.1%}."
+            )
+        if self.fail_if_worse and self.change.significant_loss:
+            found.append(f"the pass rate fell by more than chance explains: {points(self.change)}.")
+        return found
+
+    @property
+    def passed(self) -> bool:
+        return not self.shortfalls
+
+    @property
+    def answer(self) -> str:
+        """The finding, in a sentence or two."""
+        outputs = plural(len(self.now.votes), "output")
+        if not self.now.votes:
+            return "The judge gave no usable verdict."
+        if self.now.method:
+            said = f"People would pass about {self.corrected.value:.0%} of {outputs}."
+        else:
+            said = f"The judge passes {self.raw.value:.0%} of {outputs}."
+        if not (self.baseline and self.pairs):
+            return said
+        unclear = "The difference from {} may be chance."
+        if not (self.worse or self.better):
+            unclear = "No verdict differs from {}."
+        words = {1: "That is better than {}.", -1: "That is worse than {}.", 0: unclear}
+        return f"{said} {words[direction(asdict(self.change))].format(self.baseline.file)}"
+
+    @property
+    def notes(self) -> list[str]:
+        """What the figures rest on."""
+        now, judge, said = self.now, self.now.judge, list[str]()
+        if now.method == "labelled_outputs":
+            said.append(
+                f"The corrected rate uses people's labels on {now.labelled:,} of these outputs, "
+                "and assumes that those were drawn at random."
+            )
+        if judge.can_correct and (now.method == "test_split" or self.baseline):
+            where = "both versions of the app" if self.baseline else "these outputs"
+            said.append(
+                f"On its test rows, version {self.version} of the judge {_record(judge)}. "
+                f"The correction assumes that it errs at those rates on {where}."
+            )
+        if self.clauses and not self.cites_clauses:
+            said.append("Failures are matched to clauses by the wording of the judge's reasons.")
+        return said
+
+    @property
+    def warnings(self) -> list[str]:
+        now, judge, said = self.now, self.now.judge, list[str]()
+        if not judge.can_correct and (not now.method or self.baseline):
+            what = "The change is" if now.method else "The figures are"
+            said.append(f"{what} not corrected for the judge's errors. {self._why_uncorrected}")
+        if now.labelled >= LEAST_LABELLED and now.method != "labelled_outputs":
+            said.append(
+                f"People's labels on {now.labelled:,} of these outputs are not used: the judge "
+                "passes those at another rate than the rest, so they are no random sample."
+            )
+        if now.method == "test_split" and _impossible(now.raw, judge):
+            said.append(
+                "No true pass rate would give this raw one, were the judge to err as it did on "
+                "its test rows. Rate some of these outputs, to measure its errors on them."
+            )
+        for side in filter(None, (now, self.baseline)):
+            if errors := side.errors:
+                said.append(
+                    f"The figures leave out {plural(len(errors), 'output')} of {side.file} with "
+                    f"no verdict, such as `{errors[0].id}`: {errors[0].reason}"
+                )
+        if self.baseline:
+            old, new = ({o.id for o in side.outputs} for side in (self.baseline, now))
+            if old != new:
+                said.append(
+                    f"The change leaves out {plural(len(new - old), 'id')} only in {now.file}, "
+                    f"and {len(old - new):,} only in {self.baseline.file}."
+                )
+        return said
+
+    @property
+    def _why_uncorrected(self) -> str:
+        judge, name = self.now.judge, self.criterion
+        again = f"`rart evaluate {name}` and `rart rubric approve {name} --version {self.version}`"
+        if judge.near_chance:
+            return f"On its test rows it {_record(judge)}, which is near chance. Tune it."
+        known = f"It has only {judge.bad} bad and {judge.good} good test rows."
+        return (
+            f"{known if judge.bad + judge.good else 'It was approved with no test figures.'} "
+            f"Rate more outputs drawn at random, add them, and run {again}."
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        found = self.now.as_json() | {"version": self.version, "judge": asdict(self.now.judge)}
+        if self.baseline:
+            found |= {
+                "change": asdict(self.change),
+                "change_corrected": self.now.judge.can_correct,
+                "raw_change": asdict(self.raw_change),
+                "paired": len(self.pairs),
+                "baseline": self.baseline.as_json(),
+                "flipped": [
+                    {"id": f.after.id, "before": f.before.label, "after": f.after.label}
+                    | {"reason": f.reason}
+                    for f in (*self.worse, *self.better)
+                ],
+            }
+        failures = (o for o in self.now.outputs if o.failed)
+        return found | {
+            "clauses": [asdict(each) for each in self.clauses],
+            "failures": [{"id": o.id, "label": o.label, "reason": o.reason} for o in failures],
+            "floor": self.floor,
+            "passed": self.passed,
+            "shortfalls": self.shortfalls,
+            "answer": self.answer,
+            "notes": self.notes,
+            "warnings": self.warnings,
+        }
+
+
+def percent(rate: Estimate) -> str:
+    if rate.value is None:
+        return "none"
+    return f"{rate.value:.1%} [{rate.low:.1%}, {rate.high:.1%}]"
+
+
+def points(change: Difference) -> str:
+    if change.value is None:
+        return "none"
+    value, low, high = (100 * (each or 0) for each in (change.value, change.low, change.high))
+    return f"{value:+.1f} points [{low:+.1f}, {high:+.1f}]"
+
+
+def _record(judge: ErrorRates) -> str:
+    return (
+        f"caught {judge.caught:,} of {plural(judge.bad, 'bad output')} and passed "
+        f"{judge.kept:,} of {plural(judge.good, 'good one')}"
+    )
+
+
+def _impossible(raw: Estimate, judge: ErrorRates) -> bool:
+    least, most = 1 - (judge.specificity.high or 1), judge.recall.high or 1
+    return (raw.low or 0) > most or (raw.high or 1) < least

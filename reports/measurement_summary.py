@@ -1,0 +1,100 @@
+"""A measurement as tables, and as Markdown for a pull request."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ..data.progress import printable
+from .measurement import NO_CLAUSE, Measurement, percent, points
+from .wording import plural
+
+_LISTED, _CELL_CHARACTERS = 10, 200
+_ACTS = re.compile(r"[`\\*_~<>@#&$]|\]\(|://|www\.")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def tables(found: Measurement) -> Iterator[Table]:
+    """The rates first. Those after it hold users' text, and are cut to a length to read."""
+    old = found.baseline
+    rates = [
+        [side.file, f"{len(side.votes):,}", percent(side.raw), percent(side.corrected)]
+        for side in filter(None, (old, found.now))
+    ]
+    if old:
+        corrected = points(found.change) if found.now.judge.can_correct else "none"
+        rates.append(["change", f"{len(found.pairs):,}", points(found.raw_change), corrected])
+    yield Table("Pass rates, with 95% intervals", ["", "outputs", "raw", "corrected"], rates)
+    if found.clauses:
+        rows = [
+            [f"{c.before:,}", f"{len(c.ids):,}", c.clause or NO_CLAUSE]
+            if old
+            else [f"{len(c.ids):,}", c.clause or NO_CLAUSE, ", ".join(c.ids[:3])]
+            for c in found.clauses
+        ]
+        header = ["before", "after", "clause"] if old else ["failed", "clause", "such as"]
+        yield _listed("Failures by clause", header, rows)
+    for flips, words in ((found.worse, "from pass to fail"), (found.better, "from fail to pass")):
+        if flips:
+            rows = [[flip.after.id, flip.after.output, flip.reason] for flip in flips]
+            title = f"{plural(len(flips), 'output')} went {words}"
+            yield _listed(title, ["id", "new output", "why the judge failed one"], rows)
+
+
+def markdown(measurements: Sequence[Measurement]) -> str:
+    """GitHub's flavour. Users' text is in code spans, where it cannot link, mention or format."""
+    parts: list[str] = []
+    for found in measurements:
+        checked = found.floor is not None or found.fail_if_worse
+        verdict = (": passed" if found.passed else ": failed") * checked
+        parts += [f"### {_code(found.criterion)}{verdict}", _prose(found.answer)]
+        parts += (f"**Failed:** {_prose(each)}" for each in found.shortfalls)
+        rates, *details = tables(found)
+        shown = [[_code(name), *figures] for name, *figures in rates.rows]
+        parts += [f"{rates.title}:", _grid(rates.header, shown)]
+        for table in details:
+            grid = _grid(table.header, [[_code(cell) for cell in row] for row in table.rows])
+            parts.append(f"<details><summary>{table.title}</summary>\n\n{grid}\n\n</details>")
+        parts += (f"**Warning:** {_prose(each)}" for each in found.warnings)
+        parts += map(_prose, found.notes)
+    return "\n\n".join(parts) + "\n"
+
+
+def _listed(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
+    more = f" (the first {_LISTED}; --json has all)" * (len(rows) > _LISTED)
+    return Table(title + more, header, [list(map(_short, row)) for row in rows[:_LISTED]])
+
+
+def _short(text: str) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= _CELL_CHARACTERS else f"{text[:_CELL_CHARACTERS]}…"
+
+
+def _grid(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    cells = ([cell.replace("|", "\\|") for cell in line] for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
+
+
+def _code(text: str) -> str:
+    text = printable(" ".join(text.split()))
+    if not text or text.replace(",", "").isdigit():
+        return text
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def _prose(text: str) -> str:
+    """Our sentences quote file names, ids and errors, so a word that could act becomes code."""
+
+    def safe(found: re.Match[str]) -> str:
+        if found[1]:
+            return _code(found[1]) + found[2]
+        return _code(found[0]) if _ACTS.search(found[0]) else found[0]
+
+    return re.sub(r"`([^`]+)`([.,:]?)(?!\S)|\S+", safe, printable(" ".join(text.split())))

@@ -1,0 +1,224 @@
+"""`rart measure`: an app's pass rate, corrected for the judge's errors."""
+
+import json
+import shutil
+
+import pytest
+import scripted
+from markdown_it import MarkdownIt
+
+from rart.data.project import Project
+from rart.data.splits import PICKED
+from rart.lifecycle.measuring import measure_outputs
+from rart.lifecycle.workspace import Workspace
+from rart.optimizers.edits import Change, Draft
+from rart.tracking.judge_files import Approvals, JudgeFiles
+from rart.tracking.records import Event, Version
+
+RUBRIC = f"{scripted.SEED}\n- {scripted.rule('price')}"
+MADE = "2026-01-01T00:00:00.000+00:00"
+
+
+def counts(caught=40, missed=10, rejected=5, kept=45):
+    return {
+        "FAIL": {"FAIL": caught, "PASS": missed, "ERROR": 0},
+        "PASS": {"FAIL": rejected, "PASS": kept, "ERROR": 3},
+    }
+
+
+def approve(folder, confusion, criterion="tone", form="whole"):
+    """A tuned judge in `judges/`, as a clone has it."""
+    folder.write(f"guidelines/{criterion}.md", scripted.SEED)
+    project, changes = Project.open(folder.root), (Change("add", "", scripted.rule("price")),)
+    with Workspace(project) as space:
+        judge = space.frozen(Draft(RUBRIC, changes, form), criterion)
+    about = scripted.SEED, changes, "tuned (rart)", MADE, (), None, None
+    version = Version(criterion, 2, judge, *about, confusion=confusion)
+    events = (Event("approve", 2, "tester", MADE),)
+    JudgeFiles(project, criterion).write(Approvals(criterion, events, {2: version}))
+
+
+def outputs(rude=0, price=0, count=40):
+    marks = ["#rude"] * rude + ["#price"] * price + ["#kind"] * (count - rude - price)
+    return [
+        {"id": f"q{n}", "context": f"scene {n}", "output": f"reply {n} {mark}"}
+        for n, mark in enumerate(marks)
+    ]
+
+
+@pytest.fixture
+def app(folder):
+    approve(folder, counts())
+    return folder
+
+
+def test_the_rate_is_corrected_for_the_judges_errors_with_no_store(app, server):
+    file = app.rows(outputs(rude=12, price=6), "new.jsonl")
+    found = app("measure", file, "--json").tone
+    assert (found["n"], found["errors"], found["raw"]["value"]) == (40, 0, 0.55)
+    corrected, raw = found["corrected"], found["raw"]
+    assert corrected["value"] == pytest.approx((0.55 - 0.2) / (0.9 - 0.2))
+    assert corrected["high"] - corrected["low"] > (raw["high"] - raw["low"]) / 0.7
+    assert "change" not in found
+    assert not (app.root / ".rart/mlflow.db").exists()
+    said = app("measure", file).out
+    assert said.startswith("tone: People would pass about 50% of 40 outputs.")
+    assert "caught 40 of 50 bad outputs and passed 45 of 50 good ones" in said
+    with Workspace(Project.open(app.root)) as space:
+        assert measure_outputs(space, str(file))["tone"].as_json() == found
+    assert len(server.calls) == 40
+
+
+@pytest.mark.parametrize("form", ["whole", "clauses"])
+def test_a_baseline_is_paired_by_id_and_failures_are_grouped_by_clause(folder, form):
+    approve(folder, counts(), form=form)
+    old = outputs(rude=2, count=20)
+    new = outputs(rude=1, price=11, count=21)[::-1]
+    new[-1] = new[-1] | {"output": "mended"}
+    words = "measure", folder.rows(new, "new.jsonl"), "--against", folder.rows(old, "old.jsonl")
+    found = folder(*words, "--json").tone
+    assert found["raw_change"]["value"] == pytest.approx(-9 / 20)
+    assert found["change"]["value"] == pytest.approx(-9 / 20 / 0.7)
+    assert found["change"]["high"] < 0 < found["change"]["p"] < 0.05
+    flips = {flip["id"]: flip["after"] for flip in found["flipped"]}
+    assert flips == {"q0": "PASS"} | {f"q{n}": "FAIL" for n in range(2, 12)}
+    assert [(c["clause"], len(c["ids"]), c["before"]) for c in found["clauses"]] == [
+        (scripted.rule("price"), 11, 0),
+        (scripted.rule("rude"), 0, 2),
+    ]
+    done = folder(*words, "--fail-if-worse", code=1)
+    assert "That is worse than old.jsonl." in done.out
+    assert "errs at those rates on both versions" in done.out
+    assert "1 id only in new.jsonl" in done.out
+    assert "fell by more than chance" in done.err
+    folder("measure", words[3], "--against", words[1], "--fail-if-worse")
+
+
+def test_outputs_with_no_id_are_paired_by_context_or_refused(app):
+    def without(rows, *names):
+        return [{key: row[key] for key in row.keys() - {*names}} for row in rows]
+
+    def against(*names, code=0):
+        new = app.rows(without(outputs(rude=3, count=6), *names), "new.jsonl")
+        old = app.rows(without(outputs(count=6), *names), "old.jsonl")
+        return app("measure", new, "--against", old, "--json", code=code)
+
+    assert against("id").tone["raw_change"]["value"] == -0.5
+    assert "no context of their own" in against("id", "context", code=2).err
+
+
+def test_a_floor_holds_the_corrected_rate_of_each_criterion(app):
+    approve(app, counts(50, 0, 0, 50), "cost")
+    file = app.rows(outputs(rude=18), "new.jsonl")
+    assert "The check passed." in app("measure", file, "--fail-under", 0.5).out
+    done = app("measure", file, "--fail-under", 0.52, code=1)
+    assert done.err == "rart: tone: the corrected pass rate, 50.0%, is under the floor of 52.0%.\n"
+    app("measure", file, "--fail-under", 0.52, "--fail-under", "tone=0.4")
+
+
+def test_a_judge_near_chance_corrects_nothing_and_passes_no_check(folder):
+    approve(folder, counts(caught=5, missed=45, rejected=3, kept=47))
+    file = folder.rows(outputs(count=5), "new.jsonl")
+    found = folder("measure", file, "--json").tone
+    assert found["corrected"] == {"value": None, "low": None, "high": None}
+    assert "near chance" in found["warnings"][0]
+    assert "near chance" in folder("measure", file, "--fail-under", 0.5, code=1).err
+
+
+@pytest.mark.parametrize(
+    ("confusion", "why"), [(None, "no test figures"), (counts(1, 0, 0, 2), "only 1 bad and 2 good")]
+)
+def test_with_too_few_test_rows_the_raw_rate_stands_in_and_says_so(folder, confusion, why):
+    approve(folder, confusion)
+    file = folder.rows(outputs(rude=1, count=5), "new.jsonl")
+    said = folder("measure", file, "--fail-under", 0.8).out
+    assert "The judge passes 80%" in said and "not corrected" in said and why in said
+    assert "the raw pass rate" in folder("measure", file, "--fail-under", 0.81, code=1).err
+
+
+def test_peoples_labels_on_these_outputs_correct_only_if_they_are_a_fair_sample(app):
+    rows = outputs(rude=20, count=80)
+    file = app.rows(rows, "new.jsonl")
+
+    def measured(some=rows[::2], **fields):
+        # People fail all that the judge fails, and a third of the rest.
+        labels = ({"label": "FAIL" if int(r["id"][1:]) < 40 else "PASS"} | r for r in some)
+        app.rows([{"criterion": "tone", "split": "test"} | row | fields for row in labels])
+        return app("measure", file, "--json").tone
+
+    found = measured()
+    assert (found["method"], found["labelled"]) == ("labelled_outputs", 40)
+    assert found["corrected"]["value"] == pytest.approx(0.75 * 2 / 3)
+    assert measured(split="train")["labelled"] == 0
+    later = [{"rater": "a", "label": "PASS", "rated_at": "2026-02-01T00:00:00+00:00"}]
+    assert measured(split="train", ratings=later)["labelled"] == 40
+    assert measured(split="train", ratings=later, source=PICKED)["labelled"] == 0
+    assert measured([*rows[::2], rows[1] | {"output": "an older reply"}])["labelled"] == 0
+    failures = measured(rows[:24])
+    assert failures["method"] == "test_split"
+    assert "no random sample" in failures["warnings"][0]
+
+
+def test_grades_pass_as_they_do_at_the_gate(folder, server):
+    folder.settings(tune='[criteria.tone]\nscale = ["Bad", "Fair", "Good"]\npass_from = "Fair"')
+    confusion = {"Bad": {"Bad": 16, "Fair": 4}, "Fair": {"Good": 9}, "Good": {"Fair": 11}}
+    approve(folder, confusion)
+    grades = {"rude": "Bad", "price": "Fair", "kind": "Good"}
+    server.judge = lambda call: {
+        "label": grades[scripted.features(call.field("Output"))[0]],
+        "reason": "so",
+    }
+    found = folder("measure", folder.rows(outputs(2, 3, 10), "new.jsonl"), "--json").tone
+    assert (found["raw"]["value"], found["corrected"]["value"]) == pytest.approx((0.8, 0.75))
+
+
+def test_outputs_with_no_verdict_count_in_no_rate(app, server):
+    server.first = lambda call: "#price" in call.field("Output") and scripted.Raw("no idea")
+    found = app("measure", app.rows(outputs(1, 1, 5), "new.jsonl"), "--json", code=3).tone
+    assert (found["n"], found["errors"], found["raw"]["value"]) == (5, 1, 0.75)
+    lost = app.rows(outputs(0, 2, 2), "lost.jsonl")
+    done = app("measure", lost, "--against", lost, "--fail-under", 0.1, code=3)
+    assert "no usable verdict" in done.out
+
+
+def test_the_markdown_summary_keeps_users_text_as_text(app):
+    text = "`a` | <img src=x> @team [x](http://x.test)\n# 무례한 #rude"
+    new = app.rows([outputs(count=1)[0] | {"output": text}], "new.jsonl")
+    old = app.rows(outputs(count=1), "<b>*old*.jsonl")
+    said = app("measure", new, "--against", old, "--markdown", "--fail-under", 0.5, code=1).out
+    page = MarkdownIt("commonmark").enable("table").render(said)
+    assert page.startswith("<h3><code>tone</code>: failed</h3>")
+    assert (
+        "<td><code>`a` | &lt;img src=x&gt; @team [x](http://x.test) # 무례한 #rude</code>" in page
+    )
+    assert not any(tag in page for tag in ("<img", "<a ", "<b>", "<em>"))
+
+
+def test_criteria_that_the_file_or_the_approvals_lack_are_named_and_left_out(app):
+    approve(app, counts(), "cost")
+    app.write("guidelines/new.md", scripted.SEED)
+    file = app.rows([row | {"criterion": "tone"} for row in outputs(count=2)], "new.jsonl")
+    done = app("measure", file, "--json")
+    assert list(done.json["criteria"]) == ["tone"]
+    assert "no items for `cost`" in done.err and "`new`" in done.err
+    app("measure", file, "--fail-under", "cost=0.5", code=2)
+
+
+def test_bad_input_is_refused_before_any_call(app, server):
+    file = app.rows(outputs(count=2), "new.jsonl")
+    twice = app.rows([*outputs(count=2), *outputs(rude=1, count=1)], "twice.jsonl")
+    other = app.write("other.jsonl", json.dumps({"id": "z", "output": "x"}))
+    for words, message in {
+        (twice,): "line 3: id `q0` has another text",
+        (file, "--against", other): "no id in common",
+        (app.write("empty.jsonl", ""),): "empty.jsonl",
+        (file, "--fail-under", "90"): "Write 80% as 0.8",
+        (file, "--fail-under", "nan"): "out of range",
+        (file, "--fail-under", "high"): "is no floor",
+        (file, "--fail-under", "tome=0.5"): "Did you mean `tone`?",
+        (file, "--fail-if-worse"): "Add --against",
+    }.items():
+        assert message in app("measure", *words, code=2).err
+    shutil.rmtree(app.root / "judges")
+    assert "rart rubric approve tone" in app("measure", file, code=2).err
+    assert not server.calls
