@@ -74,9 +74,8 @@ def measure(
         )
     each = list(found.values())
     if as_json:
-        print_json(
-            {"criteria": {m.criterion: m.as_json() for m in each}} | ledger.summary(["judge"])
-        )
+        documents = {name: measured.as_json() for name, measured in found.items()}
+        print_json({"criteria": documents} | ledger.summary(["judge"]))
     elif markdown:
         print(measurement_summary.markdown(each), end="")
     for measured in each:

@@ -60,7 +60,8 @@ def measure_outputs(
     found: dict[str, Measurement] = {}
     for name, sides in read.items():
         version = judges[name]
-        now, *old = _rates(space, version, list(zip(names, sides, strict=True)))
+        rates = [_pass_rate(space, version, *side) for side in zip(names, sides, strict=True)]
+        now, *old = _with_clauses(version.judge.rubric, rates)
         about = name, version.number, bool(version.judge.checks)
         floor = floors.get(name, floors.get(""))
         found[name] = Measurement(*about, now, next(iter(old), None), floor, fail_if_worse)
@@ -99,30 +100,7 @@ def _floors(given: float | Mapping[str, float] | None, names: Sequence[str]) -> 
     return floors
 
 
-def _rates(
-    space: Workspace, version: Version, sides: Sequence[tuple[str, list[Row]]]
-) -> list[PassRate]:
-    judge = version.judge
-    errors = ErrorRates.of(version.confusion or {}, judge.shape.scale)
-    judged = [_judged(space, version, file, rows) for file, rows in sides]
-    # Both files are matched at once, so that one reason has one clause.
-    reasons = list({o.reason: None for side in judged for o in side if o.failed and not o.clause})
-    clauses = list(standalone(judge.rubric))
-    places = nearest(reasons, clauses) if reasons and len(clauses) > 1 else [0] * len(reasons)
-    cited = {
-        r: clauses[at] for r, at in zip(reasons, places, strict=True) if clauses and at is not None
-    }
-
-    def with_clause(each: JudgedOutput) -> JudgedOutput:
-        return replace(each, clause=each.clause or cited.get(each.reason)) if each.failed else each
-
-    return [
-        PassRate(file, list(map(with_clause, side)), errors)
-        for (file, _), side in zip(sides, judged, strict=True)
-    ]
-
-
-def _judged(space: Workspace, version: Version, file: str, rows: list[Row]) -> list[JudgedOutput]:
+def _pass_rate(space: Workspace, version: Version, file: str, rows: list[Row]) -> PassRate:
     judge, people = version.judge, peoples_labels(space, version, rows)
     model, scale = space.pool.frozen(judge.model, judge.parameters), judge.shape.scale
 
@@ -130,9 +108,24 @@ def _judged(space: Workspace, version: Version, file: str, rows: list[Row]) -> l
         return await judge.verdict(model, row.context, row.output)
 
     verdicts = for_rows(verdict, model, rows, f"{version.criterion}: {file}")
-    return [
+    outputs = [
         JudgedOutput(
-            r.id, r.cluster, r.output, v.label, scale.passes(v.label), v.reason, v.clause, p
+            r.id, r.cluster, r.output, v.label, scale.passes(v.label), v.reason, v.clause, said
         )
-        for r, v, p in zip(rows, verdicts, people, strict=True)
+        for r, v, said in zip(rows, verdicts, people, strict=True)
     ]
+    return PassRate(file, outputs, ErrorRates.of(version.confusion or {}, scale))
+
+
+def _with_clauses(rubric: str, sides: Sequence[PassRate]) -> list[PassRate]:
+    """A failure that cites no clause gets the nearest to its reason, the same on either side."""
+    clauses, failures = list(standalone(rubric)), (o for s in sides for o in s.outputs if o.failed)
+    reasons = list({each.reason: None for each in failures if not each.clause})
+    places = [0] * len(reasons) if len(clauses) == 1 else nearest(reasons, clauses)
+    matched = {r: clauses[at] for r, at in zip(reasons, places, strict=True) if at is not None}
+
+    def cited(each: JudgedOutput) -> JudgedOutput:
+        uncited = each.failed and not each.clause
+        return replace(each, clause=matched.get(each.reason)) if uncited else each
+
+    return [replace(side, outputs=list(map(cited, side.outputs))) for side in sides]

@@ -80,12 +80,12 @@ class Wording:
 
 def nearest(texts: Sequence[str], choices: Sequence[str]) -> list[int | None]:
     """The position of the choice that each text is most like, or None if it is like none."""
+    if not (texts and any(map(str.strip, choices))):
+        return [None] * len(texts)
     from sklearn.feature_extraction import text
 
     library: Any = text
     vectors = library.TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4), sublinear_tf=True)
-    if not (texts and any(map(str.strip, choices))):
-        return [None] * len(texts)
     given = vectors.fit_transform([_ends(each) for each in (*choices, *texts)])
     options, asked = given[: len(choices)], given[len(choices) :]
     # What many choices share, such as "Fail an output that", speaks for none of them.
