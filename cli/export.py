@@ -19,7 +19,7 @@ from .shared import POSITIVE, workspace
 )
 @click.option("--out", type=click.Path(path_type=Path), help="By default, standard output.")
 def export(criterion: str, number: int | None, form: str, out: Path | None) -> None:
-    """Write a version's frozen prompt, exactly as it was measured."""
+    """Write a judge as Python, JSON or text, to use without rart."""
     from ..lifecycle import approval
 
     text = approval.export(workspace(), criterion, number, form, out)

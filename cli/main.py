@@ -16,6 +16,7 @@ from .export import export
 from .gate import gate
 from .init import init
 from .labels import labels
+from .measure import measure
 from .meta_check import meta_check
 from .monitor import monitor
 from .review import review
@@ -29,7 +30,7 @@ from .ui import ui
 JOBS: dict[str, list[click.Command]] = {
     "Start here": [demo, init, status],
     "Tune a judge": [labels, tune, rubric, export],
-    "Measure": [evaluate, compare, ui],
+    "Measure": [evaluate, measure, compare, ui],
     "Use it in production": [gate, serve, monitor],
     "Collect people's ratings": [review, meta_check],
     "Other tools": [scorecard, experiment],

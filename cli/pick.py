@@ -32,7 +32,12 @@ _WHY = {
 @click.option(
     "--out", type=NEW_FILE, default="picked.jsonl", show_default=True, help="The file to rate."
 )
-@click.option("--criterion", "criteria", multiple=True, help="By default, every criterion.")
+@click.option(
+    "--criterion",
+    "criteria",
+    multiple=True,
+    help="Use only this criterion. May be repeated. By default, all.",
+)
 @click.option(
     "--random",
     "random_share",

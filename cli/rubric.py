@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 _criterion = click.argument("criterion")
 _newest = click.option("--version", "number", type=POSITIVE, help="By default, the newest.")
 _by = click.option("--by", metavar="NAME", help="Who decided. By default, the login name.")
-_yes = click.option("--yes", is_flag=True, help="Do not ask.")
+_yes = click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
 
 
 @click.group()
 def rubric() -> None:
-    """See a judge's versions, review or approve one, roll back, or retire a criterion."""
+    """Read, approve or roll back a judge's versions."""
 
 
 rubric.add_command(review)
