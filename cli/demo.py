@@ -8,11 +8,6 @@ from .shared import FOLDER, command, folder, json_option, workspace
 from .tune import report_unfinished, show_tuned
 
 CRITERION = "house_rules"
-_TUNE = """\
-form = "auto"
-calibrate = true
-max_rounds = 1    # for each form. One is enough here, and keeps the demo short
-"""
 
 
 @click.command()
@@ -28,13 +23,14 @@ def demo(directory: Path, as_json: bool) -> int:
     from ..data.files import write_text
     from ..data.progress import note
     from ..data.project import Project
+    from ..data.starter import SHORT_TUNE
     from ..experiments.plan import plan_tune
     from ..experiments.tuning import tune
     from .output import print_json, say
 
     root = folder() / directory
     if not (root / "rart.toml").exists():
-        Project.create(root, example="support", tune=_TUNE)
+        Project.create(root, example="support", tune=SHORT_TUNE)
     space = workspace(Project.open(root))
     # A folder that an earlier release's demo made holds another example.
     criterion = "spoiler_free" if "spoiler_free" in space.project.guidelines() else CRITERION

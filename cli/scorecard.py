@@ -20,24 +20,40 @@ _EXIT_CODES = {"PASS": 0, "SKIPPED": 0, "FAIL": 1, "ERROR": 3}
 
 @click.group()
 def scorecard() -> None:
-    """Score a specification or a plan, apart from whoever wrote it."""
+    """Score a specification or a plan with a model that did not write it."""
 
 
 def _model_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    function = click.option("--api-key-env", metavar="NAME")(function)
-    function = click.option("--base-url")(function)
-    return click.option("--model", "name", help="In place of rart.toml's, as are the next two.")(
-        function
-    )
+    function = click.option(
+        "--api-key-env",
+        metavar="NAME",
+        help="The environment variable that holds the key, in place of the one in rart.toml.",
+    )(function)
+    function = click.option(
+        "--base-url", help="The model's server, in place of the one in rart.toml."
+    )(function)
+    return click.option(
+        "--model", "name", help="The scorer's model, in place of the one in rart.toml."
+    )(function)
 
 
 @scorecard.command()
 @click.argument("file", type=FILE)
 @click.option("--diff", type=FILE, help="The change that the document describes.")
 @click.option("--rules", type=FILE, help="Rules that the document must keep.")
-@click.option("--files", type=click.IntRange(min=0), help="Files affected; by default, the diff's.")
-@click.option("--update", is_flag=True, help="It updates an earlier document, so skip it.")
-@click.option("--rounds", type=click.IntRange(0, 20), help="Questions to ask at a terminal.")
+@click.option(
+    "--files",
+    type=click.IntRange(min=0),
+    help="How many files the change affects. By default, those in the diff.",
+)
+@click.option(
+    "--update",
+    is_flag=True,
+    help="Skip the scoring, because the document only updates an earlier one.",
+)
+@click.option(
+    "--rounds", type=click.IntRange(0, 20), help="The most questions to ask at a terminal."
+)
 @_model_options
 @json_option
 def run(
@@ -50,7 +66,7 @@ def run(
     as_json: bool,
     **flags: str | None,
 ) -> int:
-    """Score FILE. A FAIL exits with 1, and comes with one question."""
+    """Score a document on each dimension. A FAIL exits with 1, and comes with one question."""
     from ..data.scorecard import Calibration, blank_card, files_in_diff, read_document
     from .output import print_json
 
@@ -90,7 +106,13 @@ def run(
     "archive", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
 )
 @click.option("--labels", type=FILE, help="Rows of `file` and `label`. By default DIR/labels.*.")
-@click.option("--repeats", type=click.IntRange(2, 20), default=3, show_default=True)
+@click.option(
+    "--repeats",
+    type=click.IntRange(2, 20),
+    default=3,
+    show_default=True,
+    help="How many times to score each document.",
+)
 @click.option(
     "--accept", is_flag=True, help="Store the proposal in scorecard.json, for later runs."
 )

@@ -9,7 +9,7 @@ from .shared import workspace
 @click.command()
 @click.option("--port", type=click.IntRange(1, 65535), default=5000, help="The default is 5000.")
 def ui(port: int) -> None:
-    """Serve MLflow's UI for this project, on loopback."""
+    """Browse the project's runs in MLflow's UI, on this machine only."""
     import socket
     import sys
 

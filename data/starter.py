@@ -35,3 +35,8 @@ patience = 2    # stop after this many rounds in a row with no gain
 min_recall = 0.7
 targets = { specificity = 0.95, recall = 0.9, reason_agreement = 0.9 }
 """
+SHORT_TUNE = """\
+form = "auto"
+calibrate = true
+max_rounds = 1    # for each form. One is enough for this example, and keeps the tune short
+"""
