@@ -36,3 +36,13 @@ def test_each_link_leads_to_a_file_and_a_heading(page):
             if anchor not in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]:
                 broken.append(f"{file}#{anchor}")
     assert not broken
+
+
+def test_the_index_lists_every_page():
+    index = (ROOT / "docs/README.md").read_text()
+    assert not [p.name for p in PAGES if p.name != "README.md" and f"({p.name})" not in index]
+
+
+def test_the_files_that_the_developers_guide_names_exist():
+    named = re.findall(r"`([a-z_]+/[a-z_/]*(?:\.py)?)`", prose(ROOT / "docs/development.md"))
+    assert len(named) > 30 and not [path for path in named if not (ROOT / path).exists()]
