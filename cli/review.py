@@ -17,12 +17,27 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("file", type=SOURCE)
-@click.option("--rater", "raters", metavar="NAME", multiple=True, help="Each gets a private link.")
-@click.option("--criterion", "criteria", multiple=True, help="By default, every criterion.")
+@click.option(
+    "--rater",
+    "raters",
+    metavar="NAME",
+    multiple=True,
+    help="A rater, who gets a private link. Repeat it, or give A,B,C.",
+)
+@click.option(
+    "--criterion",
+    "criteria",
+    multiple=True,
+    help="Use only this criterion. May be repeated. By default, all.",
+)
 @click.option("--out", type=NEW_FILE, help="The ratings. By default FILE.ratings.jsonl.")
-@click.option("--host", default="127.0.0.1", show_default=True)
-@click.option("--port", type=PORT, default=8322, show_default=True)
-@click.option("--label-studio", type=FOLDER, help="Serve nothing; write tasks and a config here.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=PORT, default=8322, show_default=True, help="The port to listen on.")
+@click.option(
+    "--label-studio",
+    type=FOLDER,
+    help="Write tasks and a config for Label Studio to this folder, and serve no page.",
+)
 @reading_options()
 def review(
     file: Path,
@@ -34,8 +49,9 @@ def review(
     label_studio: Path | None,
     reading: "ReadOptions",
 ) -> None:
-    """Serve a page on which people rate FILE's items, or its pairs of reasons.
+    """Serve a web page on which people rate the items in a file.
 
+    FILE may also hold the pairs of reasons that `meta-check --draw` wrote.
     With two raters or more, you get a link of your own to settle their disagreements.
     """
     import getpass
@@ -88,22 +104,14 @@ def review(
 def _write_tasks(batch: "Batch", folder: Path) -> None:
     from ..data.destinations import TASK_CONFIG, TASKS, check_destination
     from ..data.files import to_json, write_text
-    from ..data.formats.label_studio import CONFIG, task
+    from ..web.review_studio import studio_config, studio_tasks
     from .output import say
 
-    if batch.pairs:
-        raise InputError("Pairs of reasons are rated on rart's own page. Leave out --label-studio.")
-    for name in batch.criteria:
-        if not batch.shape(name).scale.binary:
-            raise InputError(
-                f"The Label Studio config asks for PASS or FAIL, and `{name}` has another scale. "
-                "Leave out --label-studio to rate it on rart's own page."
-            )
-    guidelines = {name: batch.guideline(name) for name in batch.criteria}
-    tasks = [task(item, *guidelines[item["criterion"]]) for item in batch.items.values()]
+    config, tasks = studio_config(batch), studio_tasks(batch)
     check_destination(folder / "tasks.json", TASKS)
     check_destination(folder / "config.xml", TASK_CONFIG)
     write_text(folder / "tasks.json", to_json(tasks, indent=1))
-    write_text(folder / "config.xml", CONFIG)
+    write_text(folder / "config.xml", config)
     say(f"Wrote {len(tasks)} tasks to {folder / 'tasks.json'}, and {folder / 'config.xml'}.")
-    say("Label Studio's JSON or CSV export goes to `rart labels add` as it is.")
+    say("In a Label Studio project, use the config as the labeling interface. Import the tasks.")
+    say(f"Once they are rated, export JSON or CSV. Then: {command('labels', 'add', 'EXPORT')}")

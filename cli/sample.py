@@ -11,14 +11,26 @@ from .shared import FILE, NEW_FILE, command, json_option, project
 
 @click.command()
 @click.argument("results", metavar="RESULTS...", nargs=-1, required=True, type=FILE)
-@click.option("--out", type=NEW_FILE, default="sample.jsonl", show_default=True)
-@click.option("--size", type=click.IntRange(12, 100_000), help="The default is 300 items.")
-@click.option("--seed", type=int, default=0)
-@click.option("--new-field", metavar="FIELD", help="Says if an item is new: true, false or a date.")
+@click.option(
+    "--out",
+    type=NEW_FILE,
+    default="sample.jsonl",
+    show_default=True,
+    help="The file to write the items to.",
+)
+@click.option(
+    "--size", type=click.IntRange(12, 100_000), help="How many items to draw. By default, 300."
+)
+@click.option("--seed", type=int, default=0, help="Another random seed draws other items.")
+@click.option(
+    "--new-field",
+    metavar="FIELD",
+    help="The field that says if an item is new: true, false or a date.",
+)
 @click.option(
     "--new-since",
     type=click.DateTime(["%Y-%m-%d"]),
-    help="By default, 28 days before the gate ran.",
+    help="Items dated from this day on are new. By default, 28 days before the gate ran.",
 )
 @json_option
 def sample(

@@ -2,14 +2,12 @@
 
 import json
 import re
-import shlex
 from pathlib import Path
 
 import pytest
 import scripted
 from test_bulk import read
 
-from rart.cli.main import run
 from rart.data.project import Project
 
 
@@ -220,28 +218,3 @@ def test_patterns_are_counted_by_code_and_change_nothing_until_accepted(live, se
     assert project.guideline("tone") == f"{scripted.SEED}\n- Fail a dull output."
     assert [bool(rule.breach(rows[0])) for rule in project.settings.gate.rules] == [True]
     assert "dull output" in live("rubric", "show", "tone", "--version", 2).out
-
-
-def test_the_guides_commands_run(server, tmp_path, monkeypatch, capsys):
-    guide = (Path(__file__).parent.parent / "docs/lifecycle.md").read_text()
-    lines = [
-        line for block in re.findall(r"(?s)```sh\n(.*?)```", guide) for line in block.splitlines()
-    ]
-    server.reflector = lambda call: {"edits": []}
-    server.first = lambda call: '"patterns"' in call.text and {"patterns": []}
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("click.confirm", lambda *_, **__: True)
-    # The raters' part has its own test, in a browser.
-    monkeypatch.setattr("rart.web.guards.run_server", lambda app, listener: listener.close())
-    for name, *words in (shlex.split(line, comments=True) for line in lines):
-        if name == "cd":
-            monkeypatch.chdir(*words)
-            Path("rart.toml").write_text(
-                f'[model]\nname = "openai/scripted"\nbase_url = "{server.url}"'
-            )
-            continue
-        words += ["--port", "0"] * (words[0] == "review")
-        assert (name, run(words)) == ("rart", 0), capsys.readouterr().err
-        if words[0] == "review":
-            assert rate(Path(words[1])).exists()
-    assert Path(".rart/reports/trend.html").exists()

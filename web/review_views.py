@@ -6,6 +6,7 @@ from typing import Any
 from ..data.files import to_json
 from ..data.inputs import PAIR
 from ..data.read_options import Record
+from ..data.scales import Scale
 from ..lifecycle.batch import Batch, Ratings
 from ..lifecycle.ratings import texts_of
 from .review_layout import Node, guideline_laid_out, laid_out
@@ -97,22 +98,12 @@ class View:
         scale = self.batch.shape(criterion).scale
         if self.batch.pairs:
             return [Choice("PASS", "Same fault", "p"), Choice("FAIL", "Another fault", "f")]
-        if scale.binary:
-            asks = "Why does it fail? Name the fault."
-            return [Choice("PASS", "PASS", "p"), Choice("FAIL", "FAIL", "f", asks)]
-        if scale.kind == "pairwise":
-            asks = "Why is it better? Leave out its number, since others see another order."
-            asks = "Why is it better?" if self.settling else asks
-            sides = zip(self.labels("", criterion), _PLACES, strict=True)
-            return [Choice(side, f"Output {side} is better", key, asks) for side, key in sides]
-        # The key 3 must never give the grade 2 or 30.
-        numeric = any(label.isdigit() for label in scale.labels)
-        keys = scale.labels if numeric else [str(at + 1) for at in range(len(scale.labels))]
-        asks = "Why not the top grade? Name the fault."
-        return [
-            Choice(label, label, key * (key in [*"0123456789"]), asks * scale.needs_reason(label))
-            for label, key in zip(scale.labels, keys, strict=True)
-        ]
+        if scale.kind != "pairwise":
+            return choices_on(scale)
+        asks = "Why is it better? Leave out its number, since others see another order."
+        asks = "Why is it better?" if self.settling else asks
+        sides = zip(self.labels("", criterion), _PLACES, strict=True)
+        return [Choice(side, f"Output {side} is better", key, asks) for side, key in sides]
 
     def fields(self, key: str, item: Record) -> list[Shown]:
         """The inputs in the judge's order, with those that are judged last."""
@@ -185,6 +176,21 @@ class View:
         elif _PLACES[0] in labels and self.batch.shape(item["criterion"]).scale.kind == "pairwise":
             answer["shown_first"] = labels[_PLACES[0]]
         (self.ratings.settle if self.settling else self.ratings.add)(self.name, item, answer)
+
+
+def choices_on(scale: Scale) -> list[Choice]:
+    """The buttons for PASS and FAIL, or for grades."""
+    if scale.binary:
+        asks = "Why does it fail? Name the fault."
+        return [Choice("PASS", "PASS", "p"), Choice("FAIL", "FAIL", "f", asks)]
+    # The key 3 must never give the grade 2 or 30.
+    numeric = any(label.isdigit() for label in scale.labels)
+    keys = scale.labels if numeric else [str(at + 1) for at in range(len(scale.labels))]
+    asks = "Why not the top grade? Name the fault."
+    return [
+        Choice(label, label, key * (key in [*"0123456789"]), asks * scale.needs_reason(label))
+        for label, key in zip(scale.labels, keys, strict=True)
+    ]
 
 
 def title(name: str) -> str:

@@ -1,8 +1,9 @@
 """Label Studio: tasks and a labelling config to import there, and the exports that come back."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+from xml.sax.saxutils import quoteattr
 
 from ..files import to_json
 from ..nested import as_list, as_object, structure
@@ -13,7 +14,7 @@ from .assessed import Assessed, Form
 _ITEM = RATED_HERE
 _BOOKKEEPING = ("annotation_id", "created_at", "updated_at", "lead_time", "agreement")
 
-CONFIG = """\
+_CONFIG = """\
 <View style="white-space: pre-wrap">
   <Header value="Guideline"/>
   <Text name="guideline_shown" value="$guideline_text"/>
@@ -22,22 +23,30 @@ CONFIG = """\
   <Header value="Output"/>
   <Text name="output_shown" value="$output"/>
   <Choices name="label" toName="output_shown" choice="single-radio" required="true">
-    <Choice value="PASS" hotkey="p"/>
-    <Choice value="FAIL" hotkey="f"/>
+    {choices}
   </Choices>
-  <View visibleWhen="choice-selected" whenTagName="label" whenChoiceValue="FAIL">
+  <View visibleWhen="choice-unselected" whenTagName="label" whenChoiceValue={top}>
     <TextArea name="rationale" toName="output_shown" required="true" maxSubmissions="1"
-              placeholder="Why does it fail?"/>
+              editable="true" placeholder="What is wrong with it? Name the fault."/>
   </View>
   <TextArea name="note" toName="output_shown" maxSubmissions="1"
-            placeholder="Optional: obeys the guideline, but..."/>
+            editable="true" placeholder="Optional: obeys the guideline, but..."/>
 </View>
 """
 
 
-def task(item: Record, guideline: str, version: str) -> Record:
-    context = item["context"] if isinstance(item["context"], str) else to_json(item["context"], 1)
-    shown = {"guideline_text": guideline, "context": context, "output": item["output"]}
+def config(hotkeys: Mapping[str, str], top: str) -> str:
+    """A form with these labels, each with its key if it has one. All but `top` need a rationale."""
+    choices = (
+        f"<Choice value={quoteattr(label)}{f' hotkey={quoteattr(key)}' * bool(key)}/>"
+        for label, key in hotkeys.items()
+    )
+    return _CONFIG.format(choices="\n    ".join(choices), top=quoteattr(top))
+
+
+def task(item: Record, context: str, output: str, guideline: str, version: str) -> Record:
+    """`context` and `output` are what the rater reads. They are not read back."""
+    shown = {"guideline_text": guideline, "context": context, "output": output}
     return {"data": shown | {_ITEM: to_json(item | {"guideline": version})}}
 
 
@@ -51,10 +60,15 @@ def exported(record: Record, reading: ReadOptions) -> Assessed | Record | None:
         done = [each for each in record["annotations"] if not each.get("was_cancelled")]
         cancelled = ["its rater skipped it"] * (len(record["annotations"]) - len(done))
         item = _item(record["data"]) if _ITEM in record["data"] else record["data"]
-        return Assessed(item, [_form(each) for each in done], cancelled)
+        forms = [_form(each) for each in done]
+        for form in forms:
+            form.texts = _as_last_seen(form.texts, form.choices.get("label"), item, reading)
+        return Assessed(item, forms, cancelled)
     if "annotation_id" in record and "annotator" in record:
-        return _with_item(_from_csv(record, reading))
-    return _with_item(record) if _ITEM in record else None
+        row = _with_item(_from_csv(record, reading), reading)
+        # JSON-MIN has no key for the label of a task that nobody rated.
+        return Assessed(row, []) if record["annotation_id"] is None else row
+    return _with_item(record, reading) if _ITEM in record else None
 
 
 def _form(annotation: Record) -> Form:
@@ -71,7 +85,25 @@ def _form(annotation: Record) -> Form:
             choices[result["from_name"]] = value["rating"]
     by: Any = annotation.get("completed_by")
     rater = (by.get("email") or by.get("id")) if hasattr(by, "get") else by
-    return Form(choices, {"rater": rater}, texts)
+    return Form(choices, {"rater": rater} | _when(annotation, rater), texts)
+
+
+def _when(annotation: Record, rater: Any) -> Record:
+    """One person may annotate a task twice, or correct it between exports. The later one holds."""
+    when = annotation.get("updated_at")
+    return {"rated_at": when} if rater and when and isinstance(when, str) else {}
+
+
+def _as_last_seen(texts: Record, label: Any, item: Record, reading: ReadOptions) -> Record:
+    """Our form hides the rationale at the top label, yet Label Studio saves what was typed there.
+
+    A fault that its rater took back is no rationale, so it is kept as a note.
+    """
+    top = reading.shape(item.get("criterion")).scale.labels[-1]
+    if _ITEM not in item or str(label) != top or not texts.get("rationale"):
+        return texts
+    notes = [texts.get("note"), f"Written before choosing {top}: {texts['rationale']}"]
+    return texts | {"rationale": "", "note": "\n".join(str(note) for note in notes if note)}
 
 
 def _from_csv(row: Record, reading: ReadOptions) -> Record:
@@ -81,6 +113,7 @@ def _from_csv(row: Record, reading: ReadOptions) -> Record:
         wanted += [reading.mapped(field), *spellings(field)]
     answers = {named(name, row) for name in wanted if name}
     record = {n: _joined(v) if n in answers else v for n, v in row.items() if n not in _BOOKKEEPING}
+    record |= _when(row, row["annotator"])
     # `id` is Label Studio's own number for the task.
     return {n: v for n, v in record.items() if n != "id" or "item_id" not in record}
 
@@ -99,8 +132,9 @@ def _item(data: Record) -> Record:
     return json.loads(data[_ITEM]) | {RATED_HERE: True}
 
 
-def _with_item(record: Record) -> Record:
+def _with_item(record: Record, reading: ReadOptions) -> Record:
     if _ITEM not in record:
         return record
-    answer = ("label", "rationale", "note", "rater", "annotator")
-    return _item(record) | {name: record[name] for name in answer if name in record}
+    names = ("label", "rationale", "note", "rater", "annotator", "rated_at")
+    item, answer = _item(record), {name: record[name] for name in names if name in record}
+    return item | _as_last_seen(answer, answer.get("label"), item, reading)
