@@ -21,10 +21,20 @@ _WORDS = {True: "DRIFT", False: "ok", None: "not enough data"}
 
 @click.command()
 @click.argument("ratings", metavar="RATINGS...", nargs=-1, required=True, type=SOURCE)
-@click.option("--verdicts", type=SOURCE, help="By default, those written with the sample.")
-@click.option("--criterion", help="The criterion of rows that name none. Others are skipped.")
+@click.option(
+    "--verdicts",
+    type=SOURCE,
+    help="The judge's verdicts. By default, those written with the sample.",
+)
+@click.option(
+    "--criterion", help="The criterion of rows that name none. Rows that name another are skipped."
+)
 @click.option("--week", "name", help="The week's name. A second run of it replaces the first.")
-@click.option("--rule", type=click.Choice(["band", "paired"]), help="The one that decides.")
+@click.option(
+    "--rule",
+    type=click.Choice(["band", "paired"]),
+    help="The rule that decides on drift. By default, the one in rart.toml.",
+)
 @click.option("--retune", is_flag=True, help="On drift, tune a candidate for a person to approve.")
 @click.option("--no-reasons", is_flag=True, help="Compare labels alone, and call no meta-judge.")
 @click.option("--no-add", is_flag=True, help="Keep the week's labels out of the benchmark.")

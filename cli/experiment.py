@@ -17,18 +17,25 @@ _BUDGET = "Calls for each arm and seed, over all roles."
 
 @click.group(commands=[retries, abtest, separation])
 def experiment() -> None:
-    """Run a study."""
+    """Compare optimizers, choose a retry budget, or read an A/B test."""
 
 
 @experiment.command()
 @click.argument("criteria", metavar="[CRITERION]...", nargs=-1)
-@click.option("--seeds", type=POSITIVE, default=3, show_default=True)
+@click.option(
+    "--seeds",
+    type=POSITIVE,
+    default=3,
+    show_default=True,
+    help="How many random seeds to run each optimizer with.",
+)
 @click.option("--budget", type=POSITIVE, default=1000, show_default=True, help=_BUDGET)
 @click.option(
     "--arms",
     default="rart,vanilla",
     show_default=True,
-    help="Or all; or any of rart-half, rart-plain, gepa, gepa-rationales and mlflow.",
+    help="The optimizers to compare, with commas between, or all. There are also "
+    "rart-half, rart-plain, gepa, gepa-rationales and mlflow.",
 )
 @click.option(
     "--no-test", is_flag=True, help="Measure on held-out training rows, not the test split."
@@ -64,9 +71,20 @@ def ablation(
 
 @experiment.command()
 @click.argument("directory", metavar="[DIR]", default="rart-simulation", type=FOLDER)
-@click.option("--seeds", type=POSITIVE, default=8, show_default=True)
+@click.option(
+    "--seeds",
+    type=POSITIVE,
+    default=8,
+    show_default=True,
+    help="How many random seeds to run each optimizer with.",
+)
 @click.option("--budget", type=POSITIVE, default=600, show_default=True, help=_BUDGET)
-@click.option("--arms", default="all", show_default=True)
+@click.option(
+    "--arms",
+    default="all",
+    show_default=True,
+    help="The optimizers to compare, with commas between.",
+)
 @json_option
 def simulation(directory: Path, seeds: int, budget: int, arms: str, as_json: bool) -> int:
     """Run the ablation on a simulated task, with simulated models."""

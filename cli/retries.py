@@ -16,10 +16,21 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("items", type=SOURCE)
 @click.option(
-    "--retries", type=click.IntRange(1, 50), default=12, show_default=True, help="The most to try."
+    "--retries",
+    type=click.IntRange(1, 50),
+    default=12,
+    show_default=True,
+    help="The most retries to try.",
 )
-@click.option("--sample", type=POSITIVE, default=1000, show_default=True, help="Items to draw.")
-@click.option("--criterion", "criteria", multiple=True, help="By default, every criterion.")
+@click.option(
+    "--sample", type=POSITIVE, default=1000, show_default=True, help="How many items to draw."
+)
+@click.option(
+    "--criterion",
+    "criteria",
+    multiple=True,
+    help="Use only this criterion. May be repeated. By default, all.",
+)
 @click.option("--max-calls", type=POSITIVE, help="Stop after this many model calls.")
 @allow_missing_option
 @reading_options()

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     "--method",
     type=click.Choice(["rart", "vanilla"]),
     default="rart",
-    help="vanilla learns from label mismatches alone. The default is rart.",
+    help="rart, the default, learns from people's rationales. vanilla learns from wrong "
+    "labels alone.",
 )
 @click.option(
     "--model",
@@ -39,9 +40,13 @@ if TYPE_CHECKING:
     help="A setting for this run: a key of [tune], model.KEY, method or seed. "
     "Several values, as in max_rounds=2,8, make a sweep.",
 )
-@click.option("--seed", default=0, help="Decides the samples and the focus sets.")
+@click.option(
+    "--seed", default=0, help="The random seed. It decides which rows are sampled and shown."
+)
 @click.option("--max-calls", type=POSITIVE, help="The most requests to send, over all roles.")
-@click.option("--from-version", type=POSITIVE, help="Start from this, not the approved version.")
+@click.option(
+    "--from-version", type=POSITIVE, help="Start from this version, in place of the approved one."
+)
 @click.option("--dry-run", is_flag=True, help="Estimate calls, tokens and cost, and call nothing.")
 @json_option
 def tune(
@@ -55,7 +60,7 @@ def tune(
     dry_run: bool,
     as_json: bool,
 ) -> int:
-    """Tune rubrics, and register each result as a candidate version.
+    """Improve a judge's rubric from your labels, as a candidate to approve.
 
     Several values for --model or for a key of --set make a sweep, with a run for each combination.
     A sweep's runs, and a run with another judge model than rart.toml's, register no version. Each

@@ -15,6 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 from scripted import add, rule
 
 from rart.data.criteria import Shape
+from rart.data.named_inputs import as_stored
 from rart.data.project import Project
 from rart.data.rows import Row
 from rart.data.scales import BINARY, PAIRWISE, Scale
@@ -66,14 +67,14 @@ def opened(browser, html):
 
 def sides(scale, *kinds, shape=None, inputs=None, reasons=("it is wrong",)):
     """Each kind is a count of rows, with people's label and the verdicts before and after."""
-    found = {"before": [], "after": []}
+    found, shape = {"before": [], "after": []}, shape or Shape.of(None, scale)
     for count, label, *verdicts in kinds:
         for _ in range(count):
             at = len(found["after"])
             fields = {"id": f"r{at}", "criterion": "tone", "label": label, "group": f"g{at}"}
             fields["rationale"] = reasons[at % len(reasons)] * scale.needs_reason(label)
-            plain = {"output": f"text {at}", "on_scale": scale}
-            row = Row(**shape.stored(fields | inputs) if shape else fields | plain)
+            values = inputs or dict.fromkeys(shape.inputs.names, f"text {at}")
+            row = Row(**as_stored(fields | values, shape.inputs), on_scale=scale)
             for side, verdict in zip(found.values(), verdicts, strict=True):
                 side.append(Judged(row, Verdict(verdict, "because")))
     return BeforeAfter.of({name: Result.of(judged) for name, judged in found.items()})
