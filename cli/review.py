@@ -72,7 +72,7 @@ def review(
             f"{suggest(name, opened.guidelines())}"
         )
     if label_studio:
-        return _write_tasks(batch, label_studio)
+        return _write_tasks(batch, file, label_studio)
     names = [normal_name(name) for given in raters for name in given.split(",") if name.strip()]
     out = out or (file if file.exists() else Path(file.name)).with_suffix(".ratings.jsonl")
     with Ratings.open(out) as ratings:
@@ -95,13 +95,24 @@ def review(
             say(f"For you alone, to follow the raters and settle disagreements: {url}/{token}/")
         if not is_loopback(host):
             warn("links and items travel as plain HTTP. Use a network that you trust, or a tunnel.")
-        then = command("meta-check", out) if batch.pairs else command("labels", "add", out)
+        then = _next_command(batch, file, out)
         say(f"Each answer is saved to {out}. Ctrl-C stops the page. Then: {then}")
         app = review_service(batch, ratings, links, local_only=is_loopback(host), owners=owners)
         return run_server(app, listener)
 
 
-def _write_tasks(batch: "Batch", folder: Path) -> None:
+def _next_command(batch: "Batch", file: Path, ratings: Path) -> str:
+    from ..lifecycle.monitor.sample import verdicts_beside
+
+    if batch.pairs:
+        return command("meta-check", ratings)
+    if not (verdicts := verdicts_beside(file)).is_file():
+        return command("labels", "add", ratings)
+    elsewhere = verdicts != verdicts_beside(ratings)
+    return command("monitor", "drift", ratings, *("--verdicts", verdicts) * elsewhere)
+
+
+def _write_tasks(batch: "Batch", file: Path, folder: Path) -> None:
     from ..data.destinations import TASK_CONFIG, TASKS, check_destination
     from ..data.files import to_json, write_text
     from ..web.review_studio import studio_config, studio_tasks
@@ -114,4 +125,5 @@ def _write_tasks(batch: "Batch", folder: Path) -> None:
     write_text(folder / "config.xml", config)
     say(f"Wrote {len(tasks)} tasks to {folder / 'tasks.json'}, and {folder / 'config.xml'}.")
     say("In a Label Studio project, use the config as the labeling interface. Import the tasks.")
-    say(f"Once they are rated, export JSON or CSV. Then: {command('labels', 'add', 'EXPORT')}")
+    then = _next_command(batch, file, Path("EXPORT"))
+    say(f"Once they are rated, export JSON or CSV. Then: {then}")

@@ -62,9 +62,13 @@ def sample(
             note(f"The stratum `{name}` runs short: {found['drawn']} of {found['wanted']}.")
     if as_json:
         return print_json(drawn.summary | {"out": str(out), "verdicts": str(verdicts_beside(out))})
+    total = sum(found["results"] for found in strata.values())
+    say(f"Drew {drawn.summary['n']} of {total} items for people to rate, into {out}.", "bold")
+    columns = {"results": "results", "drawn": "drawn"}
+    columns |= {"of which new": "new"} if settings.new_field else {}
     table(
-        ["outcome", "results", "drawn", "of which new"],
-        ([name, found["results"], found["drawn"], found["new"]] for name, found in strata.items()),
+        ["outcome", *columns],
+        ([name, *(found[key] for key in columns.values())] for name, found in strata.items()),
     )
     say(f"The judge's verdicts are in {verdicts_beside(out)}. Keep them from the raters.")
     return say(f"Have three people rate it: {command('review', out, '--rater', 'A,B,C')}")

@@ -142,7 +142,9 @@ def test_a_sample_is_stratified_weighted_blind_and_repeatable(live):
     assert sum(1 / row["chance"] for row in rows if row["new"]) == pytest.approx(200)
     assert {row["output"][-1] for row in rows if row["outcome"] == "dropped"} == {"!"}
     assert not [row for row in rows if {"label", "reason", "attempts"} & row.keys()]
-    live(*words, 80)
+    assert live(*words, 80).out.startswith("Drew 80 of 800 items")
+    then = live("review", out, "--label-studio", live.root / "ls").out
+    assert re.search(r"monitor drift EXPORT --verdicts .*s\.verdicts\.jsonl", then)
     assert "exists already" in live(*words, 80, "--seed", 1, code=2).err
     assert read(out) == rows
     out.unlink()

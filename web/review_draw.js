@@ -84,7 +84,7 @@ export function drawOverview({ raters, size, items }) {
   $("outcome").textContent = complete ? outcome : `The batch is not complete. So far the raters ${found}.`;
   $("then").textContent =
     complete && !left
-      ? "Stop the page, and give the ratings file to rart labels add."
+      ? "Stop rart review with Ctrl-C, and run the command that it printed when it started."
       : "What you settle becomes the row's label and rationale. The raters' own ratings stay as they gave them.";
   $("settle").hidden = !items.length;
   $("settle").textContent = !complete ? "See the disagreements so far" : left ? "Settle them" : "Look at them again";
