@@ -16,6 +16,9 @@ from pathlib import Path
 
 import numpy as np
 
+from rart.data.scales import BINARY
+from rart.metrics import Outcome, estimates
+from rart.metrics.alignment import confusion
 from rart.metrics.correction import (
     ErrorRates,
     Vote,
@@ -29,6 +32,7 @@ from rart.metrics.correction import (
 RATES, LABELS, OUTPUTS = (0.5, 0.7, 0.9, 0.98), (30, 100, 300), 300
 # Specificity, recall, and the share of good test rows. None is the app's own pass rate.
 JUDGES = ((0.9, 0.95, 0.67), (0.9, 0.95, None), (0.7, 0.8, 0.67))
+LABEL = {True: "PASS", False: "FAIL"}
 RESAMPLES_FOR_JUDGY = 300
 
 
@@ -53,8 +57,9 @@ class Tally:
 
 
 def error_rates(votes):
-    bad, good = ([v.judge for v in votes if v.people == label] for label in (False, True))
-    return ErrorRates(bad.count(False), len(bad), good.count(True), len(good))
+    """As `rart evaluate` measures them."""
+    rows = [Outcome(v.id, v.cluster, LABEL[v.people], LABEL[v.judge]) for v in votes]
+    return ErrorRates.of(confusion(rows), BINARY, estimates(rows))
 
 
 def rates(tally, test, outputs, truth):

@@ -32,6 +32,7 @@ PUBLIC: dict[str, Sequence[str]] = {
     "rart.optimizers": (),
     "rart.programs": (),
     "rart.experiments.notebook": ("evaluate", "log", "approve", "export"),
+    "rart.lifecycle.measuring": ("measure_outputs",),
     "rart.integrations.genai": ("JudgeScorer", "RARTAligner"),
     "rart.metrics": (),
     "rart.models.ledger": ("Ledger",),

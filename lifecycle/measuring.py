@@ -11,6 +11,7 @@ from ..data.read_options import ReadOptions
 from ..data.rows import Row, normal_name
 from ..data.unlabelled import NoItems
 from ..metrics.correction import ErrorRates
+from ..metrics.intervals import Estimate
 from ..metrics.variety import nearest
 from ..programs.assess import for_rows
 from ..programs.clauses import standalone
@@ -109,23 +110,27 @@ def _pass_rate(space: Workspace, version: Version, file: str, rows: list[Row]) -
 
     verdicts = for_rows(verdict, model, rows, f"{version.criterion}: {file}")
     outputs = [
-        JudgedOutput(
-            r.id, r.cluster, r.output, v.label, scale.passes(v.label), v.reason, v.clause, said
-        )
-        for r, v, said in zip(rows, verdicts, people, strict=True)
+        JudgedOutput(row.id, row.cluster, row.output, found, scale.passes(found.label), said)
+        for row, found, said in zip(rows, verdicts, people, strict=True)
     ]
-    return PassRate(file, outputs, ErrorRates.of(version.confusion or {}, scale))
+    return PassRate(file, outputs, _error_rates(version))
+
+
+def _error_rates(version: Version) -> ErrorRates:
+    stored: Mapping[str, Mapping[str, float]] = (version.test or {}).get("metrics") or {}
+    measured = {name: Estimate(m["value"], m["low"], m["high"]) for name, m in stored.items()}
+    return ErrorRates.of(version.confusion or {}, version.judge.shape.scale, measured)
 
 
 def _with_clauses(rubric: str, sides: Sequence[PassRate]) -> list[PassRate]:
     """A failure that cites no clause gets the nearest to its reason, the same on either side."""
     clauses, failures = list(standalone(rubric)), (o for s in sides for o in s.outputs if o.failed)
-    reasons = list({each.reason: None for each in failures if not each.clause})
+    reasons = list({each.verdict.reason: None for each in failures if not each.verdict.clause})
     places = [0] * len(reasons) if len(clauses) == 1 else nearest(reasons, clauses)
     matched = {r: clauses[at] for r, at in zip(reasons, places, strict=True) if at is not None}
 
     def cited(each: JudgedOutput) -> JudgedOutput:
-        uncited = each.failed and not each.clause
-        return replace(each, clause=matched.get(each.reason)) if uncited else each
+        clause = each.verdict.clause or matched.get(each.verdict.reason)
+        return replace(each, verdict=replace(each.verdict, clause=clause)) if each.failed else each
 
     return [replace(side, outputs=list(map(cited, side.outputs))) for side in sides]

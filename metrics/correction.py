@@ -1,7 +1,8 @@
 """The share of outputs that people would pass, from a judge's verdicts and its known errors."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import isclose
 from typing import Any, Self
 
 import numpy as np
@@ -30,30 +31,40 @@ class Vote:
 
 @dataclass(frozen=True)
 class ErrorRates:
-    """On labelled rows, a judge `caught` some of the `bad` outputs and `kept` some `good` ones."""
+    """On labelled rows, a judge `caught` some of the `bad` outputs and `kept` some `good` ones.
+
+    `measured` may have its specificity and recall with intervals that allow for related rows,
+    which the counts cannot show.
+    """
 
     caught: int
     bad: int
     kept: int
     good: int
+    measured: Mapping[str, Estimate] = field(default_factory=dict[str, Estimate])
 
     @classmethod
-    def of(cls, confusion: Mapping[str, Mapping[str, int]], scale: Scale) -> Self:
+    def of(
+        cls,
+        confusion: Mapping[str, Mapping[str, int]],
+        scale: Scale,
+        measured: Mapping[str, Estimate],
+    ) -> Self:
         """From counts by people's label and then by the verdict. Grades pass as at the gate."""
         counts = np.zeros((2, 2), dtype=int)
         for label, verdicts in confusion.items():
             for verdict in verdicts.keys() - {ERROR}:
                 counts[int(scale.passes(label)), int(scale.passes(verdict))] += verdicts[verdict]
         (caught, missed), (rejected, kept) = counts.tolist()
-        return cls(caught, caught + missed, kept, kept + rejected)
+        return cls(caught, caught + missed, kept, kept + rejected, measured)
 
     @property
     def specificity(self) -> Estimate:
-        return rate(self.caught / self.bad, self.bad) if self.bad else Estimate()
+        return self._rate("specificity", self.caught, self.bad)
 
     @property
     def recall(self) -> Estimate:
-        return rate(self.kept / self.good, self.good) if self.good else Estimate()
+        return self._rate("recall", self.kept, self.good)
 
     @property
     def skill(self) -> Estimate:
@@ -71,6 +82,13 @@ class ErrorRates:
     def can_correct(self) -> bool:
         """Whether the rows are enough to show that the judge is clearly better than chance."""
         return not self.near_chance and (self.skill.low or 0) > 0
+
+    def _rate(self, name: str, part: int, whole: int) -> Estimate:
+        if not whole:
+            return Estimate()
+        known = self.measured.get(name, Estimate())
+        fits = known.value is not None and isclose(known.value, part / whole)
+        return known if fits else rate(part / whole, whole)
 
 
 def pass_rate(votes: Sequence[Vote]) -> Estimate:

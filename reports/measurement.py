@@ -1,8 +1,9 @@
 """An app's pass rate on one criterion, and how it differs from a baseline's."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from functools import cached_property
 from typing import Any, Literal
 
@@ -18,10 +19,12 @@ from ..metrics.correction import (
     raw_change,
 )
 from ..metrics.intervals import Difference, Estimate
+from ..programs.verdict import Verdict
 from .wording import direction, plural
 
 # Fewer labels on the outputs themselves say less than a test split does.
 LEAST_LABELLED = 20
+_WIDE = 0.3
 NO_CLAUSE = "(no clause matches the judge's reason)"
 
 Method = Literal["test_split", "labelled_outputs"]
@@ -34,11 +37,17 @@ class JudgedOutput:
     id: str
     cluster: str
     output: str
-    label: str
+    verdict: Verdict
     passed: bool
-    reason: str
-    clause: str | None = None
     people: bool | None = None
+
+    @property
+    def label(self) -> str:
+        return self.verdict.label
+
+    @property
+    def reason(self) -> str:
+        return self.verdict.reason
 
     @property
     def failed(self) -> bool:
@@ -168,7 +177,7 @@ class Measurement:
         for side, found in ((self.now, new), (self.baseline, old)):
             for each in side.outputs if side else ():
                 if each.failed:
-                    found[each.clause].append(each.id)
+                    found[each.verdict.clause].append(each.id)
         ranked = sorted({**new, **old}, key=lambda c: (-len(new[c]), -len(old[c])))
         return [ClauseFailures(c, new[c], len(old[c]) if self.baseline else None) for c in ranked]
 
@@ -202,7 +211,8 @@ class Measurement:
         if not self.now.votes:
             return "The judge gave no usable verdict."
         if self.now.method:
-            said = f"People would pass about {self.corrected.value:.0%} of {outputs}."
+            value, low, high = astuple(self.corrected)
+            said = f"People would pass about {value:.0%} of {outputs} ({low:.0%} to {high:.0%})."
         else:
             said = f"The judge passes {self.raw.value:.0%} of {outputs}."
         if not (self.baseline and self.pairs):
@@ -243,6 +253,11 @@ class Measurement:
                 f"People's labels on {now.labelled:,} of these outputs are not used: the judge "
                 "passes those at another rate than the rest, so they are no random sample."
             )
+        if now.method == "test_split" and _width(now.corrected) > max(_WIDE, 2 * _width(now.raw)):
+            said.append(
+                f"The corrected rate is rough, because the judge's errors are known from only "
+                f"{plural(judge.bad + judge.good, 'test row')}. {self._how_to_learn_more}"
+            )
         if now.method == "test_split" and _impossible(now.raw, judge):
             said.append(
                 "No true pass rate would give this raw one, were the judge to err as it did on "
@@ -265,18 +280,24 @@ class Measurement:
 
     @property
     def _why_uncorrected(self) -> str:
-        judge, name = self.now.judge, self.criterion
-        again = f"`rart evaluate {name}` and `rart rubric approve {name} --version {self.version}`"
+        judge = self.now.judge
         if judge.near_chance:
             return f"On its test rows it {_record(judge)}, which is near chance. Tune it."
         known = f"It has only {judge.bad} bad and {judge.good} good test rows."
+        cause = known if judge.bad + judge.good else "It was approved with no test figures."
+        return f"{cause} {self._how_to_learn_more}"
+
+    @property
+    def _how_to_learn_more(self) -> str:
+        name = shlex.quote(self.criterion)
         return (
-            f"{known if judge.bad + judge.good else 'It was approved with no test figures.'} "
-            f"Rate more outputs drawn at random, add them, and run {again}."
+            "Rate more outputs drawn at random and add them. Then run "
+            f"`rart evaluate {name}` and `rart rubric approve {name} --version {self.version}`."
         )
 
     def as_json(self) -> dict[str, Any]:
-        found = self.now.as_json() | {"version": self.version, "judge": asdict(self.now.judge)}
+        counts = {n: getattr(self.now.judge, n) for n in ("caught", "bad", "kept", "good")}
+        found = self.now.as_json() | {"version": self.version, "judge": counts}
         if self.baseline:
             found |= {
                 "change": asdict(self.change),
@@ -321,6 +342,10 @@ def _record(judge: ErrorRates) -> str:
         f"caught {judge.caught:,} of {plural(judge.bad, 'bad output')} and passed "
         f"{judge.kept:,} of {plural(judge.good, 'good one')}"
     )
+
+
+def _width(rate: Estimate) -> float:
+    return (rate.high or 0) - (rate.low or 0)
 
 
 def _impossible(raw: Estimate, judge: ErrorRates) -> bool:

@@ -26,13 +26,13 @@ def counts(caught=40, missed=10, rejected=5, kept=45):
     }
 
 
-def approve(folder, confusion, criterion="tone", form="whole"):
+def approve(folder, confusion, criterion="tone", form="whole", test=None):
     """A tuned judge in `judges/`, as a clone has it."""
     folder.write(f"guidelines/{criterion}.md", scripted.SEED)
     project, changes = Project.open(folder.root), (Change("add", "", scripted.rule("price")),)
     with Workspace(project) as space:
         judge = space.frozen(Draft(RUBRIC, changes, form), criterion)
-    about = scripted.SEED, changes, "tuned (rart)", MADE, (), None, None
+    about = scripted.SEED, changes, "tuned (rart)", MADE, (), None, test
     version = Version(criterion, 2, judge, *about, confusion=confusion)
     events = (Event("approve", 2, "tester", MADE),)
     JudgeFiles(project, criterion).write(Approvals(criterion, events, {2: version}))
@@ -62,11 +62,21 @@ def test_the_rate_is_corrected_for_the_judges_errors_with_no_store(app, server):
     assert "change" not in found
     assert not (app.root / ".rart/mlflow.db").exists()
     said = app("measure", file).out
-    assert said.startswith("tone: People would pass about 50% of 40 outputs.")
+    assert said.startswith("tone: People would pass about 50% of 40 outputs (")
     assert "caught 40 of 50 bad outputs and passed 45 of 50 good ones" in said
     with Workspace(Project.open(app.root)) as space:
         assert measure_outputs(space, str(file))["tone"].as_json() == found
     assert len(server.calls) == 40
+
+
+def test_test_rows_that_are_related_widen_the_interval(app):
+    file = app.rows(outputs(rude=40, count=100), "new.jsonl")
+    alone = app("measure", file, "--json").tone
+    metrics = {"specificity": {"value": 0.8, "low": 0.4, "high": 0.95}}
+    approve(app, counts(), test={"n": 103, "metrics": metrics})
+    related = app("measure", file, "--json").tone
+    assert related["corrected"]["low"] < alone["corrected"]["low"] - 0.1
+    assert "known from only 100 test rows" in related["warnings"][0] and not alone["warnings"]
 
 
 @pytest.mark.parametrize("form", ["whole", "clauses"])

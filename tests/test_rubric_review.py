@@ -62,8 +62,8 @@ def test_a_rejected_clause_is_dropped_measured_and_not_proposed_again(project, s
     assert "검토자" in (project.root / "rejected/tone.jsonl").read_text()
 
     def paraphrasing(call):
-        edits = scripted.reflector(call)["edits"]
-        return {"edits": [each | {"text": "Money talk, as in #price, is out."} for each in edits]}
+        edits, reworded = scripted.reflector(call)["edits"], "Money talk, as in #price, is out."
+        return {"edits": [e | {"text": reworded} for e in edits if e["text"] == rule("price")]}
 
     server.reflector = paraphrasing
     server.calls.clear()
