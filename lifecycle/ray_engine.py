@@ -4,8 +4,9 @@ import importlib
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -59,7 +60,9 @@ class RayEngine:
         if spec.writer.function:
             spec.writer.load()  # Here a fault in the file gets its own message.
         try:
-            with self._connected():
+            # Ray prints the news of a dead worker, which must not get into `--json`.
+            with redirect_stdout(sys.stderr), warnings.catch_warnings(), self._connected():
+                warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
                 self._run(spec, job, items, finish)
         except (self._ray.exceptions.RayError, ConnectionError) as error:
             cause = str(error).strip().rpartition("\n")[2][:300]
@@ -95,6 +98,8 @@ class RayEngine:
                 max_concurrency=_BATCHES_AT_ONCE,
                 # They mostly wait, and so can be placed however few CPUs are free.
                 num_cpus=0,
+                # Ray spreads only workers that ask for something. Others it places at random.
+                memory=1 << 20,
                 scheduling_strategy="SPREAD",
             )
             for row in reports.iter_rows():

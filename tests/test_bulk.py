@@ -188,7 +188,7 @@ def outside(gated, server, tmp_path):
         words += ["--frozen", "tone.json", "--frozen", "cost.json"]
         env = {
             "XDG_CACHE_HOME": str(tmp_path / f"{out}.d"),
-            "PYTHONPATH": str(tmp_path / "blocked"),
+            "PYTHONPATH": os.pathsep.join([str(tmp_path / "blocked"), *sys.path]),
         }
         started.append(
             subprocess.Popen(
@@ -263,6 +263,7 @@ def test_ray_gives_the_same_results_within_the_limits_with_a_worker_killed(
     # The dashboard's head process is the one that would ask cloud metadata services.
     assert not [child for child in children if "dashboard.py" in " ".join(child.cmdline())]
     workers[0].kill()
+    assert json.load(process.stdout)["n"] == 60, "Ray's news of the death is not in the JSON"
     assert process.wait() == 0
     assert timeless(tmp_path / "ray.jsonl") == timeless(tmp_path / "local.jsonl")
     assert needed <= len(server.calls) <= needed + 2

@@ -37,6 +37,12 @@ def test_what_a_cell_holds_is_never_the_header(tmp_path, delimiter, header, cell
     assert [[row[name] for name in header] for row in found] == rows
 
 
+def test_the_fence_around_a_pasted_table_is_no_item(tmp_path):
+    (path := tmp_path / "a.csv").write_text("```csv\nid,output\n1,```\n```\n")
+    found = read_rows(path, Item, ReadOptions())
+    assert [(each.row.id, each.row.output) for each in found] == [("1", "```")]
+
+
 def test_a_row_of_usual_names_does_not_replace_the_header(folder):
     text = "context,output,ok,notes\na,b,PASS,\nquestion,answer,pass,reason\nc,d,FAIL,\n"
     file = folder.write("a.csv", text)

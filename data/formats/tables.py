@@ -122,7 +122,8 @@ def under_header(
                 f"{path}, {place}: {len(cells)} cells under {len(names)} column names. "
                 "Name each column, and quote text that holds the separator."
             )
-        # Tables that were joined end to end repeat their header.
-        if cells != header:
+        # Tables that were joined end to end repeat their header. One from a chat ends in a fence.
+        fence = len(names) > 1 and _width(cells) == 1 and cells[0].strip() == "```"
+        if cells != header and not fence:
             padded = chain(cells, [""] * (len(names) - len(cells)))
             yield place, {name: cell for name, cell in zip(names, padded, strict=False) if name}
