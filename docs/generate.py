@@ -12,7 +12,7 @@ from dataclasses import fields, is_dataclass
 from itertools import pairwise
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, cast, get_args, get_origin
 
 import click
 from pydantic import BaseModel
@@ -195,8 +195,9 @@ def _default(field: FieldInfo, written: object) -> str:
 
 def _toml(value: Any) -> str:
     if isinstance(value, dict) and value:
-        return f"{{ {', '.join(f'{key} = {_toml(each)}' for key, each in value.items())} }}"
-    return to_json(value)
+        pairs = cast(dict[str, Any], value).items()
+        return f"{{ {', '.join(f'{key} = {_toml(each)}' for key, each in pairs)} }}"
+    return to_json(cast(object, value))
 
 
 def _allowed(field: FieldInfo) -> str:
