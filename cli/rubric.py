@@ -252,7 +252,7 @@ def _make_live(
             say(f"{name} is the approved one already.")
         else:
             say(f"{name} is now the approved one, by {event.by} at {event.at}.")
-        say(f"It is in {space.project.judges}. Commit that folder to share it.")
+        say(f"Commit the folder {space.project.judges}, so that every clone uses it.")
     if as_json:
         print_json(comparison.as_json() | ({} if already else vars(event)))
     return 0

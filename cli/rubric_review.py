@@ -133,14 +133,14 @@ def _show(effect: "Effect", reviewing: "RubricReview") -> None:
     say(f"{effect.number}. {effect.change}{' (approved already)' * effect.live}", "bold")
     errors = f", and {effect.errors} are in ERROR" * bool(effect.errors)
     say(
-        f"Of {effect.n} validation rows it puts {len(effect.gained)} right "
-        f"and {len(effect.lost)} wrong{errors}."
+        f"Of {effect.n} validation rows, it corrects {len(effect.gained)} "
+        f"and makes {len(effect.lost)} wrong{errors}."
     )
     measured = measures(reviewing.version.judge.shape.scale)
     names = ("specificity", "recall") if measured.scale.binary else (measured.headline,)
     figures = {name: asdict(effect.gain[name]) for name in (*names, measured.reasoned, "score")}
     table(
-        ["", "with it, less without it [95%]", ""],
+        ["", "the difference it makes [95%]", ""],
         ([name, change(figure), finding(figure, name)] for name, figure in figures.items()),
     )
     if not effect.rows:

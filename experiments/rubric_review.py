@@ -130,6 +130,11 @@ class RubricReview:
 
     @property
     def warnings(self) -> list[str]:
+        if self._plan.train[0] in self._plan.validation:
+            return [
+                "With this few labels, the validation rows are also those that a tune learns from, "
+                "so each change looks better here than it will on new outputs."
+            ]
         led = {row for change in self.version.changes for row in change.rows}
         if seen := sum(row.id in led for row in self._plan.validation):
             return [f"{seen} validation row(s) also led to a change, which flatters that change."]

@@ -42,7 +42,7 @@ def with_shared_ids(sides: Sequence[tuple[Path, list[Row]]]) -> list[list[Row]]:
     found: list[list[Row]] = []
     for path, rows in sides:
         unnamed = {row.id: row for row in rows if row.id == _text(row)}
-        ids = {old: row.subject[:12] for old, row in unnamed.items() if row.context}
+        ids = {old: _input(row) for old, row in unnamed.items() if row.context}
         if len(set(ids.values())) < len(unnamed):
             raise InputError(
                 f"{path} has outputs with no id, and no context of their own to pair them by. "
@@ -66,13 +66,13 @@ def peoples_labels(space: Workspace, version: Version, rows: Sequence[Row]) -> l
     name, scale = version.criterion, version.judge.shape.scale
     labelled = [row for row in space.benchmark if row.criterion == name]
     drafted, texts = drafted_from(space.project, name), [_text(row) for row in rows]
-    now, present = {row.id: text for row, text in zip(rows, texts, strict=True)}, set(texts)
+    now, present = set(map(_input, rows)), set(texts)
     # Labels of another version of the app match only the outputs that it left as they were.
-    stale = any(row.id in now and _text(row) not in present for row in labelled)
+    stale = any(_input(row) in now and _text(row) not in present for row in labelled)
     usable = {
         _text(row): scale.passes(row.label)
         for row in labelled
-        if not is_picked(row) and not (stale and row.id in now)
+        if not is_picked(row) and not (stale and _input(row) in now)
         if row.split == "test"
         or _rated_since(row, version.created)
         or not (version.tuned or row.id in drafted)
@@ -83,6 +83,11 @@ def peoples_labels(space: Workspace, version: Version, rows: Sequence[Row]) -> l
 
 def _text(row: Row) -> str:
     return content_id({"context": row.context, "output": row.output})
+
+
+def _input(row: Row) -> str:
+    """What stays the same when another version of the app answers."""
+    return row.subject[:12] if row.context and row.id == _text(row) else row.id
 
 
 def _rated_since(row: Row, moment: str) -> bool:

@@ -39,11 +39,14 @@ def tables(found: Measurement) -> Iterator[Table]:
         ]
         header = ["before", "after", "clause"] if old else ["failed", "clause", "such as"]
         yield _listed("Failures by clause", header, rows)
-    for flips, words in ((found.worse, "from pass to fail"), (found.better, "from fail to pass")):
+    for flips, words, why in (
+        (found.worse, "from pass to fail", "why it fails"),
+        (found.better, "from fail to pass", "why the old one failed"),
+    ):
         if flips:
             rows = [[flip.after.id, flip.after.output, flip.reason] for flip in flips]
             title = f"{plural(len(flips), 'output')} went {words}"
-            yield _listed(title, ["id", "new output", "why the judge failed one"], rows)
+            yield _listed(title, ["id", "new output", why], rows)
 
 
 def markdown(measurements: Sequence[Measurement]) -> str:

@@ -53,7 +53,7 @@ def test_each_change_shows_its_own_gain_and_cost(project):
 def test_a_rejected_clause_is_dropped_measured_and_not_proposed_again(project, server):
     project("tune")
     out = review(project, "--reject", 1, "--by", "검토자").out
-    assert "RATIONALE of train-1" in out and "puts 2 right and 0 wrong" in out
+    assert "RATIONALE of train-1" in out and "corrects 2 and makes 0 wrong" in out
     project("rubric", "approve", "tone", "--yes")
     live = project("export", "tone").json
     assert (live["version"], live["rubric"]) == (3, f"{SEED}\n- {rule('spoiler')}")
