@@ -1,18 +1,31 @@
 """Refusing a `{{slot}}` that nothing fills, and an input that no slot shows."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from ..data.criteria import slots
 from ..data.errors import InputError, suggest
+from ..data.inputs import Inputs
+from ..data.progress import note
 
 
 def check_slots(text: str, names: Sequence[str], what: str) -> None:
-    for slot in slots(text):
-        if slot not in names:
+    """On the usual inputs it only warns: such guidelines may speak of an output's own slots."""
+    for slot in (slot for slot in slots(text) if slot not in names):
+        if not Inputs(tuple(names)).usual:
             raise InputError(
                 f"{what} has the slot {{{{{slot}}}}}, which nothing fills.{suggest(slot, names)} "
                 f"Take it out{', or use one of ' * bool(names)}{', '.join(names)}."
             )
+        _warn_once(slot)
+
+
+@cache
+def _warn_once(slot: str) -> None:
+    note(
+        f"Warning: nothing fills {{{{{slot}}}}} in the rubric, so the judge reads it as it is "
+        "written. If it stands for a field of each row, list the `inputs` under [criteria.NAME]."
+    )
 
 
 def check_template(template: str, names: Sequence[str], what: str) -> None:

@@ -226,7 +226,9 @@ def _filled(text: str, item: Mapping[str, object], rubric: str = "") -> str:
     """In one pass, so that an item's own braces stay text. A user's template may use tags."""
 
     def value(slot: re.Match[str]) -> str:
-        return rubric if slot[1] == "rubric" else quote(item[slot[1]]).replace("</", "<\\/")
+        if slot[1] in item:
+            return quote(item[slot[1]]).replace("</", "<\\/")
+        return rubric if rubric and slot[1] == "rubric" else slot[0]
 
     return _SLOT.sub(value, text)
 

@@ -121,9 +121,17 @@ def test_a_program_needs_no_guideline_file(project, server):
 
 
 def test_a_slot_in_a_guideline_that_nothing_fills_is_refused(project, server):
+    project.settings(tune='[criteria.tone]\ninputs = ["question", "answer"]')
+    project.rows(own_judges.rag_rows())
     project.write("guidelines/tone.md", "Follow {{policy}}.")
     assert "{{policy}}, which nothing fills" in project("tune", code=2).err
     assert not server.calls
+
+
+def test_on_the_usual_inputs_such_a_slot_stays_text(project, server):
+    project.write("guidelines/tone.md", "Fail a raw {{first_name}} or {{rubric}}.")
+    assert "nothing fills {{first_name}}" in project("evaluate", "--no-reasons").err
+    assert server.calls[0].rubric == "Fail a raw {{first_name}} or {{rubric}}."
 
 
 def test_a_program_that_changed_does_not_run_as_the_approved_one(project, server, monkeypatch):
