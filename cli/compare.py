@@ -9,7 +9,7 @@ from .shared import NEW_FILE, json_option, workspace
 
 if TYPE_CHECKING:
     from ..experiments.compare import Comparison
-    from ..reports.comparison import Board, Entry
+    from ..reports.comparison import Board
 
 _IN_THE_TABLES = {"criterion", "method", "model", "overrides", "version"}
 
@@ -46,29 +46,30 @@ def compare(runs: tuple[str, ...], out: Path | None, as_json: bool) -> None:
 
 
 def show_board(board: "Board") -> None:
-    from ..reports.wording import change
-    from .output import say, table
-
-    def against(entry: "Entry") -> str:
-        if gap := board.gap(entry):
-            return change(gap)
-        return "the best" * (entry is board.best and len(board.entries) > 1)
+    from ..reports.wording import change, named
+    from .output import say, show_terms, table
 
     say(f"{board.title}:")
-    short = [name.replace("reasoned_", "reasoned ") for name in board.columns]
     table(
-        ["judge", *short, "score against the best", "1,000 items", "one item"],
+        ["judge", "score", "against the best", "", "cost for 1,000", "time for one"],
         (
             [
                 entry.name + f", {entry.errors} in ERROR" * bool(entry.errors),
-                *(_plain(entry.figure(name)["value"]) for name in board.columns),
-                against(entry),
+                _plain(entry.score),
+                board.against_best(entry),
+                (gap := board.gap(entry)) and change(gap),
                 entry.expense.price,
                 entry.expense.latency,
             ]
-            for entry in board.entries
+            for entry in board.ranked
         ),
     )
+    terms = board.columns[1:]
+    table(
+        ["judge", *map(named, terms)],
+        ([e.name, *(_plain(e.figure(name)["value"]) for name in terms)] for e in board.ranked),
+    )
+    show_terms(board.columns, board.scale)
 
 
 def _plain(value: float | None) -> str:
@@ -88,7 +89,8 @@ def _show_runs(found: "Comparison") -> None:
     names = sorted({name for parameters in given for name in parameters} - _IN_THE_TABLES)
     differing = [name for name in names if len({each.get(name) for each in given}) > 1]
     if tunes:
-        say("What each tuning run gained over its start, and the settings that differ:")
+        besides = ", and the settings that differ" * bool(differing)
+        say(f"What each tuning run gained over the rubric that it started from{besides}:")
         rows: list[list[object]] = []
         for each in tunes:
             gain, run = (each.summary.get("gain") or {}).get("score"), each.run
@@ -99,4 +101,4 @@ def _show_runs(found: "Comparison") -> None:
                     *map(run.parameters.get, differing),
                 ]
             )
-        table(["run", "criterion", "calls", "gain in its own score", *differing], rows)
+        table(["run", "criterion", "calls", "gain in score", *differing], rows)

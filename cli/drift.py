@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from ..data.read_options import ReadOptions
 
 _WORDS = {True: "DRIFT", False: "ok", None: "not enough data"}
+_COLUMNS = """\
+floor: the raters' own mean, less two standard deviations
+band rule: drift if the judge is under the floor
+paired rule: drift if, item by item, the judge is significantly behind a rater"""
 
 
 @click.command()
@@ -93,12 +97,12 @@ def _show(summary: Mapping[str, Any]) -> None:
     from ..data.benchmark import Merge
     from ..lifecycle.monitor.drift import week_answer
     from ..reports.wording import interval
-    from .output import say, table, warn
+    from .output import say, show_terms, table, warn
 
     checks, rule = summary["checks"], summary["rule"]
     say(f"{summary['week']}: {week_answer(summary)}", "bold red" if summary["drift"] else "bold")
     table(
-        ["criterion", "items", "metric", "n", "judge", "floor", "band", "paired"],
+        ["criterion", "items", "metric", "n", "judge", "floor", "band rule", "paired rule"],
         (
             [
                 *(check[key] for key in ("criterion", "slice", "metric", "n")),
@@ -111,6 +115,8 @@ def _show(summary: Mapping[str, Any]) -> None:
             for check in checks
         ),
     )
+    say(_COLUMNS, "dim")
+    show_terms(dict.fromkeys(check["metric"] for check in checks))
     for cause, count in summary["left_out"].items():
         say(f"{count} row(s) are left out: {cause}.")
     for conflict in summary["conflicts"][:20]:

@@ -122,12 +122,11 @@ def _exit_code(found: "list[Evaluation]", *, recorded: bool) -> int:
 
 
 def _show(found: "Evaluation") -> None:
-    from .output import say, show_terms, warn
+    from .output import say, warn
 
     say(f"{found.criterion}: {found.answer}\n", "bold")
     if len(found.models) > 1:
         show_board(found.board)
-        show_terms(found.board.columns, found.result.scale)
     else:
         _show_one(found.models[0])
     if bare := found.result.summary()["fails_without_rationale"]:
@@ -143,6 +142,8 @@ def _show(found: "Evaluation") -> None:
         say(f"Every floor is met: {', '.join(f'{m} {x:g}' for m, x in found.floors.items())}.")
     if found.report:
         say(f"Report: {found.report}")
+    if found.run_id:
+        say(f"Run:    {found.run_id}")
 
 
 def _show_one(measured: "Measured") -> None:
@@ -174,7 +175,4 @@ def _show_one(measured: "Measured") -> None:
             ),
         )
     if measured.model:
-        say(
-            f"{measured.model}: cost for 1,000 items {expense.price}; "
-            f"time for one {expense.latency}."
-        )
+        say(f"With {measured.model}, {expense.summary}.")

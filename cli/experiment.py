@@ -110,13 +110,14 @@ def _arms(asked: str) -> list[str]:
 
 def _report(study: Mapping[str, Any], as_json: bool) -> int:
     from ..data.progress import note
+    from ..reports.ablation import arm_name
     from ..reports.wording import change, interval, plural
     from .output import print_json, say, show_usage, table, warn
 
     if as_json:
         print_json(study)
     else:
-        say(study["answer"], "bold")
+        say(f"{study['answer']}\n", "bold")
         for criterion, found in study["criteria"].items():
             seeds, reasoned = plural(study["seeds"], "random seed"), found["shown"][-1]
             own = f". {found['answer']}" * (len(study["criteria"]) > 1)
@@ -125,7 +126,7 @@ def _report(study: Mapping[str, Any], as_json: bool) -> int:
                 ["arm", "calls", "score", reasoned, "gain in score over the guideline"],
                 (
                     [
-                        name,
+                        arm_name(name),
                         round(arm["calls"]),
                         *(interval(arm["metrics"][m]) for m in ("score", reasoned)),
                         change(arm["gain"]["score"]) if name != "seed" else "",
@@ -135,7 +136,7 @@ def _report(study: Mapping[str, Any], as_json: bool) -> int:
             )
             for name, arm in found["arms"].items():
                 if arm["warnings"]:
-                    warn(f"{name}: {' '.join(arm['warnings'])}")
+                    warn(f"{arm_name(name)}: {' '.join(arm['warnings'])}")
         show_usage(study["usage"])
         say(f"Report: {study['report']}")
     errors = sum(

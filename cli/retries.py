@@ -54,7 +54,7 @@ def retries(
     if as_json:
         print_json(study)
     else:
-        say(study["answer"], "bold")
+        say(f"{study['answer']}\n", "bold")
         rows: list[list[object]] = []
         for name, found in study["generators"].items():
             if curve := found["curve"]:
@@ -68,9 +68,9 @@ def retries(
                 "generator",
                 "items",
                 "suggested retries",
-                "passes with none",
-                "with those",
-                "cost each",
+                "pass rate with no retry",
+                "with the suggested",
+                "cost for each served",
             ],
             rows,
         )

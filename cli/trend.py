@@ -24,6 +24,6 @@ def trend(out: Path | None, as_json: bool) -> None:
     write_text(out, trend_report(found, FINDINGS))
     if as_json:
         return print_json(found | {"report": str(out)})
-    say(found["answer"], "bold")
+    say(f"{found['answer']}\n", "bold")
     table(["week", "finding"], ([w["week"], FINDINGS[w["finding"]]] for w in found["weeks"]))
     return say(f"Report: {out}")

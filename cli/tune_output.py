@@ -32,7 +32,10 @@ def show_swept(criterion: str, swept: "Swept", root: Path) -> None:
     name = measures(swept.runs[0].judge.shape.scale).headline
     say(f"The figures are {name.replace('_', ' ')} ({term(name)}).")
     table(
-        ["run", "with", "validation", "unseen rows", "against untuned", "1,000 items", "an item"],
+        [
+            *("run", "with", "validation", "unseen rows", "against untuned"),
+            *("cost for 1,000", "time for one"),
+        ],
         (
             [
                 run.run_id[:8],

@@ -62,8 +62,7 @@ class Compared:
     def rows(self) -> str:
         found = self.run.parameters
         count = found.get("test_rows") or found.get("rows") or "?"
-        split = found.get("split", "test").replace("all", "labelled")
-        return f"{count} {split} rows ({self.digest[:6]})"
+        return f"{count} {found.get('split', 'test').replace('all', 'labelled')} rows"
 
     @property
     def digest(self) -> str:
@@ -75,14 +74,17 @@ class Compared:
         found = self.run.parameters
         return found.get("test_meta_judge") or found.get("meta_judge")
 
-    def entry(self) -> Entry:
-        found = self.run.parameters
-        what = found.get("overrides") or found.get("method") or found.get("model") or "evaluation"
-        if (version := self.summary.get("version")) and "model" not in found:
-            what += f" v{version}"
+    def entry(self, *, with_model: bool) -> Entry:
+        """Its name says which rubric it is and, if asked or if the run chose one, which model."""
+        found, version = self.run.parameters, self.summary.get("version")
+        overrides = found.get("overrides", "")
+        rubric = [overrides or found.get("method"), version and f"v{version}"]
+        chosen = "model=" in overrides
+        model = found.get("model") or (with_model and not chosen and found.get("judge"))
+        name = " on ".join(filter(None, [" ".join(filter(None, rubric)), model]))
         return Entry(
             self.run.id,
-            f"{what} ({self.run.id[:8]})",
+            f"{name or 'evaluation'} ({self.run.id[:8]})",
             {name: Estimate(**figure) for name, figure in (self.after or {}).items()},
             Expense.logged(self.run.metrics),
             self.stored.get("errors", 0),
@@ -147,9 +149,13 @@ def compare(store: Store, asked: Sequence[str] = ()) -> Comparison:
             key = each.run.parameters.get("criterion", ""), each.digest, each.formula, each.scale
             groups[key] = [*groups.pop(key, ()), each]
     boards, warnings = list[Board](), list[str]()
-    for (criterion, _, formula, scale), some in reversed(groups.items()):
-        title = f"{criterion}, {some[0].rows}, {formula}"
-        entries = [each.entry() for each in some]
+    for (criterion, digest, formula, scale), some in reversed(groups.items()):
+        others = [key for key in groups if key[0] == criterion]
+        title = f"{criterion}, on {some[0].rows}"
+        title += f" (set {digest[:6]})" * any(key[1] != digest for key in others)
+        title += f", with {formula}" * any(key[2] != formula for key in others)
+        several = len({each.run.parameters.get("judge") for each in some}) > 1
+        entries = [each.entry(with_model=several) for each in some]
         boards.append(Board(title, scale, some[0].weights or Weights(), entries))
         if len({each.meta_judge for each in some}) > 1:
             warnings.append(f"Runs of `{criterion}` had different meta-judges to check reasons.")
@@ -162,11 +168,6 @@ def compare(store: Store, asked: Sequence[str] = ()) -> Comparison:
                 f"are in {plural(len(own), 'table')}. Compare scores only within one."
             )
     return Comparison(runs, boards, warnings)
-
-
-def compare_runs(store: Store, asked: Sequence[str]) -> list[dict[str, Any]]:
-    """The runs of `compare`, as JSON."""
-    return compare(store, asked).as_json()["runs"]
 
 
 def named_run(runs: Sequence[RunRecord], start: str, what: str = "tuning runs") -> RunRecord:

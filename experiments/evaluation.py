@@ -308,24 +308,3 @@ def _on_scale(given: RecordedVerdict, row: Row, path: Path) -> str:
         f"{path}: the verdict for `{given.id}` is {given.label!r:.60}, and `{row.criterion}` "
         f"takes {row.on_scale.listed}. Correct it."
     )
-
-
-def evaluate_version(
-    space: Workspace, criterion: str, number: int | None, split: str, *, reasons: bool
-) -> dict[str, Any]:
-    """`evaluate`, as JSON."""
-    return evaluate(space, criterion, version=number, split=split, reasons=reasons).as_json()
-
-
-def evaluate_verdicts(
-    space: Workspace,
-    path: Path,
-    reading: ReadOptions,
-    asked: Sequence[str],
-    split: str,
-    *,
-    reasons: bool,
-) -> dict[str, dict[str, Any]]:
-    """`evaluate_recorded`, as JSON."""
-    found = evaluate_recorded(space, path, reading, asked, split, reasons=reasons)
-    return {each.criterion: each.as_json() for each in found}

@@ -11,7 +11,7 @@ Json = Mapping[str, Any]
 
 CUT = " + cutoff"
 ARMS = {
-    "seed": "the guideline, untuned",
+    "seed": "the rubric as written, untuned",
     "rart": "learns from people's labels and rationales",
     "rart-half": "rart, with half the calls",
     "rart-plain": "rart, with the plain search",
@@ -20,6 +20,11 @@ ARMS = {
     "gepa-rationales": "DSPy's GEPA, with rationales",
     "mlflow": "MLflow's aligner",
 }
+
+
+def arm_name(arm: str) -> str:
+    """The arm `seed` is shown as the guideline, so that it is not taken for a random seed."""
+    return arm.replace("seed", "guideline")
 
 
 def criterion_answer(found: Json) -> str:
@@ -108,6 +113,7 @@ def ablation_report(study: Json, scales: Mapping[str, Scale] | None = None) -> s
         gains=gains,
         curves=curves,
         about=ARMS,
+        arm_name=arm_name,
         cut=CUT,
     )
 
@@ -121,12 +127,10 @@ def _gains(arms: Json, metric: str) -> str:
     figure, axes = new_panel(height=1.1 + 0.28 * len(names))
     for place, name in enumerate(names):
         if (gain := arms[name]["gain"][metric])["value"] is not None:
-            # As in the tables, an interval takes in zero where the exact test cannot rule it out.
-            ends = [gain["low"], gain["high"], *[0] * (not direction(gain))]
-            axes.plot([min(ends), max(ends)], [place, place], color=_colour(name))
+            axes.plot([gain["low"], gain["high"]], [place, place], color=_colour(name))
             axes.plot(gain["value"], place, "o", color=_colour(name))
     axes.axvline(0, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(names)), names)
+    axes.set_yticks(range(len(names)), [arm_name(name) for name in names])
     axes.set(xlabel=f"gain in {metric.replace('_', ' ')}", ylim=(max(len(names), 1) - 0.4, -0.6))
     return as_image(figure)
 

@@ -1,5 +1,6 @@
 """Judges side by side: how good each is, against what it costs and how long it takes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -13,10 +14,13 @@ from ..metrics.measures import measures
 from .expense import Expense
 from .page import COLOURS, as_image, new_panel, render_page
 from .results import as_json
-from .wording import direction
+from .wording import direction, finding
 
-# A price or a time must be this much lower to be worth naming.
-_SAVING = 0.9
+# The share of the best judge's price, or of its time, under which a saving is worth naming.
+# Times vary with a server's load, so it takes more.
+_CHEAPER, _FASTER = 0.9, 2 / 3
+# If the rows cannot rule out a loss of this much score, they do not show that a judge is enough.
+_WIDE_GAP = 0.15
 
 
 def main_metrics(scale: Scale) -> tuple[str, ...]:
@@ -45,6 +49,13 @@ class Entry:
         return self.figure()["value"]
 
 
+def _merit(entry: Entry) -> tuple[float, int, float]:
+    """The highest score wins. A tie goes to fewer errors, and then to the lower price."""
+    price = entry.expense.dollars_per_1000
+    score = -1 if entry.score is None else round(entry.score, 9)
+    return score, -entry.errors, -math.inf if price is None else -price
+
+
 @dataclass(frozen=True)
 class Board:
     """Judges that can be compared: scored on the same rows and scale, by the same formula."""
@@ -54,16 +65,13 @@ class Board:
     weights: Weights
     entries: Sequence[Entry]
 
-    @cached_property
+    @property
     def best(self) -> Entry:
-        """The highest score. A tie goes to fewer errors, and then to the lower price."""
+        return self.ranked[0]
 
-        def merit(entry: Entry) -> tuple[float, int, float]:
-            price = entry.expense.dollars_per_1000
-            score = -1 if entry.score is None else round(entry.score, 9)
-            return score, -entry.errors, float("-inf") if price is None else -price
-
-        return max(self.entries, key=merit)
+    @cached_property
+    def ranked(self) -> list[Entry]:
+        return sorted(self.entries, key=_merit, reverse=True)
 
     @cached_property
     def differences(self) -> dict[str, dict[str, Difference]]:
@@ -78,6 +86,12 @@ class Board:
     def gap(self, entry: Entry) -> dict[str, float | None] | None:
         found = self.differences.get(entry.run_id)
         return asdict(found["score"]) if found else None
+
+    def against_best(self, entry: Entry) -> str:
+        """`gap` in words."""
+        if gap := self.gap(entry):
+            return finding(gap).replace("no change", "a tie")
+        return "the best" * (entry is self.best and len(self.entries) > 1)
 
     @property
     def columns(self) -> list[str]:
@@ -102,10 +116,15 @@ class Board:
         close = [(entry, gap) for entry, gap in gaps if not direction(gap)]
         if saving := self._saving([entry for entry, _ in close if entry.errors <= best.errors]):
             entry, saved = saving
-            low = next(gap["low"] for each, gap in close if each is entry) or 0
+            worst = abs(next(gap["low"] for each, gap in close if each is entry) or 0)
+            if worst > _WIDE_GAP:
+                return (
+                    f"{top}, and it takes more rows to tell whether {entry.name} is enough: "
+                    f"it {saved}, but could score up to {worst:.2f} lower."
+                )
             return (
-                f"{top}, but {entry.name} may be enough: it {saved}, and is not clearly worse, "
-                f"though these rows allow a gap of up to {abs(low):.2f}."
+                f"{top}, but {entry.name} may be enough: it {saved}, "
+                f"and probably scores at most {worst:.2f} lower."
             )
         if close:
             entry, gap = max(close, key=lambda pair: pair[1]["value"] or 0)
@@ -118,17 +137,16 @@ class Board:
         return f"{top}, and {others} is clearly worse."
 
     def _saving(self, entries: Sequence[Entry]) -> tuple[Entry, str] | None:
-        """The cheapest of these or, where no price is lower than the best's, the fastest."""
+        """The cheapest of these or, if none is cheaper than the best, the fastest at its price."""
         top = self.best.expense
-        for field in ("dollars_per_1000", "seconds_per_item"):
-            limit = _SAVING * (getattr(top, field) or 0)
-            amounts = ((getattr(entry.expense, field), entry) for entry in entries)
-            if lower := [pair for pair in amounts if pair[0] is not None and pair[0] < limit]:
-                entry = min(lower, key=lambda pair: pair[0])[1]
-                own = entry.expense
-                if field == "dollars_per_1000":
-                    return entry, f"costs {own.price} for 1,000 items against {top.price}"
-                return entry, f"takes {own.latency} an item against {top.latency}"
+        price, seconds = top.dollars_per_1000, top.seconds_per_item
+        prices = [(entry.expense.dollars_per_1000, entry) for entry in entries]
+        if entry := _least(prices, _CHEAPER * (price or 0)):
+            return entry, f"costs {entry.expense.price} for 1,000 items instead of {top.price}"
+        no_dearer = (e for own, e in prices if own is None or price is None or own <= price)
+        times = [(entry.expense.seconds_per_item, entry) for entry in no_dearer]
+        if entry := _least(times, _FASTER * (seconds or 0)):
+            return entry, f"takes {entry.expense.latency} an item instead of {top.latency}"
         return None
 
     def standing(self, entry: Entry) -> dict[str, Any]:
@@ -139,6 +157,11 @@ class Board:
             "best": entry is self.best,
             "difference": as_json(found) if found else None,
         }
+
+
+def _least(amounts: Sequence[tuple[float | None, Entry]], limit: float) -> Entry | None:
+    under = [(amount, entry) for amount, entry in amounts if amount is not None and amount < limit]
+    return min(under, key=lambda pair: pair[0])[1] if under else None
 
 
 def comparison_report(answer: str, boards: Sequence[Board], warnings: Sequence[str] = ()) -> str:
@@ -157,19 +180,27 @@ def _plots(board: Board) -> dict[str, str]:
     ):
         points: dict[tuple[float, float], list[str]] = {}
         figure, axes = new_panel()
-        for number, entry in enumerate(board.entries, 1):
+        for number, entry in enumerate(board.ranked, 1):
             amount, score = getattr(entry.expense, field), entry.figure()
             if amount is not None and entry.score is not None:
                 colour = COLOURS[0] if entry is board.best else COLOURS[-1]
                 if score["low"] is not None:
                     axes.vlines(amount, score["low"], score["high"], color=colour, alpha=0.4)
-                axes.plot(amount, entry.score, "o", color=colour, clip_on=False)
+                layer = 2 + (entry is board.best)
+                axes.plot(amount, entry.score, "o", color=colour, clip_on=False, zorder=layer)
                 points.setdefault((amount, entry.score), []).append(str(number))
         for point, numbers in points.items():
             axes.annotate(", ".join(numbers), point, (6, 3), textcoords="offset points")
-        if points:
-            most = max(amount for amount, _ in points)
-            axes.set(xlabel=label, ylabel="score", xlim=(0, 1.15 * most or 1))
-            axes.locator_params(axis="x", nbins=5)
+        amounts = [amount for amount, _ in points]
+        # The embedded model is free, and a plot of zeros shows nothing.
+        if any(amounts):
+            least, most = min(amounts), max(amounts)
+            axes.set(xlabel=label, ylabel="score")
+            if least and most > 20 * least:
+                axes.set(xscale="log", xlim=(least / 2, most * 3))
+                axes.xaxis.set_major_formatter("{x:g}")
+            else:
+                axes.set_xlim(0, 1.2 * most)
+                axes.locator_params(axis="x", nbins=5)
             plots[label] = as_image(figure)
     return plots

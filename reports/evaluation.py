@@ -87,7 +87,7 @@ class Evaluation:
 
     @cached_property
     def board(self) -> Board:
-        title, first = f"{self.criterion}: {self.subject}, on {self.rows}", self.result
+        title, first = f"{self.criterion}, on {self.rows}, with {self.subject}", self.result
         return Board(title, first.scale, first.weights, [each.entry for each in self.models])
 
     @property

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Self
 
 from ..models.ledger import Usage
+from .wording import price
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,19 @@ class Expense:
         return {f"cost_{name}": value for name, value in asdict(self).items()}
 
     @property
+    def summary(self) -> str:
+        """Both figures in words."""
+        time = "the time for an item is unknown"
+        cost = "the cost is unknown until the model has a `price` in rart.toml"
+        if self.seconds_per_item is not None:
+            time = f"an item takes {self.latency}"
+        if self.dollars_per_1000 is not None:
+            cost = f"1,000 items cost {self.price}"
+        return f"{time}, and {cost}"
+
+    @property
     def price(self) -> str:
-        amount = self.dollars_per_1000
-        if amount is None:
-            return "unknown"
-        return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
+        return price(self.dollars_per_1000)
 
     @property
     def latency(self) -> str:

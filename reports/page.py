@@ -2,13 +2,15 @@
 
 import base64
 import io
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from ..data.files import to_json
-from .wording import change, dollars, finding, interval, plural, term
+from .wording import Figure, change, dollars, finding, interval, named, plural, term
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
@@ -24,8 +26,9 @@ def render_page(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     filters: dict[str, Any] = {
-        "interval": interval,
-        "change": change,
+        "interval": _unbroken(interval),
+        "change": _unbroken(change),
+        "named": named,
         "dollars": dollars,
         "finding": finding,
         "plural": plural,
@@ -39,9 +42,9 @@ def render_page(template: str, **values: Any) -> str:
 def new_plot(
     columns: int = 1, rows: int = 1, width: float = 8.5, height: float = 3.2
 ) -> tuple[Any, list[Any]]:
-    from matplotlib.figure import Figure
+    import matplotlib.figure
 
-    figure: Any = Figure(figsize=(width, height), layout="constrained")
+    figure: Any = matplotlib.figure.Figure(figsize=(width, height), layout="constrained")
     panels: list[Any] = list(figure.subplots(rows, columns, squeeze=False).flat)
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
@@ -60,6 +63,11 @@ def as_image(figure: Any) -> str:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=160)
     return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
+
+
+def _unbroken(write: Callable[[Figure], str]) -> Callable[[Figure], str]:
+    """No line ends inside an interval's brackets."""
+    return lambda figure: re.sub(r" (?=\S+\])(?!\[)", "\N{NO-BREAK SPACE}", write(figure))
 
 
 def _text(value: object) -> str:

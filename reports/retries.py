@@ -22,7 +22,7 @@ def retries_answer(generators: Mapping[str, Json]) -> str:
     said = advice(drawn[best])
     if len(generators) == 1:
         return said
-    return f"For {best}, which no other generator beats here, {said[0].lower()}{said[1:]}"
+    return f"With {best}, the generator that passes the most items, {said[0].lower()}{said[1:]}"
 
 
 def advice(found: Json) -> str:
@@ -35,6 +35,8 @@ def advice(found: Json) -> str:
             f"The pass rate has not levelled off after {tried}: it is {last['pass_rate']:.0%}, "
             f"against {start} with none, so try a higher --retries."
         )
+    if chosen is first and first["pass_rate"] >= 0.99:
+        return f"No retries are needed: {start} of items pass at once."
     if chosen is first:
         return f"Retries do not help: {start} of items pass at once, and {tried} added at most 1%."
     rest = "at most 1% are left" if chosen is last else f"going on to {tried} added at most 1%"

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..metrics.drift import METRICS
 from .page import COLOURS, as_image, new_panel, render_page
+from .wording import named
 
 Json = Mapping[str, Any]
 # Each has its own place between two weeks, since one often follows another within a week.
@@ -25,7 +26,21 @@ def trend_report(trend: Json, findings: Mapping[str, str]) -> str:
         defects=_defects(weeks, events),
         plots={name: _criterion(trend, name) for name in trend["criteria"]},
         findings=findings,
+        alarms=_alarms,
     )
+
+
+def _alarms(week: Json) -> list[str]:
+    """A line for each criterion that is behind, and for each week in which that was found."""
+    metrics: dict[tuple[str, str], dict[str, set[str]]] = {}
+    for alarm in week["open_drift"]:
+        own = metrics.setdefault((alarm["criterion"], alarm["week"]), {})
+        own.setdefault(named(alarm["metric"]), set()).add(alarm["slice"])
+    return [
+        f"{criterion}{f', in {found}' * (found != week['week'])}: "
+        + ", ".join(name + " on new items" * ("all" not in parts) for name, parts in own.items())
+        for (criterion, found), own in metrics.items()
+    ]
 
 
 def _outcomes(weeks: Sequence[Json], events: Sequence[Json]) -> str:
@@ -35,16 +50,20 @@ def _outcomes(weeks: Sequence[Json], events: Sequence[Json]) -> str:
         shares = [w["outcomes"].get(name, 0) / (sum(w["outcomes"].values()) or 1) for w in weeks]
         axes.bar(x, shares, 0.7, below, color=colour, label=name)
         below = [a + b for a, b in zip(below, shares, strict=True)]
-    axes.set(title="share of results", ylim=(0, 1))
+    axes.set(title="what became of the items", ylim=(0, 1))
+    axes.yaxis.set_major_formatter("{x:.0%}")
     return _finished(figure, axes, len(weeks), events)
 
 
 def _defects(weeks: Sequence[Json], events: Sequence[Json]) -> str:
+    from matplotlib.ticker import PercentFormatter
+
     figure, axes = new_panel(height=3.1)
     x, rates = range(1, len(weeks) + 1), [week["served_defect_rate"] for week in weeks]
     axes.plot(x, _series(rates, "value"), "o-", color=COLOURS[1])
     axes.vlines(x, _series(rates, "low"), _series(rates, "high"), color=COLOURS[1], alpha=0.5)
     axes.set(title="bad outputs served", ylim=(0, None))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
     return _finished(figure, axes, len(weeks), events)
 
 
@@ -69,7 +88,8 @@ def _criterion(trend: Json, name: str) -> dict[str, str]:
         axes.plot(x, _series(sure, "judge"), "o-", color=COLOURS[0], markersize=4, label="judge")
         if any(new):
             axes.plot(x, _series(new, "judge"), ".:", color=COLOURS[4], label="new items")
-        if any(thin := [c if not s else {} for c, s in zip(whole, sure, strict=True)]):
+        thin = [c if not s else {} for c, s in zip(whole, sure, strict=True)]
+        if any(check.get("judge") is not None for check in thin):
             axes.plot(x, _series(thin, "judge"), "x", color="0.45", label="too few items")
         for checks in (sure, new):
             flagged = [c if c.get(w["rule"]) else {} for c, w in zip(checks, weeks, strict=True)]

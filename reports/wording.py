@@ -1,5 +1,6 @@
 """Figures and terms as people read them, in the terminal and in reports alike."""
 
+import math
 from collections.abc import Mapping
 
 from ..data.scales import BINARY, Scale
@@ -37,6 +38,11 @@ _SCORES = {
     "graded": "a weighted mean of weighted kappa and reasoned accuracy",
     "pairwise": "a weighted mean of agreement and reasoned accuracy",
 }
+_GRADED = {
+    "specificity": "of the outputs that people graded under {}, the share that the judge does too",
+    "recall": "of the outputs that people graded {} or higher, the share that the judge does too",
+}
+_NAMES = {"longer_judge": "judge picks longer", "longer_people": "people pick longer"}
 _MOVES = {"order_flips": ("worse", "better"), "longer_judge": ("higher", "lower")}
 STOPPED = {
     "targets": "every target was met",
@@ -83,7 +89,14 @@ def shown(scale: Scale = BINARY) -> tuple[str, ...]:
 
 def term(name: str, scale: Scale = BINARY) -> str:
     """What a metric means."""
+    if scale.kind == "graded" and name in _GRADED:
+        return _GRADED[name].format(scale.pass_from)
     return _SCORES.get(scale.kind, TERMS[name]) if name == "score" else TERMS.get(name, "")
+
+
+def named(metric: str) -> str:
+    """A metric's key in words."""
+    return _NAMES.get(metric, metric.replace("_", " "))
 
 
 def interval(figure: Figure) -> str:
@@ -153,9 +166,17 @@ def plural(count: int, noun: str) -> str:
 
 def serving(form: str, cost: Mapping[str, float | None]) -> str:
     how = "the whole rubric at once" if form == "whole" else "each clause alone"
-    price = f", {dollars(cost['cost'])} for 1,000 items" if cost["cost"] else ""
+    money = f", {price(cost['cost'])} for 1,000 items" if cost["cost"] else ""
     calls = plural(int(cost["calls"] or 0), "call")
-    return f"{how}: {calls} and about {cost['input_tokens']:,} tokens an item{price}"
+    return f"{how}: {calls} and about {cost['input_tokens']:,} tokens an item{money}"
+
+
+def price(amount: float | None) -> str:
+    """Dollars for a thousand items: to the cent, or to two digits where that says more."""
+    if amount is None:
+        return "unknown"
+    decimals = 2 if amount >= 0.1 or not amount else 1 - math.floor(math.log10(amount))
+    return f"${amount:,.{decimals}f}"
 
 
 def dollars(amount: float | None) -> str:

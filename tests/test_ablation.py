@@ -79,7 +79,7 @@ def test_an_arm_that_buys_its_score_with_recall_is_warned_of(project, server):
     assert study.tone["arms"]["seed"]["warnings"] == []
     fell, under = study.tone["arms"]["rart"]["warnings"]
     assert fell.startswith("The recall is lower than before: -1.000")
-    assert under == "The recall at seed 0 is 0.000, under min_recall (0.7)."
+    assert under == "The recall at random seed 0 is 0.000, under min_recall (0.7)."
     assert under in Path(study.json["report"]).read_text()
     shown = project("experiment", "ablation", "--arms", "rart", "--budget", 80, "--seeds", 1).out
     assert "Warning: rart: The recall is lower" in shown

@@ -13,7 +13,7 @@ from ...optimizers.cutoff import with_cutoffs
 from ...optimizers.edits import Draft
 from ...optimizers.evaluator import Evaluator
 from ...programs.judge import normal_rubric
-from ...reports.ablation import CUT, ablation_report, study_answer
+from ...reports.ablation import CUT, ablation_report, arm_name, study_answer
 from ...reports.results import Result, usage, usage_metrics
 from ...reports.sentences import performance
 from ...tracking.store import Run
@@ -131,11 +131,13 @@ def run_study(space: Workspace, study: Study) -> dict[str, Any]:
 
 
 def _run_cell(space: Workspace, plan: Plan, arm: str, budget: int, parent: Run) -> list[Cell]:
-    name = f"{plan.criterion} {arm} seed {plan.seed}"
+    name = f"{plan.criterion}, {arm_name(arm)}, random seed {plan.seed}"
     scale = space.project.shape(plan.criterion).scale
     trial = Trial(space, plan, Ledger(limit=max(1, int(budget * ARMS[arm].share_of_budget))))
     parameters = run_parameters(space, plan) | {"method": arm, "budget": trial.allowance.limit}
-    with space.store.run("arm", name, parameters, parent) as run:
+    with space.store.run(
+        "arm", f"{plan.criterion} {arm} seed {plan.seed}", parameters, parent
+    ) as run:
         with trial.allowance.open():
             ARMS[arm].run(trial)
         if arm != "seed" and not trial.path:

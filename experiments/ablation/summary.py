@@ -139,7 +139,7 @@ def _floor_misses(cells: Sequence[Cell], min_recall: float) -> list[str]:
         for cell in cells
         if "recall" in cell.result.metrics
         for text in under_floor(
-            cell.result.metrics["recall"].value, min_recall, f"at seed {cell.seed}"
+            cell.result.metrics["recall"].value, min_recall, f"at random seed {cell.seed}"
         )
     ]
 
