@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 _WORDS = {True: "DRIFT", False: "ok", None: "not enough data"}
 _COLUMNS = """\
 floor: the raters' own mean, less two standard deviations
-band rule: drift if the judge is under the floor
-paired rule: drift if, item by item, the judge is significantly behind a rater"""
+band: drift if the judge is under the floor
+paired: drift if, item by item, the judge is significantly behind a rater"""
 
 
 @click.command()
@@ -102,7 +102,7 @@ def _show(summary: Mapping[str, Any]) -> None:
     checks, rule = summary["checks"], summary["rule"]
     say(f"{summary['week']}: {week_answer(summary)}", "bold red" if summary["drift"] else "bold")
     table(
-        ["criterion", "items", "metric", "n", "judge", "floor", "band rule", "paired rule"],
+        ["criterion", "items", "metric", "n", "judge", "floor", "band", "paired"],
         (
             [
                 *(check[key] for key in ("criterion", "slice", "metric", "n")),

@@ -56,6 +56,18 @@ def empty_store(tmp_path_factory):
     return project.state / "mlflow.db"
 
 
+@pytest.fixture(scope="module")
+def chromium():
+    """A real browser, which can reach only loopback."""
+    from playwright.sync_api import sync_playwright
+
+    if not (path := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("RART_NEEDS_BROWSER") else pytest.skip)("no chromium")
+    with sync_playwright() as playwright:
+        flags = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        yield playwright.chromium.launch(executable_path=path, args=flags)
+
+
 @dataclass
 class Done:
     code: int

@@ -1,16 +1,20 @@
-"""The sentence that opens the ablation, retries and trend reports."""
+"""The ablation, retries and trend reports: their opening sentences, and each on a phone."""
 
 import pytest
+from pages import opened
+from playwright.sync_api import expect
 
 from rart.data.rows import Row
 from rart.data.settings import Weights, load_settings
 from rart.experiments.ablation.summary import Cell, summarise
 from rart.experiments.retries import levelled
-from rart.lifecycle.monitor.trend import add_findings, answer
+from rart.lifecycle.monitor.trend import FINDINGS, add_findings, answer
 from rart.programs.assess import Judged
 from rart.programs.frozen import Verdict
+from rart.reports.ablation import ablation_report
 from rart.reports.results import Result
-from rart.reports.retries import advice
+from rart.reports.retries import advice, retries_answer, retries_report
+from rart.reports.trend import trend_report
 
 
 def cell(arm, seed, caught):
@@ -20,7 +24,8 @@ def cell(arm, seed, caught):
         for n in range(40)
     ]
     judged = [Judged(r, Verdict("FAIL" if n < caught else "PASS", "")) for n, r in enumerate(rows)]
-    return Cell("tone", arm, seed, Result.of(judged), 10, "", [(0, 0.5)])
+    result = Result.of(judged)
+    return Cell("tone", arm, seed, result, 10, "", [(0, 0.5)], [result])
 
 
 @pytest.mark.parametrize(
@@ -47,6 +52,18 @@ def test_an_ablation_says_who_won_by_how_much_and_whether_that_is_sure(rart, van
     assert (" won " in found) == (" won " in said)
 
 
+def test_the_ablations_page_opens_with_the_winner_and_says_whose_lead_it_is(chromium):
+    cells = [cell(arm, 0, caught) for arm, caught in {"seed": 10, "rart": 20, "gepa": 36}.items()]
+    criteria = summarise(cells, Weights(), 10)
+    study = {"criteria": criteria, "answer": criteria["tone"]["answer"], "run_id": "0" * 32}
+    study |= {"seeds": 1, "budget": 10, "judge": "openai/a", "rows": "test"}
+    page = opened(chromium, ablation_report(study))
+    expect(page.locator("h1 + p")).to_contain_text("gepa won")
+    rows = page.locator("table").first.locator("tbody tr")
+    expect(rows.locator("th")).to_contain_text(["guideline", "rart", "gepa"])
+    expect(rows.last).to_contain_text("rart is worse")
+
+
 @pytest.mark.parametrize(
     ("rates", "flat"),
     [
@@ -62,6 +79,25 @@ def test_retries_are_called_enough_only_once_the_curve_is_flat(rates, flat):
     curve = [{"retries": n, "pass_rate": rate} for n, rate in enumerate(rates)]
     said = advice({"curve": curve, "suggested_retries": 1, "levelled": flat})
     assert ("at most 1%" in said, "has not levelled off" in said) == (flat, not flat)
+
+
+def test_the_retries_page_asks_for_more_while_the_best_curve_climbs(chromium):
+    def generator(*rates):
+        spent = {"served": 9, "calls_per_served": 12.5, "cost_per_served": 0.001234}
+        curve = [
+            {"retries": n, "pass_rate": rate, "low": rate - 0.1, "high": 1, **spent}
+            for n, rate in enumerate(rates)
+        ]
+        counts = {"n": 100, "blocked": 0, "errors": 0, "suggested_retries": 0}
+        return {"curve": curve, "levelled": levelled(rates), **counts}
+
+    found = {"<b>말투": generator(0.2, 0.5, 0.8), "flat": generator(0.3, 0.3, 0.3)}
+    study = {"generators": found, "answer": retries_answer(found), "items": 100}
+    page = opened(chromium, retries_report(study | {"judges": "tone", "run_id": "0" * 32}))
+    expect(page.locator("h1 + p")).to_contain_text("With <b>말투, the generator that passes")
+    expect(page.locator("h1 + p")).to_contain_text("has not levelled off after 2 retries")
+    expect(page.get_by_text("Retries do not help")).to_be_visible()
+    assert advice(generator(1, 1)).startswith("No retries are needed")
 
 
 def week(name, **drifts):
@@ -89,6 +125,18 @@ def test_drift_stands_until_the_same_check_has_data_again():
     assert answer(weeks).endswith("in w5; 1 of 2 checks had too little data.")
     add_findings(weeks, [{"criterion": "tone", "action": "retire", "after_weeks": 3}])
     assert [each["finding"] for each in weeks[2:4]] == ["unresolved", "steady"]
+
+
+def test_the_trends_page_keeps_the_drift_in_sight_after_a_thin_week(chromium):
+    weeks = [week("w1", tone=True), week("w2", tone=None)]
+    for each in weeks:
+        each["served_defect_rate"] = {"value": 0.1, "low": 0.05, "high": 0.2}
+        each["checks"][0] |= {"judge": 0.5, "mean": 0.9, "floor": 0.8}
+    add_findings(weeks)
+    trend = {"answer": answer(weeks), "weeks": weeks, "criteria": ["tone"], "events": []}
+    page = opened(chromium, trend_report(trend, FINDINGS))
+    expect(page.locator("h1 + p")).to_contain_text("fell behind the raters on tone in w1")
+    expect(page.locator("td.bad .term")).to_have_text(["tone, in w1: recall", "tone: recall"])
 
 
 def test_new_projects_start_on_the_paired_rule_and_the_examples_in_comments_work(folder):

@@ -3,16 +3,20 @@
 import shutil
 from pathlib import Path
 
+import own_judges
 import pytest
 import scripted
+from pages import opened
+from playwright.sync_api import expect
 from scripted import rule
+from test_own_judges import JUDGES
 
 from rart.data.scales import BINARY
 from rart.data.settings import Models, Weights
 from rart.metrics.alignment import Outcome
 from rart.metrics.measures import measures
 from rart.models.ledger import Usage
-from rart.reports.comparison import Board, Entry
+from rart.reports.comparison import Board, Entry, comparison_report
 from rart.reports.expense import Expense
 
 PRICED = """price = { input = 10, output = 100 }
@@ -118,23 +122,30 @@ def test_scores_by_other_formulas_or_on_other_rows_never_share_a_table(project):
     tuned, untuned = found["runs"][:2]
     assert tuned["best"] and untuned["difference"]["specificity"]["value"] == pytest.approx(-2 / 3)
     assert tuned["cost"]["calls_per_item"] == 1
-    assert "different test rows and score formulas" in project("compare").out
+    shown = project("compare").out
+    assert "different test rows and score formulas" in shown
+    assert "with weights 3, 1, 1, without reasons:" in shown and "v1 on openai/scripted" in shown
     assert "project's own" in project("compare", "--out", project.root / "judges/a.md", code=2).err
 
 
-def entry(name, missed, price, errors=0):
+def entry(name, missed, price, errors=0, seconds=3, rows=60):
     outcomes = [
         Outcome(f"{label}{n}", f"{label}{n}", label, "PASS" if n < missed else label)
         for label in ("FAIL", "PASS")
-        for n in range(60)
+        for n in range(rows)
     ]
-    return Entry(name, name, measures().estimates(outcomes), Expense(price), errors, outcomes)
+    expense = Expense(price, seconds)
+    return Entry(name, name, measures().estimates(outcomes), expense, errors, outcomes)
 
 
 @pytest.mark.parametrize(
     ("other", "said"),
     [
-        ((1, 0.5), "but small may be enough: it costs $0.50 for 1,000 items against $5.00"),
+        ((1, 0.5), "but small may be enough: it costs $0.50 for 1,000 items instead of $5.00"),
+        ((1, None, 0, 1), "but small may be enough: it takes 1.0 s an item instead of 3.0 s"),
+        ((1, 9.0, 0, 1), "its lead over small may be chance"),
+        ((1, 5.0, 0, 2.5), "its lead over small may be chance"),
+        ((1, 0.5, 0, 3, 8), "it takes more rows to tell whether small is enough"),
         ((30, 0.5), "and small is clearly worse"),
         ((1, 9.0), "its lead over small may be chance"),
         ((1, 0.5, 40), "its lead over small may be chance"),
@@ -143,6 +154,55 @@ def entry(name, missed, price, errors=0):
 def test_a_cheaper_model_is_enough_only_if_it_is_not_clearly_worse(other, said):
     board = Board("", BINARY, Weights(), [entry("small", *other), entry("large", 0, 5.0)])
     assert board.answer.startswith("large scores highest (1.00)") and said in board.answer
+
+
+def test_the_report_ranks_the_judges_and_fits_a_phone(chromium):
+    long = "<b>말투</b>/" + "a-long-name" * 8
+    entries = [entry(long, 30, 0.002), entry("free", 9, 0.0), entry("large", 0, 5.0)]
+    board = Board("tone", BINARY, Weights(), entries)
+    page = opened(chromium, comparison_report(board.answer, [board]))
+    expect(page.locator("h1 + p")).to_have_text(board.answer)
+    names = page.locator("table").first.locator("tbody th")
+    expect(names).to_have_text(["1. large", "2. free", f"3. {long}"])
+    expect(page.locator("img")).to_have_count(2)
+
+
+@pytest.mark.parametrize(("kind", "metric"), [("grades", "weighted_kappa"), ("pairs", "agreement")])
+def test_models_compare_on_grades_and_on_pairs(project, server, kind, metric):
+    def judge(call):
+        found = own_judges.by_rubric(call)
+        blind = {"label": "A" if kind == "pairs" else "Partly right"}
+        return found | blind if call.body["model"] == "blind" else found
+
+    table, shaped, _ = JUDGES[kind]
+    server.judge = judge
+    project.settings(tune=f"[criteria.tone]\n{table}")
+    settings = project.root / "rart.toml"
+    settings.write_text(settings.read_text().replace("traces = false", "traces = true"))
+    project.write("guidelines/tone.md", "\n- ".join(["Judge.\n", *map(rule, scripted.FAULTS)]))
+    kept = ("id", "criterion", "split", "label", "rationale")
+    project.rows({name: row.get(name) for name in kept} | shaped(row) for row in scripted.rows())
+    words = ["evaluate", "--model", "openai/blind", "--model", "openai/scripted", "--json"]
+    found = project(*words, "--fail-under", f"{metric}=0.9", code=1).tone
+    blind, able = found["models"]
+    assert [each["name"] for each in found["shortfalls"]] == ["openai/blind"]
+    assert able["best"] and blind["difference"][metric]["high"] < 0
+    compared = project("compare", "--json").json
+    assert compared["runs"][0]["difference"][metric] == blind["difference"][metric]
+    assert metric.replace("_", " ") in Path(compared["report"]).read_text()
+    store = project.store()
+    assert store.records("models")[0].metrics[f"headline_{metric}"] == 1
+    assert (
+        len(store.client.search_traces(locations=[store.experiment], run_id=able["run_id"])) == 12
+    )
+
+
+@pytest.mark.parametrize(
+    ("amount", "shown"),
+    [(0, "$0.00"), (0.00004, "$0.000040"), (0.021, "$0.021"), (1234, "$1,234.00")],
+)
+def test_a_small_price_is_never_rounded_to_nothing(amount, shown):
+    assert Expense(amount).price == shown
 
 
 def test_an_items_calls_add_up_and_cached_ones_count():
