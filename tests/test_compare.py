@@ -186,7 +186,9 @@ def test_models_compare_on_grades_and_on_pairs(project, server, kind, metric):
     found = project(*words, "--fail-under", f"{metric}=0.9", code=1).tone
     blind, able = found["models"]
     assert [each["name"] for each in found["shortfalls"]] == ["openai/blind"]
-    assert able["best"] and blind["difference"][metric]["high"] < 0
+    assert able["best"] and blind["difference"][metric]["value"] == (
+        -1 if kind == "grades" else -0.5
+    )
     compared = project("compare", "--json").json
     assert compared["runs"][0]["difference"][metric] == blind["difference"][metric]
     assert metric.replace("_", " ") in Path(compared["report"]).read_text()

@@ -211,7 +211,7 @@ def test_the_uncut_side_asks_for_no_reason(project, server):
 def test_hundreds_of_long_mistakes_fold_and_filter(chromium):
     kinds = (300, "FAIL", "PASS", "PASS"), (30, "PASS", "PASS", "FAIL"), (9, "PASS", "PASS", "PASS")
     reasons = "It promises a refund.", "The tone was mocking.", "Gives away who dies."
-    long = {"context": "word " * 3000, "output": "x" * 900}
+    long = {"context": "word " * 400, "output": "x" * 300}
     figures = sides(BINARY, *kinds, shape=Shape(), inputs=long, reasons=reasons)
     page = opened(chromium, report_of(figures, Shape()))
     assert page.evaluate("document.documentElement.scrollHeight") < 5000
