@@ -121,7 +121,7 @@ def _turn(turn: dict[str, Any], depth: int) -> Node:
 def _part(part: Any, depth: int) -> Node:
     match part:
         case {"type": "text" | "input_text" | "output_text", "text": str(text)}:
-            return Node("div", "", [_text(text), *_rest(cast(Any, part), depth, "type", "text")])
+            return Node("div", "", [_text(text), *_rest(part, depth, "type", "text")])
         case {"text": str(text), **others} if not others:
             return _text(text)
         case {"type": "tool_use" | "function_call"}:

@@ -160,7 +160,7 @@ class View:
     def form(self, criterion: str) -> Record:
         """What a rater fills in for a hard case."""
         inputs = self.batch.shape(criterion).inputs
-        sides = dict(zip(PAIR, (f"Output {place}" for place in _PLACES), strict=True))
+        sides = dict[str, str](zip(PAIR, (f"Output {place}" for place in _PLACES), strict=True))
         boxes = [
             {"name": name, "title": sides.get(name, title(name)), "needed": name != "context"}
             for name in (*inputs.others, *inputs.judged)
