@@ -1,7 +1,8 @@
 """`rart rubric review`."""
 
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -65,10 +66,11 @@ def review(
         answers = None if as_json else _ask(reviewing)
     outcome = answers and reviewing.decide(*answers, by)
     if as_json:
-        decisions = outcome.decisions if outcome else {}
+        decisions: Mapping[int, str] = outcome.decisions if outcome else {}
         changes = [each.as_json() | {"decision": decisions.get(each.number)} for each in effects]
         about = {"criterion": name, "reviewed": reviewing.version.number, "changes": changes}
-        made = outcome.comparison.as_json() if outcome else {"version": None, "warnings": []}
+        nothing: dict[str, Any] = {"version": None, "warnings": []}
+        made = outcome.comparison.as_json() if outcome else nothing
         print_json(about | made | {"warnings": [*reviewing.warnings, *made["warnings"]]})
     elif outcome:
         _show_outcome(outcome, reviewing)

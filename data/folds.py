@@ -62,5 +62,5 @@ class Families:
         dealer = library.StratifiedGroupKFold(count, shuffle=True, random_state=seed % 2**32)
         # It warns of a label with fewer rows than there are folds, which is usual here.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            parts = [[rows[at] for at in held] for _, held in dealer.split(labels, labels, groups)]
-        return [part for part in parts if part]
+            parts: list[list[int]] = [list(at) for _, at in dealer.split(labels, labels, groups)]
+        return [[rows[at] for at in part] for part in parts if part]

@@ -92,7 +92,7 @@ def stratified(rows: Sequence[Row]) -> list[Row]:
     # By digest, so that the test split is a random sample whatever order a file has.
     for family in sorted(new, key=lambda family: min(digest(rows[at].cluster) for at in family)):
         counts = Counter(_stratum(rows[at]) for at in family)
-        need = dict.fromkeys(SPLITS, 0.0)
+        need: dict[Split, float] = dict.fromkeys(SPLITS, 0.0)
         for stratum, count in sorted(counts.items()):
             for split in SPLITS:
                 owed[stratum, split] += count * shares[stratum][split]

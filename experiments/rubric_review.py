@@ -226,7 +226,7 @@ class RubricReview:
         fitting: Sequence[Row] = ()
         if draft.form == "clauses":
             parts = Guards((), plan.settings), plan.train, plan.validation
-            subsets = Subsets(evaluator, *parts, lambda *_: None, floor)
+            subsets = Subsets(evaluator, *parts, _ignore, floor)
             draft, fitting = subsets.prepared(draft), subsets.fitting
         draft, judged = with_cutoffs(evaluator, draft, plan.validation, floor, title, more=fitting)
         return draft, evaluator.with_reasons(draft, judged, title)
@@ -280,6 +280,10 @@ class RubricReview:
                 kept.setdefault(key(change), new)
             if list(kept.values()) != before:
                 write_rejected(path, kept.values())
+
+
+def _ignore(*_: object) -> None:
+    """A review drops no clause by itself, so there is no refusal to record."""
 
 
 def _right(item: Judged) -> bool:

@@ -53,8 +53,8 @@ class Versions:
 
     def all(self) -> list[Version]:
         """Every version by number, each with its latest figures."""
-        held = approvals.versions if (approvals := self.files.read()) else {}
-        return [_overlaid(held.get(v.number), v) for v in self._registry().all()]
+        held = self.files.read()
+        return [_overlaid(held and held.versions.get(v.number), v) for v in self._registry().all()]
 
     def newest(self) -> Version:
         """The version that was last made, or that the guideline and settings last came back to."""
