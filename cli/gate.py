@@ -74,6 +74,11 @@ def gate(
 def _show(summary: Mapping[str, Any]) -> None:
     from .output import say, show_usage, table
 
+    served, revised = (summary["outcomes"][name] for name in ("served", "revised"))
+    say(
+        f"{served + revised:,} of {summary['n']:,} item(s) passed the gate: "
+        f"{served:,} at once, and {revised:,} after revision."
+    )
     table(
         ["outcome", "items", "share"],
         ([name, f"{n:,}", f"{n / summary['n']:.1%}"] for name, n in summary["outcomes"].items()),

@@ -171,7 +171,7 @@ def test_a_template_changes_only_in_its_slots_and_an_item_stays_data(lm, server)
         ({"template": "{{answer}}"}, "has no {{rubric}}"),
         ({"template": "{{rubric}} {{answr}}", "inputs": ["answer"]}, "Did you mean `answer`"),
         ({"template": "{{rubric}} {{answer}}", "inputs": ["q", "answer"]}, "has no {{q}}"),
-        ({"rubric": "Follow {{policy}}."}, "{{policy}}, which nothing fills"),
+        ({"rubric": "Follow {{policy}}.", "inputs": ["answer"]}, "{{policy}}, which nothing fills"),
     ],
 )
 def test_a_slot_that_nothing_fills_is_an_error(lm, keys, fault):
