@@ -247,9 +247,12 @@ def _make_live(
                 say("Nothing was changed.")
                 return 1
         act = approval.approve if action == "approve" else approval.rollback
+        held = versions.files.read()
         event = act(space, versions.criterion, version.number, by)
         if already:
             say(f"{name} is the approved one already.")
+            if held and held != versions.files.read():
+                say("Its latest test figures are now recorded with it.")
         else:
             say(f"{name} is now the approved one, by {event.by} at {event.at}.")
         say(f"Commit the folder {space.project.judges}, so that every clone uses it.")

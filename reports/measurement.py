@@ -232,6 +232,11 @@ class Measurement:
                 f"The corrected rate uses people's labels on {now.labelled:,} of these outputs, "
                 "and assumes that those were drawn at random."
             )
+        if self.baseline and self.baseline.method not in (None, now.method):
+            said.append(
+                f"No corrected rate is shown for {self.baseline.file}, since only one file has "
+                "labels of its own. Compare the two by the change."
+            )
         if judge.can_correct and (now.method == "test_split" or self.baseline):
             where = "both versions of the app" if self.baseline else "these outputs"
             said.append(

@@ -22,10 +22,11 @@ class Table:
 def tables(found: Measurement) -> Iterator[Table]:
     """The rates first. Those after it hold users' text, and are cut to a length to read."""
     old = found.baseline
-    rates = [
-        [side.file, f"{len(side.votes):,}", percent(side.raw), percent(side.corrected)]
-        for side in filter(None, (old, found.now))
-    ]
+    rates: list[list[str]] = []
+    for side in filter(None, (old, found.now)):
+        # Rates that are corrected in two ways could rank the sides against the paired change.
+        corrected = percent(side.corrected) if side.method == found.now.method else "none"
+        rates.append([side.file, f"{len(side.votes):,}", percent(side.raw), corrected])
     if old:
         corrected = points(found.change) if found.now.judge.can_correct else "none"
         rates.append(["change", f"{len(found.pairs):,}", points(found.raw_change), corrected])

@@ -1,6 +1,7 @@
 """`rart measure`: an app's pass rate, corrected for the judge's errors."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -159,6 +160,10 @@ def test_peoples_labels_on_these_outputs_correct_only_if_they_are_a_fair_sample(
     found = measured()
     assert (found["method"], found["labelled"]) == ("labelled_outputs", 40)
     assert found["corrected"]["value"] == pytest.approx(0.75 * 2 / 3)
+    old = app.rows([row | {"output": "an older reply"} for row in rows], "old.jsonl")
+    assert re.search(
+        r"old.jsonl +80 +100.0% \S+ \S+ +none", app("measure", file, "--against", old).out
+    )
     assert measured(split="train")["labelled"] == 0
     later = [{"rater": "a", "label": "PASS", "rated_at": "2026-02-01T00:00:00+00:00"}]
     assert measured(split="train", ratings=later)["labelled"] == 40
@@ -232,3 +237,13 @@ def test_bad_input_is_refused_before_any_call(app, server):
     shutil.rmtree(app.root / "judges")
     assert "rart rubric approve tone" in app("measure", file, code=2).err
     assert not server.calls
+
+
+def test_approving_the_live_version_again_gives_the_correction_its_latest_figures(project):
+    file = project.rows(outputs(count=2), "new.jsonl")
+    project("rubric", "approve", "tone", "--yes")
+    project("evaluate", "--no-reasons")
+    assert project("measure", file, "--json").tone["judge"]["bad"] == 0
+    assert "latest test figures" in project("rubric", "approve", "tone").out
+    judge = project("measure", file, "--json").tone["judge"]
+    assert judge == {"caught": 2, "bad": 6, "kept": 6, "good": 6}
