@@ -18,10 +18,22 @@ if TYPE_CHECKING:
 @click.argument("file", type=SOURCE)
 @click.option("--unit", default="unit", show_default=True, help="The column that was randomised.")
 @click.option("--arm", default="arm", show_default=True, help="The column of arms.")
-@click.option("--outcome", "outcomes", multiple=True, help="By default, each column of numbers.")
-@click.option("--control", help="By default the arm so named, or else the first by name.")
 @click.option(
-    "--share", "shares", multiple=True, metavar="ARM=SHARE", help="As planned. Equal by default."
+    "--outcome",
+    "outcomes",
+    multiple=True,
+    help="A column to compare the arms on. May be repeated. By default, each column of numbers.",
+)
+@click.option(
+    "--control",
+    help="The control arm. By default the one named control, or else the first by name.",
+)
+@click.option(
+    "--share",
+    "shares",
+    multiple=True,
+    metavar="ARM=SHARE",
+    help="An arm's planned share of the units. By default the shares are equal.",
 )
 @click.option("--sum", "summed", is_flag=True, help="Add up a unit's rows, in place of their mean.")
 @reading_options()

@@ -9,7 +9,13 @@ from .shared import NEW_FILE, POSITIVE, command, json_option, workspace
 
 @click.command()
 @click.argument("criteria", metavar="[CRITERION]...", nargs=-1)
-@click.option("--out", type=NEW_FILE, default="audit.jsonl", show_default=True)
+@click.option(
+    "--out",
+    type=NEW_FILE,
+    default="audit.jsonl",
+    show_default=True,
+    help="The file to write the suspect rows to.",
+)
 @click.option(
     "--versions",
     type=POSITIVE,

@@ -16,13 +16,19 @@ from .shared import NEW_FILE, command, json_option, workspace
     type=click.IntRange(1, 10_000),
     default=40,
     show_default=True,
-    help="For each criterion.",
+    help="How many cases to write for each criterion.",
 )
-@click.option("--out", type=NEW_FILE, default="boundary.jsonl", show_default=True)
-@click.option("--seed", type=int, default=0, help="Another seed starts from other rows.")
+@click.option(
+    "--out",
+    type=NEW_FILE,
+    default="boundary.jsonl",
+    show_default=True,
+    help="The file to write the cases to.",
+)
+@click.option("--seed", type=int, default=0, help="Another random seed starts from other rows.")
 @json_option
 def boundary(criteria: tuple[str, ...], count: int, out: Path, seed: int, as_json: bool) -> int:
-    """Have the generator write cases near the guideline's line, for people to rate."""
+    """Have a model write borderline outputs, for people to rate."""
     from ..data.destinations import BATCH, check_destination
     from ..data.files import write_lines
     from ..data.progress import note

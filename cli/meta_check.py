@@ -20,12 +20,28 @@ _DRAWN = 100
 @click.command("meta-check")
 @click.argument("pairs", type=SOURCE, required=False)
 @click.option("--sample", type=POSITIVE, help=f"Use this many pairs. With --draw, {_DRAWN}.")
-@click.option("--recorded", metavar="FIELD", help="Also measure the findings in this field.")
-@click.option("--test-model", is_flag=True, help="Check [model.test_meta_judge].")
+@click.option(
+    "--recorded",
+    metavar="FIELD",
+    help="Also measure another meta-judge, whose answers are in this field.",
+)
+@click.option(
+    "--test-model", is_flag=True, help="Check the model of [model.test_meta_judge] instead."
+)
 @click.option("--draw", metavar="RUN", help="Write pairs from a tuning run, for people to rate.")
 @click.option("--tune", is_flag=True, help="Tune the instruction with GEPA, and write a candidate.")
-@click.option("--budget", type=POSITIVE, default=400, show_default=True, help="Calls for --tune.")
-@click.option("--out", type=NEW_FILE, help="By default pairs.jsonl, or meta_judge.candidate.md.")
+@click.option(
+    "--budget",
+    type=POSITIVE,
+    default=400,
+    show_default=True,
+    help="The most calls that --tune may make.",
+)
+@click.option(
+    "--out",
+    type=NEW_FILE,
+    help="The file for --draw or --tune. By default pairs.jsonl, or meta_judge.candidate.md.",
+)
 @reading_options()
 @json_option
 def meta_check(
@@ -40,7 +56,7 @@ def meta_check(
     reading: "ReadOptions",
     as_json: bool,
 ) -> int:
-    """Measure the meta-judge against people's ratings of pairs of reasons."""
+    """Check the model that compares reasons (the meta-judge) against people."""
     from ..data.destinations import BATCH, INSTRUCTION, check_destination
     from ..data.files import write_lines, write_text
     from ..data.pairs import read_pairs

@@ -10,4 +10,4 @@ from .trend import trend
 
 @click.group(commands=[sample, drift, trend, patterns])
 def monitor() -> None:
-    """Run the weekly cycle."""
+    """Check each week that the judge still agrees with people."""

@@ -17,7 +17,9 @@ _LISTED = 3
 
 @click.command()
 @click.argument("ratings", metavar="[RATINGS]...", nargs=-1, type=SOURCE)
-@click.option("--criterion", help="The criterion of rows that name none. Others are skipped.")
+@click.option(
+    "--criterion", help="The criterion of rows that name none. Rows that name another are skipped."
+)
 @click.option("--accept", metavar="ID", help="Make a pattern's drafted edit or rule.")
 @click.option("--yes", is_flag=True, help="Do not ask before accepting.")
 @reading_options(labels=True)

@@ -39,6 +39,7 @@ class Project:
 
     @classmethod
     def open(cls, root: Path) -> "Project":
+        """The project in a folder that has a `rart.toml`."""
         if not (root / "rart.toml").is_file():
             raise InputError(
                 f"{root.resolve()} has no rart.toml. Run `rart init` to start a project here, "

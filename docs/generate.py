@@ -33,6 +33,9 @@ PUBLIC: dict[str, Sequence[str]] = {
     "rart.programs": (),
     "rart.experiments.notebook": ("evaluate", "log", "approve", "export"),
     "rart.lifecycle.measuring": ("measure_outputs",),
+    "rart.data.project": ("Project",),
+    "rart.lifecycle.workspace": ("Workspace",),
+    "rart.lifecycle.measuring": ("measure_outputs",),
     "rart.integrations.genai": ("JudgeScorer", "RARTAligner"),
     "rart.metrics": (),
     "rart.models.ledger": ("Ledger",),
@@ -42,12 +45,14 @@ PUBLIC: dict[str, Sequence[str]] = {
 # The methods that users call.
 METHODS: dict[str, Sequence[str]] = {
     "RART": ("compile",),
+    "Project": ("open",),
     "Judge": ("with_rubric", "freeze"),
     "FrozenJudge": ("load", "requests", "messages"),
 }
 # The page that explains each table of rart.toml.
 GUIDES = {
     "model": "models.md",
+    "criteria": "own-judge.md",
     "tune": "tuning.md",
     "labels": "labels.md",
     "gate": "gate.md",
