@@ -35,7 +35,6 @@ PUBLIC: dict[str, Sequence[str]] = {
     "rart.lifecycle.measuring": ("measure_outputs",),
     "rart.data.project": ("Project",),
     "rart.lifecycle.workspace": ("Workspace",),
-    "rart.lifecycle.measuring": ("measure_outputs",),
     "rart.integrations.genai": ("JudgeScorer", "RARTAligner"),
     "rart.metrics": (),
     "rart.models.ledger": ("Ledger",),

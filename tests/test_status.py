@@ -90,3 +90,14 @@ def test_help_lists_each_command_once_under_its_job_with_the_main_path_first(fol
     assert sorted(listed) == sorted(rart.commands)
     assert listed[:5] == ["demo", "init", "status", "labels", "tune"]
     assert "Start here:" in out and "..." not in out.partition("Start here:")[2]
+
+
+def test_grades_are_counted_by_name_and_a_pairwise_judge_is_not_sent_to_the_gate(project):
+    scales = '[criteria.tone]\nscale = "pairwise"\n[criteria."정확성"]\nscale = ["틀림", "맞음"]'
+    project.settings(tune=scales)
+    project.write("guidelines/정확성.md", "사실과 맞아야 한다.")
+    project.rows([{"criterion": "정확성", "id": "1", "output": "글", "label": "틀림"}])
+    project("rubric", "approve", "tone", "--yes")
+    assert stage(project) == ("live", "export tone")
+    out = project("status").out
+    assert "1 틀림, 0 맞음; 1 with the rationale missing" in out and "no test figures" in out
