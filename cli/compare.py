@@ -87,7 +87,8 @@ def _show_runs(found: "Comparison") -> None:
     tunes = [each for each in found.runs if each.run.kind == "tune"]
     given = [each.run.parameters for each in tunes]
     names = sorted({name for parameters in given for name in parameters} - _IN_THE_TABLES)
-    differing = [name for name in names if len({each.get(name) for each in given}) > 1]
+    # A run by an earlier release has no value for a later setting, which is no difference.
+    differing = [name for name in names if len({each[name] for each in given if name in each}) > 1]
     if tunes:
         besides = ", and the settings that differ" * bool(differing)
         say(f"What each tuning run gained over the rubric that it started from{besides}:")

@@ -102,11 +102,16 @@ def show_tuned(criterion: str, result: Mapping[str, Any], root: Path) -> None:
 def _show_figures(result: Mapping[str, Any], figures: Mapping[str, Any]) -> None:
     from ..data.scales import BINARY, Scale
     from ..reports.status import measured_on
-    from ..reports.wording import LABEL_METRICS, PARTS, change, listed
+    from ..reports.wording import LABEL_METRICS, PARTS, change, interval, listed
     from .output import say, show_before_after, show_confusion, show_terms, table
 
     scale = Scale(**result["scale"]) if "scale" in result else BINARY
-    show_before_after(figures, measured_on(result))
+    if figures is result and not result.get("changed", True):
+        after = result["after"]
+        say(f"On {measured_on(result)}:")
+        table(["", "value [95%]"], ([name, interval(after[name])] for name in listed(after)))
+    else:
+        show_before_after(figures, measured_on(result))
     show_terms(listed(figures["after"]), scale)
     if scale.kind == "graded" and figures is result:
         show_confusion(result["confusion"])

@@ -62,15 +62,16 @@ class BeforeAfter:
     def sentence(self) -> str:
         return self.answer()
 
-    def answer(self, *, changed: bool = True, rows: str = "test") -> str:
-        """Whether tuning helped, in one sentence."""
+    def answer(self, *, changed: bool = True, tried: bool = True, rows: str = "test") -> str:
+        """Whether tuning helped, in one sentence. `tried` says that a round of edits was run."""
         if not self.n:
             return f"The judge is not measured, because there are no {rows} rows."
         if not (self.before and self.after and self.gain):
             return f"The budget of calls ran out before the judge was measured on the {rows} rows."
         if not changed:
             does = performance(self.scale, self.after.outcomes)
-            return f"No edit was clearly better, so the judge stays as it is: it {does}."
+            edit = "clearly better" if tried else "tried"
+            return f"No edit was {edit}, so the judge stays as it is: it {does}."
         found = standing(self.scale, self.gain, plural(self.n, f"{rows} row"))
         does = performance(self.scale, self.after.outcomes, self.before.outcomes)
         return f"The tuned judge {found}: it {does}."

@@ -113,7 +113,9 @@ class Tuned(Mapping[str, Any]):
     def answer(self) -> str:
         """Whether tuning helped, in one sentence."""
         crossed = self.cross_validation
-        return crossed.answer if crossed else self.test.answer(changed=self.changed)
+        if crossed:
+            return crossed.answer
+        return self.test.answer(changed=self.changed, tried=self.rounds > 0)
 
     @property
     def figures(self) -> dict[str, Any]:

@@ -196,6 +196,13 @@ def test_with_no_edit_kept_the_report_has_the_losers_and_what_is_live(project, s
         assert "2 rounds (1 on the whole rubric, 1 on each clause alone)" in text
 
 
+def test_a_judge_that_meets_its_targets_is_not_said_to_have_beaten_any_edit(project):
+    project.write("guidelines/tone.md", "\n- ".join(["Judge.\n", *map(rule, scripted.FAULTS)]))
+    shown = project("tune").out
+    assert "No edit was tried, so the judge stays as it is: it catches 6 of 6" in shown
+    assert "every target was met" in shown and "p=" not in shown
+
+
 def test_the_uncut_side_asks_for_no_reason(project, server):
     project.settings(tune="calibrate = true")
     server.judge = scripted.with_probabilities(clean=0.6, faulty=0.9)

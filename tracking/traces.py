@@ -103,7 +103,8 @@ def _assessments(trace_id: str, run: Run, judge: FrozenJudge, item: Judged) -> l
         )
 
     row, verdict = item.row, item.verdict
-    person = feedback(row.criterion, "HUMAN", "labels", value=row.label, rationale=row.rationale)
+    source = (row.source or "labels")[:250]
+    person = feedback(row.criterion, "HUMAN", source, value=row.label, rationale=row.rationale)
     if verdict.label == ERROR:
         error = _entities.AssessmentError(ERROR, verdict.reason)
         return [person, feedback(row.criterion, "LLM_JUDGE", judge.model, error=error)]
