@@ -51,18 +51,6 @@ class Shape:
             raise InputError('the inputs output_a and output_b go with scale = "pairwise"')
         return cls(Inputs(names), scale)
 
-    def stored(self, record: dict[str, Any]) -> dict[str, Any]:
-        """A record with its inputs as a `Row` holds them, and its scale. It may be so already."""
-        inputs = self.inputs
-        if not inputs.usual and all(name in record for name in inputs.judged):
-            held = inputs.judged == ("output",) and not record.keys() & set(inputs.others)
-            if not held:
-                context, output = inputs.split(record)
-                rest = {name: value for name, value in record.items() if name not in inputs.names}
-                kept = {f"original_{n}": rest[n] for n in ("context", "output") if n in rest}
-                record = rest | kept | {"context": context, "output": output}
-        return record if self.scale.binary else record | {"on_scale": self.scale}
-
 
 class CriterionSettings(Section):
     """What one criterion's judge reads and answers.

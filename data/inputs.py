@@ -8,7 +8,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from .errors import InputError
 from .files import to_json
@@ -59,7 +59,7 @@ class Inputs:
         """Each input by name. One that the context lacks is looked for in `more`."""
         if self.usual:
             return {"context": context, "output": output}
-        held: Any = context if isinstance(context, dict) else {}
+        held = cast(dict[str, Any], context if isinstance(context, dict) else {})
         values: dict[str, Any] = {**(more or {}), **held}
         if self.judged == PAIR and self.others == ("context",):
             values["context"] = context

@@ -73,7 +73,7 @@ def _created(root: Path, judge: Judge | ProgramJudge) -> Project:
     own = {name: options.get(name) for name in ("temperature", "max_tokens")}
     address = model.kwargs.get("api_base") or model.kwargs.get("base_url")
     keys = {"name": model.model, "base_url": address} | own
-    ModelSettings(**keys)
+    ModelSettings.model_validate(keys)
     path = Project.create(root).root / "rart.toml"
     write_text(path, _MODEL.sub(lambda _: f"[model]\n{_toml(keys)}", read_text(path)))
     return Project.open(root)
@@ -84,7 +84,7 @@ def _described(judge: Judge | ProgramJudge, criterion: str, program: str | None)
     keys = {name: value for name, value in shape_fields(judge.shape).items() if value}
     if isinstance(judge, Judge):
         return keys | ({"template": f"prompts/{criterion}.txt"} if judge.template else {})
-    kind: Any = type(judge.program)
+    kind = judge.program.__class__
     if not program and kind.__module__.partition(".")[0] in ("dspy", "__main__"):
         raise InputError(
             "A version must be able to import its program. Put yours in a file, and name it, "

@@ -77,7 +77,9 @@ def log(
     # The notebook's own LM holds the key, which the project never stores.
     with Workspace(project, LMRoute(lm_of(judge) or _settings.lm)) as space:
         guideline = project.guideline(criterion)
-        plan = Plan(criterion, run.method, run.seed, run.settings, guideline, run.start, *stored)
+        train, validation, test = stored
+        how = run.method, run.seed, run.settings
+        plan = Plan(criterion, *how, guideline, run.start, train, validation, test)
         return record(space, plan, tuning)
 
 

@@ -162,10 +162,9 @@ def _served(judge: AnyJudge, lm: dspy.BaseLM | None) -> ServedJudge:
 
 def _finding(found: Verdict, judge: ServedJudge) -> Finding:
     scale = judge.judge.shape.scale
-    if scale.binary or found.label == ERROR:
-        return Finding(label=found.label, reason=found.reason, version=judge.version)
-    label = PASS if scale.passes(found.label) else FAIL
-    return Finding(label=label, grade=found.label, reason=found.reason, version=judge.version)
+    label = ERROR if found.label == ERROR else PASS if scale.passes(found.label) else FAIL
+    graded = {} if scale.binary or label == ERROR else {"grade": found.label}
+    return Finding(label=label, reason=found.reason, version=judge.version, **graded)
 
 
 def _listed(causes: Mapping[str, str]) -> str:

@@ -58,4 +58,4 @@ async def call(
 
 def runs_own_code(module: Any, built_in: Any) -> bool:
     """Whether a module must be called, since the built-in one's fast path would skip its code."""
-    return type(module).forward is not built_in.forward
+    return module.__class__.forward is not built_in.forward

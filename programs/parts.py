@@ -12,7 +12,7 @@ from ..data.scales import BINARY, FAIL, PAIRWISE, PASS, Scale
 _REASONS = ("reason", "rationale", "explanation", "justification", "critique", "feedback")
 # What ChainOfThought has named its own field.
 _THOUGHTS = ("plan", "reasoning")
-WORDS = dict.fromkeys(("pass", "yes", "true"), PASS) | dict.fromkeys(("fail", "no", "false"), FAIL)
+WORDS = {"pass": PASS, "yes": PASS, "true": PASS, "fail": FAIL, "no": FAIL, "false": FAIL}
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import ast
 import inspect
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -69,6 +69,13 @@ class ProgramJudge:
     lm: Model | None = None
 
     role: ClassVar[str] = "judge"
+
+    def __post_init__(self) -> None:
+        if not _takes(self.program, names := self.shape.inputs.names):
+            raise InputError(
+                f"The program reads {', '.join(program_inputs(self.program))}, but `inputs` lists "
+                f"{', '.join(names)}. Make them the same, or leave `inputs` out."
+            )
 
     @classmethod
     def of(
@@ -188,6 +195,18 @@ class ProgramJudge:
                 with suppress(PydanticUserError):
                     found[name] = TypeAdapter(info.annotation)
         return found
+
+
+def _takes(program: Any, names: Sequence[str]) -> bool:
+    """DSPy's own modules take any keyword, and only warn of an input that is missing."""
+    forward = program.__class__.forward
+    if forward.__module__.partition(".")[0] == "dspy":
+        return set(names) == set(program_inputs(program))
+    try:
+        inspect.signature(forward).bind(program, **dict.fromkeys(names))
+    except TypeError:
+        return False
+    return True
 
 
 def _logic(kind: Any) -> str:

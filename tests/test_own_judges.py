@@ -120,6 +120,15 @@ def test_a_program_needs_no_guideline_file(project, server):
     assert "A file comes first." in project("rubric", "diff", "tone").out
 
 
+@pytest.mark.parametrize("name", ["Faithful", "Thoughtful"])
+def test_inputs_that_a_program_does_not_read_are_refused(project, server, name):
+    table = f'[criteria.tone]\nprogram = "own_judges:{name}"\ninputs = ["question", "answer"]'
+    project.settings(tune=table)
+    project.rows(own_judges.rag_rows())
+    assert "reads question, passages, answer, but" in project("tune", code=2).err
+    assert not server.calls
+
+
 def test_a_slot_in_a_guideline_that_nothing_fills_is_refused(project, server):
     project.settings(tune='[criteria.tone]\ninputs = ["question", "answer"]')
     project.rows(own_judges.rag_rows())
