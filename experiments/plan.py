@@ -19,8 +19,8 @@ from ..optimizers.edits import Draft, replay
 from ..optimizers.faults import MAX_TYPES
 from ..optimizers.plan import Plan as Plan
 from ..optimizers.proposals import focus_tokens
-from ..optimizers.subsets import FITTING_ROWS
 from ..optimizers.teleprompter import Method
+from ..optimizers.wordings import FITTING_ROWS
 from ..programs.clauses import standalone
 from .serving import REPLY_TOKENS, prompt_tokens, serving, takes_clauses
 

@@ -72,7 +72,7 @@ class Standings:
         if self.leader and (cause := self._objection(self.leader, new)):
             return new, cause
         self.leader = new
-        if self._may_win(new) and self._proven(new, fitting):
+        if self._may_win(new) and (self._proven(new, fitting) or self._wins_rematch(new, fitting)):
             self.best = new
         return new, ""
 
@@ -86,28 +86,41 @@ class Standings:
         return ""
 
     def _may_win(self, new: Candidate) -> bool:
-        on_labels = separates_better(self._holder.judged, new.judged, labels=True)
-        too_strict = self._shortfall(new) > self._shortfall(self.best)
-        return beats_chance(new.metrics) and on_labels.value >= 0 and not too_strict
+        return beats_chance(new.metrics) and self._shortfall(new) <= self._shortfall(self.best)
 
     def _proven(self, new: Candidate, fitting: Sequence[Row]) -> bool:
         """Only the first gain over the holder needs proof. Later ones are built on it."""
         old = self._holder
         lead = gain(old.judged, new.judged)
-        if lead < PROMISING:
+        if lead < PROMISING or not _labels_no_worse(old.judged, new.judged):
             return False
         if lead >= SURE or self.best is not old:
             return True
         # Reasons cost calls, and are asked for only if they are what the gain is in.
         by_labels = separates_better(old.judged, new.judged).z >= lead
         ask = self._evaluator.labels if by_labels else self._evaluator.measure
-        # The rows that chose its clauses and cutoffs would flatter it.
-        spare = [row for row in self._spare if row not in fitting]
+        spare = self._unused(fitting)
         before, after = (ask(c.draft, spare, "Confirming the gain") for c in (old, new))
-        # The bar rises with the number of rubrics tried, since the luckiest of many looks good.
-        bar = NormalDist().inv_cdf(1 - RISK / self._tries)
         on_all = gain([*old.judged, *before], [*new.judged, *after])
-        return gain(before, after) >= 0 and on_all >= bar
+        return gain(before, after) >= 0 and on_all >= self._bar
+
+    def _wins_rematch(self, new: Candidate, fitting: Sequence[Row]) -> bool:
+        """Validation flatters a holder that it chose, so rows that chose neither may overrule it."""
+        old, spare = self._holder, self._unused(fitting)
+        if not (old.round and spare) or separates_better(old.judged, new.judged).z <= -SURE:
+            return False
+        title = "Comparing the two forms"
+        before, after = (self._evaluator.labels(c.draft, spare, title) for c in (old, new))
+        return separates_better(before, after).z >= self._bar and _labels_no_worse(before, after)
+
+    def _unused(self, fitting: Sequence[Row]) -> list[Row]:
+        """The rows that chose a rubric's clauses and cutoffs would flatter it."""
+        return [row for row in self._spare if row not in fitting]
+
+    @property
+    def _bar(self) -> float:
+        """It rises with the number of rubrics tried, since the luckiest of many looks good."""
+        return NormalDist().inv_cdf(1 - RISK / self._tries)
 
     def _shortfall(self, candidate: Candidate) -> float:
         return round(shortfall(candidate.metrics, self._settings), 9)
@@ -139,3 +152,7 @@ class Standings:
         return Candidate(
             draft, metrics, rank(metrics, self._settings), errors, number, tuple(judged)
         )
+
+
+def _labels_no_worse(old: Sequence[Judged], new: Sequence[Judged]) -> bool:
+    return separates_better(old, new, labels=True).value >= 0

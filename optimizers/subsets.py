@@ -7,13 +7,11 @@ there for free, and only the chosen subset goes on to validation.
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from ..data.rows import Row
-from ..data.sampling import balanced
-from ..metrics.separation import Flags, Lead, separation, share_lead
+from ..metrics.separation import Flags, Lead, share_lead
 from ..programs.assess import Judged
 from ..programs.clauses import standalone
 from .cutoff import chance
@@ -21,9 +19,8 @@ from .edits import Change, Draft, Refused
 from .evidence import has_probabilities, scores, separates_better
 from .proposals import Proposals
 from .whole import Reviser
+from .wordings import alone
 
-FITTING_ROWS = 96
-_OWN_ROWS, _PASS_ROWS = 6, 12
 # The separation that a clause must reach between its own rows and others. Chance is a half.
 _FIRES = 0.55
 # In standard errors, on the fitting rows: what is worth a call, in separation and in reasons.
@@ -34,9 +31,9 @@ _BETTER, _BETTER_REASONS = 1, 1.4
 class Subsets(Reviser):
     min_recall: float = 0
 
-    @cached_property
-    def fitting(self) -> Sequence[Row]:  # pyright: ignore[reportIncompatibleMethodOverride]
-        return balanced(self.train, FITTING_ROWS)
+    @property
+    def fitting(self) -> Sequence[Row]:
+        return self.wordings.fitting
 
     def prepared(self, draft: Draft) -> Draft:
         return self._levelled(replace(draft, form="clauses"), "Asking each clause")
@@ -49,7 +46,7 @@ class Subsets(Reviser):
         parent = replace(parent, form="clauses")
         allowed = [[c for c in each if self.applied(parent, c)] for each in proposals]
         changes = self._best_wordings([each for each in allowed if each], title)
-        drafts = [parent, *(_alone(change) for change in changes if change.new)]
+        drafts = [parent, *(alone(change) for change in changes if change.new)]
         self.evaluator.ask_clauses([(draft, self.fitting) for draft in drafts], title)
         waiting = [change for change in changes if self._fires_on_its_own(change, self.fitting)]
         draft = parent
@@ -62,36 +59,20 @@ class Subsets(Reviser):
         return self._levelled(draft, title) if draft.rubric != parent.rubric else None
 
     def _best_wordings(self, proposals: Proposals, title: str) -> list[Change]:
-        """Of each edit's wordings, the one that best tells a few of its own rows from PASSes."""
-        passes = [row for row in self.fitting if row.label == "PASS"][:_PASS_ROWS]
-        paid = {row.id for row in self.fitting}
-
-        def probe(change: Change) -> list[Row]:
-            ids = set(change.rows)
-            own = [row for row in self.train if row.id in ids and row.label == "FAIL"]
-            return [*sorted(own, key=lambda row: row.id not in paid)[:_OWN_ROWS], *passes]
-
+        """The best wording of each edit, if that tells a few of its own rows from PASSes."""
+        probe = self.wordings.probe
         worded = [change for each in proposals for change in each if change.new]
-        self.evaluator.ask_clauses([(_alone(change), probe(change)) for change in worded], title)
+        self.evaluator.ask_clauses([(alone(change), probe(change)) for change in worded], title)
         best: list[Change] = []
-        for each in proposals:
-            first, *others = sorted(each, key=lambda c: -self._firing(c, probe(c)))
+        for first, *others in self.wordings.best_first(proposals, title):
             for change in others:
                 self.reject(change, "another wording did better")
             best += [first] if self._fires_on_its_own(first, probe(first)) else []
         return best
 
-    def _firing(self, change: Change, rows: Sequence[Row]) -> float:
-        ids = set(change.rows)
-        own = np.array([row.id in ids and row.label == "FAIL" for row in rows], dtype=bool)
-        if not change.new or not own.any():
-            return 1
-        judged = self.evaluator.labels(_alone(change), rows)
-        return separation(own, scores(judged, by_probability=has_probabilities(judged)))
-
     def _fires_on_its_own(self, change: Change, rows: Sequence[Row]) -> bool:
         """A clause that the model reads backwards is dropped, and never inverted."""
-        if fires := self._firing(change, rows) >= _FIRES:
+        if fires := self.wordings.firing(change, rows) >= _FIRES:
             return fires
         self.reject(change, "it fired no more on the rows that led to it than on others")
         return False
@@ -151,7 +132,3 @@ class Subsets(Reviser):
 def _helps(labels: Lead, reasons: Lead) -> bool:
     """A clause that overlaps the others moves the separation a little either way, by chance."""
     return labels.z >= _BETTER or (reasons.z >= _BETTER_REASONS and labels.z > -_BETTER)
-
-
-def _alone(change: Change) -> Draft:
-    return Draft(change.new, form="clauses")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..data.rows import Row
 from ..data.scales import FAIL
@@ -12,6 +13,7 @@ from .evaluator import Evaluator
 from .evidence import separates_better
 from .guards import Guards
 from .proposals import Proposals
+from .wordings import Wordings
 
 _FIRST_BATCH = 6
 _ENOUGH_MISTAKES = 6
@@ -33,6 +35,10 @@ class Reviser:
     train: Sequence[Row]
     validation: Sequence[Row]
     reject: Callable[[Change, str | Refused], None]
+
+    @cached_property
+    def wordings(self) -> Wordings:
+        return Wordings(self.evaluator, self.train)
 
     @property
     def fitting(self) -> Sequence[Row]:
@@ -88,6 +94,9 @@ class Screened(Reviser):
         # A judge that leans, or is weak, says too little by its own labels on a few rows.
         if len(proposals) > 1 and not parent.cutoffs and not self.evaluator.needs_help:
             proposals = self._on_target(parent, proposals, title)
+        # A weak reflector's first wording is no likelier to be its best than its second.
+        elif self.evaluator.needs_help and self.evaluator.asks_alone:
+            proposals = self.wordings.best_first(proposals, title)
         draft, size = super().revise(parent, proposals, title), _FIRST_SLICE
         # A winner wastes nothing here, since its full pass needs these verdicts anyway.
         while draft and size < len(self.validation):

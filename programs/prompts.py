@@ -77,7 +77,7 @@ def prompt(
     asking = asking or Asking()
     check_slots(rubric, asking.shape.inputs.names, "The rubric")
     fields = (_each_clause if form == "clauses" else _whole)(profile, rubric, cutoffs, asking)
-    if slots(rubric):
+    if {*slots(rubric)} & {*asking.shape.inputs.names}:
         fields["template"]["slots"] = "filled"
     fields |= shape_fields(asking.shape)
     return fields | {"format": format_for(fields)}

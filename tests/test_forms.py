@@ -1,9 +1,11 @@
 """Tuning a rubric whose clauses are asked alone, and choosing between the two forms."""
 
+import json
+
 import pytest
 import scripted
 from scripted import FAULTS, SEED, add, features, rule
-from searches import FAILS, by_odds, fires, in_turn, search, wording
+from searches import FAILS, PASSES, by_odds, fires, in_turn, labelled, search, wording
 
 from rart.optimizers.edits import replay
 
@@ -93,3 +95,36 @@ def test_vanilla_sees_no_rationale_in_either_form(pool, server, form, level):
     assert search(models, form=form, method="vanilla", max_rounds=2).best.rubric != SEED
     assert not server.of("meta_judge")
     assert not any("RATIONALE" in call.text for call in server.calls)
+
+
+@pytest.mark.parametrize("form", ["whole", "clauses"])
+@pytest.mark.parametrize(
+    "weak", ["Fail an output that is vague.", "Fail an output that has #cost."]
+)
+def test_a_small_model_takes_the_wording_that_it_follows_best(pool, server, form, weak):
+    """The first wording is of no use, or tells the same rows apart by a narrower gap."""
+
+    def reflector(call):
+        second = "that says" in json.dumps(call.body["response_format"])
+        return {"edits": [add(rule("price") if second else weak)]}
+
+    def judge(call):
+        sure = "#price" in call.rubric
+        return scripted.with_probabilities(0.1, 0.99 if sure else 0.6)(call)
+
+    server.reflector, server.judge = reflector, judge
+    models, fails = pool(profile={"help": "some"}), ["#cost #price"] * 12
+    tuning = search(models, fails=fails, form=form, method="vanilla", calibrate=True, max_rounds=1)
+    assert [change.new for change in tuning.best.changes] == [rule("price")]
+
+
+@pytest.mark.parametrize(("missed", "form"), [(12, "clauses"), (0, "whole")])
+def test_rows_that_chose_neither_form_can_overrule_validation(pool, server, missed, form):
+    """Asked whole, the judge misses #faint rows. Only training has them."""
+    server.judge = blind_when_whole("faint")
+    faint = [f"#faint {fault}" for fault in FAILS[:missed]] + FAILS[missed:]
+    train = labelled("train", PASSES * 6, faint * 6)
+    tuning = search(pool(), train=train, form="auto", max_rounds=1, targets={}, search="plain")
+    whole, clauses = (each.candidate for each in tuning.rounds[1:])
+    assert clauses.rank == whole.rank
+    assert tuning.best.form == form
