@@ -9,15 +9,19 @@ from .shared import POSITIVE, workspace
 
 @click.command()
 @click.argument("criterion")
-@click.option("--version", "number", type=POSITIVE, help="By default, the approved one.")
+@click.option(
+    "--version", "number", type=POSITIVE, help="The version to export. By default, the live one."
+)
 @click.option(
     "--format",
     "form",
     type=click.Choice(["json", "text", "python", "promptfoo"]),
     default="json",
-    help="The default is json.",
+    help="The kind of file to write. By default, json.",
 )
-@click.option("--out", type=click.Path(path_type=Path), help="By default, standard output.")
+@click.option(
+    "--out", type=click.Path(path_type=Path), help="The file to write. By default, standard output."
+)
 def export(criterion: str, number: int | None, form: str, out: Path | None) -> None:
     """Write a judge as Python, JSON or text, to use without rart."""
     from ..lifecycle import approval

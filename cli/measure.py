@@ -22,7 +22,12 @@ if TYPE_CHECKING:
     type=SOURCE,
     help="The outputs of another version of the app, to compare with id by id.",
 )
-@click.option("--criterion", "criteria", multiple=True, help="By default, every approved one.")
+@click.option(
+    "--criterion",
+    "criteria",
+    multiple=True,
+    help="Measure only this criterion. May be repeated. By default, every approved one.",
+)
 @click.option(
     "--fail-under",
     metavar="[CRITERION=]X",

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from ..tracking.versions import Version, Versions
 
 _criterion = click.argument("criterion")
-_newest = click.option("--version", "number", type=POSITIVE, help="By default, the newest.")
+_newest = click.option(
+    "--version", "number", type=POSITIVE, help="The version to use. By default, the newest."
+)
 _by = click.option("--by", metavar="NAME", help="Who decided. By default, the login name.")
 _yes = click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
 
@@ -81,7 +83,12 @@ def list_versions(criteria: tuple[str, ...], as_json: bool) -> None:
 
 @rubric.command()
 @_criterion
-@click.option("--version", "number", type=POSITIVE, help="By default the approved, or the newest.")
+@click.option(
+    "--version",
+    "number",
+    type=POSITIVE,
+    help="The version to show. By default the live one, or else the newest.",
+)
 @click.option("--prompt", is_flag=True, help="Show the whole prompt around the rubric.")
 @json_option
 def show(criterion: str, number: int | None, prompt: bool, as_json: bool) -> None:
@@ -114,7 +121,11 @@ def show(criterion: str, number: int | None, prompt: bool, as_json: bool) -> Non
 @rubric.command()
 @_criterion
 @_newest
-@click.option("--against", type=POSITIVE, help="By default the approved one, or the guideline.")
+@click.option(
+    "--against",
+    type=POSITIVE,
+    help="The version to compare with. By default the live one, or else the guideline.",
+)
 @json_option
 def diff(criterion: str, number: int | None, against: int | None, as_json: bool) -> None:
     """Show how a version differs from another, in text and in figures."""
@@ -145,7 +156,10 @@ def approve(criterion: str, number: int | None, by: str | None, yes: bool, as_js
 @rubric.command()
 @_criterion
 @click.option(
-    "--version", "number", type=POSITIVE, help="By default, the one that was live before."
+    "--version",
+    "number",
+    type=POSITIVE,
+    help="The version to go back to. By default, the one that was live before.",
 )
 @_by
 @_yes

@@ -18,7 +18,9 @@ _Answers = tuple[list[int], list[int], dict[int, str]]
 
 @click.command()
 @click.argument("criterion")
-@click.option("--version", "number", type=POSITIVE, help="By default, the newest.")
+@click.option(
+    "--version", "number", type=POSITIVE, help="The version to review. By default, the newest."
+)
 @click.option(
     "--accept",
     type=POSITIVE,

@@ -82,7 +82,8 @@ def stratified(rows: Sequence[Row]) -> list[Row]:
                 placed[at] = rows[at].model_copy(update={"split": split})
 
     for family in families(rows):
-        if inherited := next((rows[at].split for at in family if rows[at].split), None):
+        inherited: Split | None = next((rows[at].split for at in family if rows[at].split), None)
+        if inherited:
             place(family, inherited)
         else:
             new.append(family)
