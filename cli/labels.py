@@ -88,7 +88,7 @@ def _show_as_judged(row: "Row", inputs: "Inputs") -> None:
     from ..data.files import to_json
     from .output import say
 
-    say(f"\nThe judge will see the file's row `{row.id}` so:")
+    say(f"\nThis is how the judge will see row `{row.id}`:")
     for name, value in inputs.join(row.context, row.output).items():
         name = name.title() if inputs.usual else name
         if (over := len(text := to_json(value)) - 2 * _SHOWN) > 0:

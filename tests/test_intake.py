@@ -87,6 +87,7 @@ def test_a_plain_context_is_due_if_it_may_be_elsewhere_or_the_judge_was_tuned(ga
 def test_a_measured_version_and_its_export_keep_their_fields_without_the_labels(gate, gated):
     label(gated, lambda n: BOTH | {"topic": f"t{n}"})
     gated("evaluate", "tone", "--no-reasons")
+    gated("rubric", "approve", "tone", "--version", 1, "--yes")
     (gated.root / "labels.jsonl").unlink()
     gated("export", "tone", "--out", export := gated.root / "tone.json")
     items = [{"id": 1, "context": {"topic": "t"}, "output": "a"}]
