@@ -94,11 +94,12 @@ def _show_runs(found: "Comparison") -> None:
         say(f"What each tuning run gained over the rubric that it started from{besides}:")
         rows: list[list[object]] = []
         for each in tunes:
-            gain, run = (each.summary.get("gain") or {}).get("score"), each.run
+            gain, run = each.summary.get("gain"), each.run
+            gained = gain and change(gain["score"])
             calls = int(run.metrics.get("used_calls", 0)) or None
             rows.append(
                 [
-                    *(run.id[:8], run.parameters.get("criterion"), calls, gain and change(gain)),
+                    *(run.id[:8], run.parameters.get("criterion"), calls, gained),
                     *map(run.parameters.get, differing),
                 ]
             )

@@ -79,8 +79,8 @@ class Compared:
         found, version = self.run.parameters, self.summary.get("version")
         overrides = found.get("overrides", "")
         rubric = [overrides or found.get("method"), version and f"v{version}"]
-        chosen = "model=" in overrides
-        model = found.get("model") or (with_model and not chosen and found.get("judge"))
+        named = with_model and "model=" not in overrides
+        model = found.get("model") or (found.get("judge") if named else None)
         name = " on ".join(filter(None, [" ".join(filter(None, rubric)), model]))
         return Entry(
             self.run.id,

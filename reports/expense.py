@@ -39,7 +39,7 @@ class Expense:
     def summary(self) -> str:
         """Both figures in words."""
         time = "the time for an item is unknown"
-        cost = "the cost is unknown until the model has a `price` in rart.toml"
+        cost = "the cost is unknown until the model has a price in rart.toml"
         if self.seconds_per_item is not None:
             time = f"an item takes {self.latency}"
         if self.dollars_per_1000 is not None:

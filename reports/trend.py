@@ -81,19 +81,15 @@ def _criterion(trend: Json, name: str) -> dict[str, str]:
         heights = [max(2 * (m - f), 0.012) for m, f in zip(mean, floor, strict=True)]
         axes.bar(x, heights, 1, floor, color="0.82", label="raters' band")
         # A figure from a handful of items would look like a recovery, or like a fall.
-        sure, new = (
-            [c if c.get(w["rule"]) is not None else {} for c, w in zip(part, weeks, strict=True)]
-            for part in (whole, new)
-        )
+        sure, new = (_only(part, weeks, True, False) for part in (whole, new))
         axes.plot(x, _series(sure, "judge"), "o-", color=COLOURS[0], markersize=4, label="judge")
         if any(new):
             axes.plot(x, _series(new, "judge"), ".:", color=COLOURS[4], label="new items")
-        thin = [c if not s else {} for c, s in zip(whole, sure, strict=True)]
+        thin = _only(whole, weeks, None)
         if any(check.get("judge") is not None for check in thin):
             axes.plot(x, _series(thin, "judge"), "x", color="0.45", label="too few items")
         for checks in (sure, new):
-            flagged = [c if c.get(w["rule"]) else {} for c, w in zip(checks, weeks, strict=True)]
-            if any(flagged):
+            if any(flagged := _only(checks, weeks, True)):
                 ring = {"color": COLOURS[1], "markersize": 10, "fillstyle": "none"}
                 axes.plot(x, _series(flagged, "judge"), "o", label="drift", **ring)
         axes.set(title=metric.replace("_", " "), ylim=(-0.05, 1.05))
@@ -104,6 +100,11 @@ def _criterion(trend: Json, name: str) -> dict[str, str]:
     axes.plot(x, kappas, "o-", color=COLOURS[-1], markersize=4)
     axes.set(title="agreement among raters", ylim=(min([0, *kappas]) - 0.05, 1.05))
     return plots | {"raters": _finished(figure, axes, len(weeks), events)}
+
+
+def _only(checks: Sequence[Json], weeks: Sequence[Json], *drift: bool | None) -> list[Json]:
+    """Each week's check if the week's rule found one of these, and otherwise an empty one."""
+    return [c if c.get(w["rule"]) in drift else {} for c, w in zip(checks, weeks, strict=True)]
 
 
 def _series(rows: Iterable[Json], key: str) -> list[float]:

@@ -13,6 +13,7 @@ _MOST_COLUMNS = 20
 def show_column(client: Any, experiment: str, metric: str) -> None:
     """Have the view show a metric. A view that a person has saved over is theirs, and stays."""
     stored = client.get_experiment(experiment).tags.get(_TAG)
+    columns: list[str]
     try:
         columns = json.loads(json.loads(stored)["state"])["selectedColumns"] if stored else []
     except (ValueError, KeyError, TypeError):

@@ -7,6 +7,7 @@ from ...models.ledger import Ledger
 from ...optimizers.edits import Draft
 from ...programs.frozen import FrozenJudge
 from ...programs.judge import Judge
+from ...programs.program_judge import ProgramJudge
 from ..plan import Plan
 
 
@@ -19,7 +20,7 @@ class Trial:
     allowance: Ledger
     path: list[tuple[int, Draft]] = field(default_factory=list[tuple[int, Draft]])
 
-    def judge(self, rubric: str) -> Judge:
+    def judge(self, rubric: str) -> Judge | ProgramJudge:
         """The criterion's own judge: on its inputs, scale and prompt."""
         return self.space.judge(rubric, self.plan.criterion)
 
