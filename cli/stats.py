@@ -11,7 +11,7 @@ from .shared import json_option, project
 @click.command()
 @json_option
 def stats(as_json: bool) -> None:
-    """Show each criterion's balance, rater agreement, leaks, and what its rows can show."""
+    """Count the labels, measure rater agreement, and find near-duplicates across splits."""
     from ..data.benchmark import load_benchmark
     from ..lifecycle.stats import describe
     from .output import print_json, say, warn

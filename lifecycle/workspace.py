@@ -34,7 +34,10 @@ Module = TypeVar("Module", bound=PinnedModule)
 
 
 class Workspace:
-    """Leaving it stops any embedded model."""
+    """A project with its labels, models and store, for a `with` block.
+
+    Leaving the block stops any embedded model.
+    """
 
     def __init__(self, project: Project, route: Route | None = None) -> None:
         """`route` answers for every model, in place of those in the settings."""
