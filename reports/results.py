@@ -1,7 +1,7 @@
 """A judge's results on some rows, as they are shown and stored."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..data.scales import BINARY, Scale
@@ -21,7 +21,7 @@ HEADLINE = ("score", "specificity", "recall", "reasoned_specificity", "reason_ag
 
 @dataclass(frozen=True)
 class Result:
-    judged: Sequence[Judged]
+    judged: Sequence[Judged] = field(repr=False)
     metrics: dict[str, Estimate]
     weights: Weights = DEFAULT_WEIGHTS
 
