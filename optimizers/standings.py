@@ -105,7 +105,7 @@ class Standings:
         return gain(before, after) >= 0 and on_all >= self._bar
 
     def _wins_rematch(self, new: Candidate, fitting: Sequence[Row]) -> bool:
-        """Validation flatters a holder that it chose, so rows that chose neither may overrule it."""
+        """Validation flatters a holder that it chose. Rows that chose neither can overrule it."""
         old, spare = self._holder, self._unused(fitting)
         if not (old.round and spare) or separates_better(old.judged, new.judged).z <= -SURE:
             return False
