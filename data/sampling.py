@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 
 from .errors import InputError
 from .files import digest
@@ -11,6 +11,7 @@ from .scales import BINARY, Scale
 from .splits import families
 
 MIN_OF_EACH_LABEL = 2
+_SMALL_CLUSTER, _CLUSTERS = 6, 10
 
 
 def shuffled(rows: Sequence[Row], seed: int) -> list[Row]:
@@ -28,12 +29,21 @@ def sample(rows: Sequence[Row], size: int | None, seed: int) -> list[Row]:
     if size is None or size >= len(rows):
         return ordered
     room = _quotas(Counter(row.label for row in rows), size, _scale(rows))
-    taken: list[Row] = []
-    for row in ordered:
+    taken: set[tuple[str, str]] = set()
+    for row in _spread(ordered, max(_SMALL_CLUSTER, size // _CLUSTERS), seed):
         if room[row.label]:
             room[row.label] -= 1
-            taken.append(row)
-    return taken
+            taken.add(row.key)
+    return [row for row in ordered if row.key in taken]
+
+
+def _spread(ordered: Sequence[Row], most: int, seed: int) -> list[Row]:
+    """At most `most` rows of each cluster in turn, since a few large ones say little of others."""
+    turns: dict[tuple[str, str], int] = {}
+    for _, members in groupby(ordered, lambda row: row.cluster):
+        drawn = sorted(members, key=lambda row: digest([seed, row.id]))
+        turns |= {row.key: at // most for at, row in enumerate(drawn)}
+    return sorted(ordered, key=lambda row: turns[row.key])
 
 
 def balanced(rows: Sequence[Row], size: int, *, from_end: bool = False) -> list[Row]:

@@ -24,6 +24,7 @@ from ..optimizers.wordings import FITTING_ROWS
 from ..programs.clauses import standalone
 from .serving import REPLY_TOKENS, prompt_tokens, serving, takes_clauses
 
+_FEW_GROUPS = 6
 _USUAL_CLAUSE = "Fail an output that has a fault which takes about this many words to name."
 
 
@@ -67,6 +68,11 @@ def plan_tune(
     validation = sample(stored["validation"], settings.validation_rows, seed)
     # Not the run's seed, so that all runs are measured on the same rows.
     test = sample(stored["test"], settings.test_rows, 0)
+    if 3 * (groups := len({row.cluster for row in test})) < len(test) and groups < _FEW_GROUPS:
+        note(
+            f"{criterion}: the {len(test)} test rows share only {groups} group(s) or context(s), "
+            "so the intervals will be wide. Rows from other groups would narrow them most."
+        )
     plan = Plan(criterion, method, seed, settings, guideline, start, train, validation, test)
     return _with_folds(space, plan) if few and cross_validate else plan
 

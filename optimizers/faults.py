@@ -14,6 +14,11 @@ from ..data.rows import Row
 MAX_TYPES = 8
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _WORD = re.compile(r"\w+")
+# One text of a pair, with any noun before its letter. A sentence's first "A" is more often a word.
+POSITION = re.compile(
+    r"(?:\b(?i:output|response|answer|reply|argument|option|text|summary|model)[ _]"
+    r"|(?<=[\w,] )|^(?=B))([AB])(?![A-Za-z0-9-])"
+)
 # Types whose wordings are this alike (a cosine) are one.
 _ALIKE = 0.7
 
@@ -80,7 +85,7 @@ def _notes(rows: Sequence[Row]) -> list[Note]:
     best = (row for row in rows if not row.on_scale.needs_reason(row.label))
     of_passes = {sentence for row in best for sentence in _sentences(row.rationale)}
     said = [
-        (row, sentence, _words(f"{to_json(row.context)} {row.output}"))
+        (row, _without_positions(row, sentence), _words(f"{to_json(row.context)} {row.output}"))
         for row in rows
         if row.explained
         for sentence in _sentences(row.rationale)
@@ -97,6 +102,17 @@ def _notes(rows: Sequence[Row]) -> list[Note]:
         return re.sub(r"…(\s*…)+", "…", text)
 
     return [Note(row, blanked(sentence, own)) for row, sentence, own in said]
+
+
+def _without_positions(row: Row, sentence: str) -> str:
+    """A pair is asked in both orders, so "A" and "B" mean nothing in a rubric."""
+    if row.on_scale.kind != "pairwise":
+        return sentence
+
+    def named(found: re.Match[str]) -> str:
+        return "the better one" if found[1] == row.label else "the worse one"
+
+    return POSITION.sub(named, sentence)
 
 
 def _sentences(text: str) -> list[str]:

@@ -7,6 +7,7 @@ from ..data.files import to_json
 from ..data.rows import Row
 from ..data.settings import TuneSettings
 from .edits import Change, Draft, Refused
+from .faults import POSITION
 from .private import PrivateDetails
 from .vetoes import Vetoes
 
@@ -28,6 +29,7 @@ class Guards:
     ) -> None:
         self._vetoes = Vetoes(rejected, train)
         self._settings, self._private = settings, PrivateDetails(train)
+        self._pairs = any(row.on_scale.kind == "pairwise" for row in train)
         outputs = [_spaced(row.output) for row in train]
         contexts = (row.context for row in train)
         texts = (_spaced(c if isinstance(c, str) else to_json(c)) for c in contexts)
@@ -45,6 +47,8 @@ class Guards:
             raise Refused(f"a person has rejected {what}")
         if len(revised.rubric) > max(limit, len(draft.rubric)):
             raise Refused(f"the rubric would be over its {limit:,} characters")
+        if self._pairs and POSITION.search(change.new) and not POSITION.search(change.old):
+            raise Refused("it names A or B, and each pair is asked in both orders")
         known = _spaced(draft.rubric)
         if any(quote not in known for quote in self._quotes(change.new)):
             raise Refused("it quotes a training row")

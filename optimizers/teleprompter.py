@@ -67,7 +67,8 @@ class RART(Teleprompter):
         self.rejected = rejected
         self.meta_judge = meta_judge or MetaJudge()
         self.reflector = reflector or Reflector()
-        self.method, self.seed, self.max_calls, self.on_round = method, seed, max_calls, on_round
+        self.method: Method = method
+        self.seed, self.max_calls, self.on_round = seed, max_calls, on_round
 
     def compile(
         self,
@@ -114,7 +115,7 @@ class RART(Teleprompter):
         )
         best = tuning.best.of(judge)
         tuned: Any = best.program if isinstance(best, ProgramJudge) else best
-        vars(tuned).update(tuning=tuning, _compiled=True)
+        tuned.tuning, tuned._compiled = tuning, True
         return tuned
 
     def _search(

@@ -140,7 +140,7 @@ def _template(profile: Profile, asking: Asking, applied: str) -> dict[str, str]:
     *first, last = (name.replace("_", " ") for name in names)
     what = f"{applied} {', '.join(first)} and {last}" if first else f"{applied} {last}"
     system = (_SHORT if profile.needs_help else _FULL).format(what=what, reply=reply)
-    inputs = asking.signature.input_fields if asking.signature else {}
+    inputs: Mapping[str, Any] = asking.signature.input_fields if asking.signature else {}
     notes = field_notes(added_fields(inputs, ("context", "output")))
     return {"system": system + notes, "item": item_lines(names)}
 

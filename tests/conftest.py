@@ -68,6 +68,20 @@ def chromium():
         yield playwright.chromium.launch(executable_path=path, args=flags)
 
 
+@pytest.fixture
+def mlflow(empty_store, tmp_path_factory, monkeypatch):
+    """MLflow as a user's own code calls it. What that keeps in globals is put back afterwards."""
+    import mlflow
+
+    home = tmp_path_factory.mktemp("mlflow")
+    monkeypatch.setenv("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{shutil.copy(empty_store, home)}")
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", mlflow.create_experiment("own", home.as_uri()))
+    mlflow.tracing.reset()
+    yield mlflow
+    mlflow.tracing.reset()
+
+
 @dataclass
 class Done:
     code: int

@@ -45,7 +45,8 @@ def test_a_cutoff_mends_a_lean_and_its_gain_stands_apart(calibrating, server, go
     assert result["before"]["balanced_accuracy"]["value"] == 0.5
     assert result["after"]["score"]["value"] == 1, "each FAIL's reason names its fault"
     assert result["rubric_gain"]["score"]["value"] == 0
-    assert result["cutoff_gain"] == result["gain"]
+    for name in ("specificity", "recall", "balanced_accuracy"):
+        assert result["cutoff_gain"][name]["value"] == result["gain"][name]["value"]
     assert "The cutoff changes" in calibrating("rubric", "approve", "tone", "--yes").out
 
     calibrating("export", "tone", "--format", "python", "--out", tmp_path / "judge.py")

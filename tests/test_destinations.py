@@ -1,12 +1,14 @@
 """No command writes over what it did not write, and no result is lost to half a line."""
 
 import os
+import runpy
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from test_layout import commands
 
+from rart.cli.main import rart
 from rart.data.destinations import EXPORT, RESULTS, check_destination
 from rart.data.errors import InputError
 from rart.data.items import Attempt, Decision, Item, Result
@@ -35,9 +37,13 @@ def test_every_out_refuses_what_is_not_its_own(gated):
         ["meta-check", gated.rows([pair], "pairs.jsonl"), "--tune"],
         ["monitor", "sample", results],
         ["monitor", "trend"],
+        ["compare"],
+        ["labels", "pick", items, "--count", 1],
+        ["labels", "draft", "tone"],
     ]
     tried = [" ".join(["rart", *map(str, words)]) for words in uses]
-    for name, command in commands():
+    leaves = runpy.run_path(str(Path(__file__).parents[1] / "docs/generate.py"))["leaves"]
+    for name, command in leaves(rart, "rart"):
         if any("--out" in option.opts for option in command.params):
             assert any(line.startswith(name) for line in tried), name
     (root / "link.jsonl").symlink_to(root / "labels.jsonl")

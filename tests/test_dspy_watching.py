@@ -1,7 +1,6 @@
 """History, callbacks, usage tracking, DummyLM and MLflow's autolog, with the built-in modules."""
 
 import io
-import shutil
 
 import dspy
 import pytest
@@ -124,9 +123,8 @@ def test_a_dummy_lm_can_drive_a_compile():
 
 
 @pytest.fixture
-def traces(empty_store, tmp_path, monkeypatch):
+def traces(mlflow, tmp_path, monkeypatch):
     """Switches autolog on, and gives each trace so far as its spans' names, with the root first."""
-    import mlflow
 
     def logged():
         mlflow.flush_trace_async_logging()
@@ -135,14 +133,10 @@ def traces(empty_store, tmp_path, monkeypatch):
         return [[span.name for span in spans] for spans in ordered]
 
     monkeypatch.chdir(tmp_path)
-    before = mlflow.get_tracking_uri()
-    mlflow.set_tracking_uri(f"sqlite:///{shutil.copy(empty_store, tmp_path)}")
-    mlflow.set_experiment("watched")
     mlflow.dspy.autolog(log_traces_from_compile=True)
     yield logged
     mlflow.dspy.autolog(disable=True)
     dspy.configure(track_usage=False)
-    mlflow.set_tracking_uri(before)
 
 
 def test_autolog_gives_one_trace_a_row_and_no_orphans(traces, lm, server):

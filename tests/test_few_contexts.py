@@ -1,5 +1,7 @@
 """Benchmarks in which many outputs answer the same few questions."""
 
+import scripted
+
 from rart.data.benchmark import load_benchmark
 from rart.data.project import Project
 
@@ -40,3 +42,9 @@ def test_each_question_reaches_every_split_and_each_output_only_one(folder):
     rows = load_benchmark(Project.open(folder.root))
     assert len({(row.context, row.split) for row in rows}) == 6
     assert len({(row.output, row.split) for row in rows}) == 30
+
+
+def test_a_tune_says_when_its_test_rows_come_from_few_groups(project):
+    assert "share only" not in project("tune", "--dry-run").err
+    project.rows([row | {"group": row["split"]} for row in scripted.rows()])
+    assert "the 12 test rows share only 1 group" in project("tune", "--dry-run").err

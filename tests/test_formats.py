@@ -89,31 +89,23 @@ def test_a_data_set_is_read_through_datasets_with_its_class_names(folder, tmp_pa
     assert "cannot be loaded" in folder("labels", "add", f"hf:{tmp_path}/set:test", code=2).err
 
 
-def test_peoples_assessments_on_traces_are_ratings(project, monkeypatch):
-    import mlflow
+def test_peoples_assessments_on_traces_are_ratings(project, mlflow):
     from mlflow.entities import AssessmentSource
 
     (project.root / "labels.jsonl").unlink()
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := project.store().uri)
-    mlflow.set_tracking_uri(uri)
-    try:
-        mlflow.set_experiment("rart/trial")
-        for output in ("rude", "unseen"):
-            with mlflow.start_span("app") as span:
-                span.set_inputs({"question": "왜"})
-                span.set_outputs(output)
-            mlflow.flush_trace_async_logging()
-            for kind, who in [("LLM_JUDGE", "m"), ("HUMAN", "a"), ("HUMAN", "b")][
-                : 3 if output == "rude" else 1
-            ]:
-                source = AssessmentSource(kind, who)
-                mlflow.log_feedback(
-                    trace_id=span.trace_id, name="tone", value=False, rationale=who, source=source
-                )
-        merge = project("labels", "add", "mlflow:rart/trial", "--json").json
-    finally:
-        mlflow.tracing.reset()
-        mlflow.set_tracking_uri(None)
+    for output in ("rude", "unseen"):
+        with mlflow.start_span("app") as span:
+            span.set_inputs({"question": "왜"})
+            span.set_outputs(output)
+        mlflow.flush_trace_async_logging()
+        for kind, who in [("LLM_JUDGE", "m"), ("HUMAN", "a"), ("HUMAN", "b")][
+            : 3 if output == "rude" else 1
+        ]:
+            source = AssessmentSource(kind, who)
+            mlflow.log_feedback(
+                trace_id=span.trace_id, name="tone", value=False, rationale=who, source=source
+            )
+    merge = project("labels", "add", "mlflow:own", "--json").json
     (row,) = stored(project)
     assert (row["context"], row["output"], row["label"]) == ({"question": "왜"}, "rude", "FAIL")
     assert [rating["rater"] for rating in row["ratings"]] == ["a", "b"]

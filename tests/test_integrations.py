@@ -1,7 +1,5 @@
 """A frozen judge, and RART, inside MLflow's and DSPy's own tools."""
 
-import shutil
-
 import dspy
 import pytest
 import scripted
@@ -22,19 +20,6 @@ def exported(server, tmp_path, request):
     judge.set_lm(lm_for(server))
     (tmp_path / "judge.json").write_text(export(judge.freeze(), "json", {}))
     return tmp_path / "judge.json"
-
-
-@pytest.fixture(scope="module")
-def mlflow(empty_store, tmp_path_factory):
-    """One store for the module, because MLflow's tracer holds on to the first that it sees."""
-    import mlflow
-
-    home = tmp_path_factory.mktemp("genai")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
-        patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{shutil.copy(empty_store, home)}")
-        patch.setenv("MLFLOW_EXPERIMENT_ID", mlflow.create_experiment("trial", home.as_uri()))
-        yield mlflow
 
 
 def test_a_scorer_sends_the_frozen_prompt_in_mlflows_evaluate(mlflow, exported, server):

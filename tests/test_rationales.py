@@ -8,8 +8,12 @@ from scripted import SEED, Raw, add, features, rule
 from searches import in_turn, labelled, logprobs, search, wording, words_types
 
 from rart.data.rows import Row
+from rart.data.scales import PAIRWISE
+from rart.data.settings import TuneSettings
 from rart.models.model import estimate_tokens
+from rart.optimizers.edits import Change, Draft, Refused
 from rart.optimizers.faults import FaultType, Note, fault_types
+from rart.optimizers.guards import Guards
 from rart.optimizers.meta_fit import _pairs
 
 STOCK = ["It promises a refund.", "The tone is sarcastic.", "Gives away how the story ends."]
@@ -148,3 +152,26 @@ def test_the_meta_judge_is_fitted_on_paraphrases_wherever_there_are_some():
     types = [kind("It is rude."), kind("It names a price.", "It says what it costs.")]
     like = [(row.rationale, reason) for row, reason, same in _pairs(types, 8, vary=True) if same]
     assert len(like) == 8 and all(first != second for first, second in like)
+
+
+def test_a_pairs_rationales_and_clauses_name_no_position():
+    said = ["Response {0} cites a source, unlike {1}.", "A rude tone spoils answer {1}."]
+    rows = [
+        Row(
+            on_scale=PAIRWISE,
+            id=n,
+            criterion="c",
+            output="pair",
+            label=letters[0],
+            rationale=said[n // 4].format(*letters),
+        )
+        for n, letters in enumerate(["AB", "BA"] * 4)
+    ]
+    assert sorted([note.text for note in kind.typical(9)] for kind in fault_types(rows)) == [
+        ["A rude tone spoils the worse one."],
+        ["the better one cites a source, unlike the worse one."],
+    ]
+    guards, draft = Guards(rows, TuneSettings()), Draft("Choose.")
+    with pytest.raises(Refused, match="names A or B"):
+        guards.apply(draft, Change("add", "", "Prefer output B.", (), 1))
+    assert "A source" in guards.apply(draft, Change("add", "", "A source wins.", (), 1)).rubric

@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from rart.data.rows import SPLITS, Row
+from rart.data.sampling import sample
 from rart.data.scales import Scale
 from rart.data.splits import PICKED, picked_for_test, straddling, stratified, with_splits
 
@@ -84,3 +85,13 @@ def test_a_picked_relative_of_a_test_row_is_found():
 def test_rows_with_no_stored_split_keep_the_one_that_their_hash_gives():
     found = "".join(row.split[:2] for row in with_splits(made(["PASS"] * 12)))
     assert found == "vatevatrtetetrtetrtetetr"
+
+
+def test_a_sample_reaches_every_large_group_and_keeps_small_ones_whole():
+    def grouped(size, count):
+        labels = ["PASS", "FAIL"] * (size // 2)
+        return [row for n in range(count) for row in made(labels, f"g{n}", group=f"g{n}")]
+
+    large = Counter(row.group for row in sample(grouped(50, 5), 60, 0))
+    assert len(large) == 5 and max(large.values()) <= 18 and large.total() == 60
+    assert set(Counter(row.group for row in sample(grouped(4, 50), 60, 0)).values()) == {4}

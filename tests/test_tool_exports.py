@@ -309,37 +309,27 @@ def test_a_trace_keeps_all_its_inputs_and_outputs(outputs, text):
     assert traced_item(inputs, outputs) == (inputs, text)
 
 
-def test_a_changed_assessment_on_a_trace_holds_and_other_scores_stop_nothing(project, monkeypatch):
-    import mlflow
+def test_a_changed_assessment_on_a_trace_holds_and_other_scores_stop_nothing(project, mlflow):
     from mlflow.entities import AssessmentSource
 
     (project.root / "labels.jsonl").unlink()
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := project.store().uri)
-    mlflow.set_tracking_uri(uri)
-    try:
-        mlflow.set_experiment("rart/trial")
-        with mlflow.start_span("app") as span:
-            span.set_inputs({"question": "q", "context": "c"})
-            span.set_outputs("rude")
-        mlflow.flush_trace_async_logging()
+    with mlflow.start_span("app") as span:
+        span.set_inputs({"question": "q", "context": "c"})
+        span.set_outputs("rude")
+    mlflow.flush_trace_async_logging()
 
-        def log(name, value, who="a"):
-            source = AssessmentSource("HUMAN", who)
-            return mlflow.log_feedback(
-                trace_id=span.trace_id, name=name, value=value, source=source
-            )
+    def log(name, value, who="a"):
+        source = AssessmentSource("HUMAN", who)
+        return mlflow.log_feedback(trace_id=span.trace_id, name=name, value=value, source=source)
 
-        log("stars", 4), log("tone", True)
-        other = log("tone", True, "b").assessment_id
-        assert project("labels", "add", "mlflow:rart/trial", "--json").json["added"] == 1
-        log("tone", False)
-        mlflow.override_feedback(trace_id=span.trace_id, assessment_id=other, value=False)
-        again = ["labels", "add", "mlflow:rart/trial", "--criterion", "tone", "--json"]
-        (conflict,) = project(*again).json["conflicts"]
-        project(*again, "--relabel")
-    finally:
-        mlflow.tracing.reset()
-        mlflow.set_tracking_uri(None)
+    log("stars", 4), log("tone", True)
+    other = log("tone", True, "b").assessment_id
+    assert project("labels", "add", "mlflow:own", "--json").json["added"] == 1
+    log("tone", False)
+    mlflow.override_feedback(trace_id=span.trace_id, assessment_id=other, value=False)
+    again = ["labels", "add", "mlflow:own", "--criterion", "tone", "--json"]
+    (conflict,) = project(*again).json["conflicts"]
+    project(*again, "--relabel")
     (row,) = stored(project)
     assert "its raters say FAIL" in conflict
     assert (row["context"], row["label"]) == ({"question": "q", "context": "c"}, "FAIL")
