@@ -96,6 +96,9 @@ class Standings:
             return False
         if lead >= SURE or self.best is not old:
             return True
+        # With no rows to confirm it on, a promising rubric is proven by its verdicts as well.
+        if not self._spare and separates_better(old.judged, new.judged, labels=True).z >= self._bar:
+            return True
         # Reasons cost calls, and are asked for only if they are what the gain is in.
         by_labels = separates_better(old.judged, new.judged).z >= lead
         ask = self._evaluator.labels if by_labels else self._evaluator.measure

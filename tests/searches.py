@@ -23,15 +23,19 @@ def labelled(split, passes=PASSES, fails=FAILS):
     ]
 
 
-def search(models, rubric=SEED, *, passes=PASSES, fails=FAILS, train=None, **options):
-    """The record of a tune. Unless `train` is given, it has rows like those of validation."""
+def search(models, rubric=SEED, *, passes=PASSES, fails=FAILS, train=None, few=False, **options):
+    """The record of a tune. Unless `train` is given, it has rows like those of validation.
+
+    With `few`, it has those very rows.
+    """
     student = Judge(rubric)
     student.set_lm(models.model("judge"))
     optimizer = RART(**options)
     optimizer.meta_judge.set_lm(models.model("meta_judge"))
     optimizer.reflector.set_lm(models.model("reflector"))
     train, validation = train or labelled("train", passes, fails), labelled("val", passes, fails)
-    return optimizer.compile(student, trainset=train, valset=validation).tuning
+    train = validation if few else train
+    return optimizer.compile(student, trainset=train, valset=validation, overlap=few).tuning
 
 
 def words_types(call):

@@ -125,6 +125,27 @@ def test_a_better_order_is_not_kept_if_its_labels_are_worse(vanilla, server):
     assert (tuning.rounds[1].leads, tuning.best.rubric) == (True, SEED)
 
 
+@pytest.mark.parametrize(("shift", "kept"), [(0, True), (-4, False)])
+def test_on_few_labels_clearly_better_verdicts_prove_a_promising_order(
+    vanilla, server, shift, kept
+):
+    """Shifted, and with no false FAIL allowed, the edit gives the same order and no FAIL."""
+
+    def odds(call):
+        old = {"#kind": -3, "#plain": -1, "#odd": -1, "#rude": -1, "#faint": -1}
+        new = {"#odd": 3, "#rude": 2} if "closer" in call.rubric else {}
+        return (old | new)[call.field("Output")] + shift
+
+    server.judge = by_odds(odds)
+    passes = ["#kind"] * 8 + ["#plain"] * 6 + ["#odd"] * 2
+    rows = {"passes": passes, "fails": ["#rude"] * 12 + ["#faint"] * 4}
+    floor = 0.7 if kept else 1
+    tuning = vanilla([add("Look closer.")], **rows, calibrate=True, few=True, min_recall=floor)
+    before, after = (each.candidate.judged for each in tuning.rounds)
+    assert 1 <= gain(before, after) < 1.96
+    assert (tuning.best.rubric != SEED) == kept
+
+
 @pytest.mark.parametrize("calibrate", [False, True])
 def test_an_error_counts_as_a_miss(vanilla, server, calibrate):
     """The edit catches three more FAILs, and leaves three PASS rows with no verdict."""
