@@ -126,9 +126,7 @@ def test_a_better_order_is_not_kept_if_its_labels_are_worse(vanilla, server):
 
 
 @pytest.mark.parametrize(("shift", "kept"), [(0, True), (-4, False)])
-def test_on_few_labels_clearly_better_verdicts_prove_a_promising_order(
-    vanilla, server, shift, kept
-):
+def test_on_few_labels_better_verdicts_prove_a_promising_order(vanilla, server, shift, kept):
     """Shifted, and with no false FAIL allowed, the edit gives the same order and no FAIL."""
 
     def odds(call):
