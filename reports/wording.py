@@ -115,7 +115,9 @@ def change(figure: Figure) -> str:
         p += f", sign test p={sign:.3f}"
     if (span := _limits(figure)) is None:
         return f"{figure['value']:+.3f} {p}"
-    return f"{figure['value']:+.3f} [{_limit(span[0])}, {_limit(span[1])}] {p}"
+    shown = f"{figure['value']:+.3f} [{_limit(span[0])}, {_limit(span[1])}]"
+    # The interval also allows for changes that the rows do not show, and it alone decides.
+    return shown if figure["p"] < ALPHA and not direction(figure) else f"{shown} {p}"
 
 
 def direction(figure: Figure) -> int:
