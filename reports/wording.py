@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 from ..data.scales import BINARY, Scale
+from ..metrics.shares import ALPHA
 
 Figure = Mapping[str, float | None]
 

@@ -142,6 +142,7 @@ def test_the_words_never_contradict_the_interval_beside_them(points, p):
     said = " ".join(cautions({"n": 9, "after": {}, "gain": {"score": figure}}, 0))
     assert (finding(figure) in ("better", "worse")) == sure == ("not significant" not in said)
     assert not (sure and p >= 0.05)
+    assert ("p=" in change(figure)) == (sure or p >= 0.05)
 
 
 def test_an_edit_that_led_but_was_never_proven_has_its_own_cause():
