@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import dspy
 
@@ -140,7 +140,7 @@ class MetaJudge(PinnedModule):
             "item": "\n".join(filter(None, [item_lines(added), _TEMPLATE["item"]])),
         }
         # In a tune, an added field is one of the judge's own inputs, which the context holds.
-        held: Fields = inputs["context"] if type(inputs["context"]) is dict else {}
+        held = cast(Fields, inputs["context"] if isinstance(inputs["context"], dict) else {})
         inputs = {name: held.get(name, inputs["output"]) for name in added} | dict(inputs)
         return Request(render(template, instruction, shown, inputs), _SCHEMA, self._read, options)
 
