@@ -1,8 +1,10 @@
 """Fitting the probability of FAIL over which an item fails."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from ..data.rows import Row
 from ..data.scales import ERROR, PASS
@@ -19,6 +21,11 @@ FOLDS = 5
 _CLEAR = 1.645
 # And a recall that is on its floor falls this far under it once in ten.
 _SHORT = 1.282
+# A few PASSes tell little of one clause's spread, so that of all the clauses counts as this many
+# more. And in log odds, the least spread: some models give every PASS the same probability.
+_SHARED_ROWS, _LEAST_SPREAD = 10, 0.5
+# In spreads. A steady clause's FAILs lie far past this, and would pull the margin over another's.
+_FARTHEST = 6
 
 
 def with_cutoffs(
@@ -62,6 +69,27 @@ def with_cutoffs(
     if always or draft.cutoffs or mends_recall or lead.z >= _CLEAR:
         return _fitted(draft, [*own, *extra], min_recall), crossed
     return draft, own
+
+
+def clause_cutoffs(answers: Mapping[str, Sequence[Judged]], min_recall: float) -> dict[str, float]:
+    """For each clause a cutoff that is as many of its own spreads over its usual PASS.
+
+    A model leans differently on each clause, and wavers more on some. With one margin for all,
+    those would cause most of the false FAILs, and the steady ones would never fire.
+    """
+    rows = zip(*answers.values(), strict=True)
+    usable = [row for row in rows if all(item.verdict.label != ERROR for item in row)]
+    fails = failed([row[0] for row in usable])
+    if fails.all() or not fails.any():
+        return dict.fromkeys(answers, 0.5)
+    odds = np.array([scores(row, by_probability=True) for row in usable])
+    passes = odds[~fails]
+    usual, own = passes.mean(axis=0), passes.var(axis=0)
+    variance = (len(passes) * own + _SHARED_ROWS * own.mean()) / (len(passes) + _SHARED_ROWS)
+    spread = np.maximum(np.sqrt(variance), _LEAST_SPREAD)
+    over = np.minimum(((odds - usual) / spread).max(axis=1), _FARTHEST)
+    margin = best_cut(fails, over, min_recall)
+    return dict(zip(answers, map(chance, usual + margin * spread), strict=True))
 
 
 def chance(odds: float) -> float:

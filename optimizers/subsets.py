@@ -14,9 +14,9 @@ from ..data.rows import Row
 from ..metrics.separation import Flags, Lead, share_lead
 from ..programs.assess import Judged
 from ..programs.clauses import standalone
-from .cutoff import chance
+from .cutoff import clause_cutoffs
 from .edits import Change, Draft, Refused
-from .evidence import has_probabilities, scores, separates_better
+from .evidence import has_probabilities, separates_better
 from .proposals import Proposals
 from .whole import Reviser
 from .wordings import alone
@@ -118,15 +118,11 @@ class Subsets(Reviser):
         return self.evaluator.labels(self._levelled(draft, ""), self.fitting)
 
     def _levelled(self, draft: Draft, title: str) -> Draft:
-        """Models lean differently on each clause, so each counts from its usual PASS."""
-        draft, cutoffs = replace(draft, cutoffs={}), dict[str, float]()
+        draft = replace(draft, cutoffs={})
         if not has_probabilities(self.evaluator.labels(draft, self.fitting, title)):
             return draft
-        passes = [row for row in self.fitting if row.label == "PASS"]
-        for clause, answers in self.evaluator.answers(draft, passes).items():
-            odds = scores([a for a in answers if a.verdict.label != "ERROR"], by_probability=True)
-            cutoffs[clause] = chance(float(odds.mean())) if len(odds) else 0.5
-        return replace(draft, cutoffs=cutoffs)
+        answers = self.evaluator.answers(draft, self.fitting)
+        return replace(draft, cutoffs=clause_cutoffs(answers, self.min_recall))
 
 
 def _helps(labels: Lead, reasons: Lead) -> bool:

@@ -8,6 +8,10 @@ import scripted
 from scripted import Raw
 from searches import by_odds, logprobs, search
 
+from rart.data.rows import Row
+from rart.optimizers.cutoff import chance, clause_cutoffs
+from rart.programs.assess import Judged
+from rart.programs.frozen import Verdict
 from rart.programs.runtime import log_odds
 
 
@@ -126,3 +130,34 @@ def test_the_folds_cutoffs_leave_the_order_of_the_rows_alone(pool, server):
     best = fitted(pool, server, [-5, -4, -3] * 3, [-3, -2, 0] * 3, form="clauses")
     found = {(item.row.output.split()[0], item.verdict.probability) for item in best.judged}
     assert len(found) == len(dict(found))
+
+
+def answers(rows):
+    """Each row is its label, and the log odds that a steady and a wavering clause give it."""
+    return {
+        clause: [
+            Judged(
+                Row(id=str(number), criterion="tone", output=str(number), label=row[0]),
+                Verdict("ERROR", "") if row[at] is None else Verdict("PASS", "", chance(row[at])),
+            )
+            for number, row in enumerate(rows)
+        ]
+        for at, clause in enumerate(("steady", "wavering"), 1)
+    }
+
+
+@pytest.mark.parametrize("steady_fail", [-12.5, 16])
+def test_each_clause_gets_room_for_its_own_spread(steady_fail):
+    """At -12.5 the steady clause's FAILs stand out less than the other's PASSes do."""
+    passes = [("PASS", -16 + (at % 3) / 10, -8 + 4 * (at % 3 - 1)) for at in range(48)]
+    fails = [("FAIL", steady_fail, -8), ("FAIL", -16, 4)] * 24
+    cutoffs = clause_cutoffs(answers([*passes, *fails]), 0.7)
+    assert -15.8 < log_odds(cutoffs["steady"]) < steady_fail
+    assert -4 < log_odds(cutoffs["wavering"]) < 4
+
+
+def test_a_row_with_an_error_has_no_say_in_the_clauses_cutoffs():
+    rows = [("PASS", -5, -3), ("PASS", -4, -6), ("FAIL", 1, -4), ("FAIL", -5, 2)]
+    broken = answers([*rows, ("PASS", 9, None)])
+    assert clause_cutoffs(broken, 0.7) == clause_cutoffs(answers(rows), 0.7)
+    assert clause_cutoffs(answers(rows[:2]), 0.7) == {"steady": 0.5, "wavering": 0.5}
