@@ -73,15 +73,15 @@ def main() -> None:
     parser.add_argument("project", type=Path)
     parser.add_argument("--test-rows", type=int, help="This many, half of them FAILs.")
     parser.add_argument("--method", choices=["rart", "vanilla"], default="rart")
+    parser.add_argument("--form", choices=["whole", "clauses"], help="In place of `auto`.")
     parser.add_argument("--labels", type=int, help="Learn from this many rows, drawn at random.")
     parser.add_argument("--draw", type=int, default=0, help="The random seed of that draw.")
     parser.add_argument("--inputs", nargs="+", help="The columns that the judge reads.")
     asked = parser.parse_args()
     with Workspace(started(asked.data, asked.project, asked.inputs)) as space:
         (criterion,) = space.project.criteria()
-        plan = plan_tune(
-            space, criterion, asked.method, 0, space.settings.tune, cross_validate=False
-        )
+        settings = space.settings.tune.model_copy(update={"form": asked.form} if asked.form else {})
+        plan = plan_tune(space, criterion, asked.method, 0, settings, cross_validate=False)
         if asked.labels is not None:
             plan = from_few(space, plan, asked.labels, asked.draw)
         if asked.test_rows:
