@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rart.data.settings import Models
-from rart.models.engine import prefixes
+from rart.models.engine import operations, prefixes
 from rart.models.engine.decoding import END, Decoding
 from rart.models.engine.prefixes import Prefixes
 from rart.models.loop import run, together
@@ -73,6 +73,23 @@ def test_the_text_that_was_used_longest_ago_leaves_first():
     for text in ([1, 1], [2, 2], [1, 1], [3, 3], [1, 1]):
         tree.advance([text])
     assert tree.tokens_read == 6
+
+
+@pytest.mark.parametrize("products", [operations.by_matmul, operations.by_convolution])
+@pytest.mark.parametrize("count", [1, 5])
+def test_either_way_to_multiply_gives_the_product_of_the_rounded_rows(products, count):
+    random, op, ov = np.random.default_rng(0), operations.op, operations.ov
+    values = random.uniform(-127, 127, (count, 128)).astype(np.float32)
+    # With no VNNI, two large products in a row overflow the 16 bits that hold their sum.
+    matrices = [
+        (random.integers(-63, 64, (n, 128), np.int8), random.random((n, 1), np.float32))
+        for n in (64, 192)
+    ]
+    rows = op.parameter([-1, 128], np.float32)
+    graph = ov.Model(products(rows, matrices), [rows])
+    found = ov.Core().compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})([values])
+    for product, (whole, scales) in zip(found.values(), matrices, strict=True):
+        np.testing.assert_allclose(product, np.rint(values) @ (whole * scales).T, atol=0.05)
 
 
 @pytest.fixture(scope="module")

@@ -2,23 +2,16 @@
 
 import json
 import mmap
-import sys
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .operations import Weights, faster_products, number, op, ov, shaped
 from .quantize import BLOCK, MIX, Matrix, mixed
-
-# OpenVINO's converter reports each import to its maker. The runtime does without the converter.
-_modules: dict[str, Any] = sys.modules
-_modules.setdefault("openvino.tools.ovc", None)
-_ov: Any = import_module("openvino")
-_op: Any = import_module("openvino.opset13")
 
 
 class Network:
@@ -33,7 +26,7 @@ class Network:
         self._size = self._width // self._heads
         self._frequencies = config["rope_theta"] ** -(np.arange(0, self._size, 2) / self._size)
         self._mapped: list[Any] = []
-        self._core = _ov.Core()
+        self._core = ov.Core()
         self._core.set_property(
             "CPU",
             {
@@ -42,6 +35,7 @@ class Network:
                 "ENABLE_CPU_PINNING": False,
             },
         )
+        self._products = faster_products(self._core)
         count: int = config["num_hidden_layers"]
         self._words, self._word_scales = self._matrix("words")
         self._head = self._head_graph()
@@ -92,24 +86,24 @@ class Network:
             run.result()
 
     def _compiled(self, outputs: list[Any], inputs: list[Any]) -> Any:
-        return self._core.compile_model(_ov.Model(outputs, inputs), "CPU").create_infer_request()
+        return self._core.compile_model(ov.Model(outputs, inputs), "CPU").create_infer_request()
 
     def _head_graph(self) -> Any:
-        state = _op.parameter([-1, self._width], np.float32)
-        gain = _op.constant(np.load(self._folder / "norm.npy"))
+        state = op.parameter([-1, self._width], np.float32)
+        gain = op.constant(np.load(self._folder / "norm.npy"))
         return self._compiled(self._linear(self._normed(state) * gain, "words"), [state])
 
     def _body_graph(self, layers: range) -> Any:
-        first, mask = (_op.parameter([-1, last], np.float32) for last in (self._width, -1))
-        cos, sin = (_op.parameter([-1, 1, self._size], np.float32) for _ in range(2))
-        earlier = [_op.parameter([-1, 2, self._groups, self._size], np.float16) for _ in layers]
+        first, mask = (op.parameter([-1, last], np.float32) for last in (self._width, -1))
+        cos, sin = (op.parameter([-1, 1, self._size], np.float32) for _ in range(2))
+        earlier = [op.parameter([-1, 2, self._groups, self._size], np.float16) for _ in layers]
         state, left = first, list[Any]()
         for layer, past in zip(layers, earlier, strict=True):
             attended, new = self._attention(layer, self._normed(state), past, mask, cos, sin)
             state = state + self._linear(attended, f"{layer}-attended")[0]
             gate, up = self._linear(self._normed(state), f"{layer}-gate", f"{layer}-up")
-            state = state + self._linear(_op.swish(gate) * up, f"{layer}-down")[0]
-            left.append(_op.convert(new, np.float16))
+            state = state + self._linear(op.swish(gate) * up, f"{layer}-down")[0]
+            left.append(op.convert(new, np.float16))
         return self._compiled([state, *left], [first, mask, cos, sin, *earlier])
 
     def _attention(
@@ -117,47 +111,34 @@ class Network:
     ) -> tuple[Any, Any]:
         """What each token takes from those it sees, and its own keys and values."""
         heads, groups, size = self._heads, self._groups, self._size
-        found = _shaped(self._linear(rows, f"{layer}-attention")[0], 0, -1, size)
-        placed, values = _op.variadic_split(found, 1, [heads + groups, groups]).outputs()
+        found = shaped(self._linear(rows, f"{layer}-attention")[0], 0, -1, size)
+        placed, values = op.variadic_split(found, 1, [heads + groups, groups]).outputs()
         if "no_rope_layers" not in self._config or self._config["no_rope_layers"][layer]:
-            first, second = _op.split(placed, 2, 2).outputs()
-            turned = _op.concat([_op.negative(second), first], 2)
-            placed = _op.multiply(placed, cos) + turned * sin
-        queries, keys = _op.variadic_split(placed, 1, [heads, groups]).outputs()
-        new = _shaped(_op.concat([keys, values], 1), -1, 2, groups, size)
-        known = _op.transpose(_op.concat([_op.convert(past, np.float32), new], 0), [1, 2, 0, 3])
-        attended = _op.scaled_dot_product_attention(
-            _op.transpose(_shaped(queries, -1, groups, heads // groups, size), [1, 2, 0, 3]),
-            *(_shaped(half, groups, 1, -1, size) for half in _op.split(known, 0, 2).outputs()),
-            _op.unsqueeze(mask, [0, 1]),
+            first, second = op.split(placed, 2, 2).outputs()
+            turned = op.concat([op.negative(second), first], 2)
+            placed = op.multiply(placed, cos) + turned * sin
+        queries, keys = op.variadic_split(placed, 1, [heads, groups]).outputs()
+        new = shaped(op.concat([keys, values], 1), -1, 2, groups, size)
+        known = op.transpose(op.concat([op.convert(past, np.float32), new], 0), [1, 2, 0, 3])
+        attended = op.scaled_dot_product_attention(
+            op.transpose(shaped(queries, -1, groups, heads // groups, size), [1, 2, 0, 3]),
+            *(shaped(half, groups, 1, -1, size) for half in op.split(known, 0, 2).outputs()),
+            op.unsqueeze(mask, [0, 1]),
         )
-        return _shaped(_op.transpose(attended, [2, 0, 1, 3]), -1, self._width), new
+        return shaped(op.transpose(attended, [2, 0, 1, 3]), -1, self._width), new
 
     def _normed(self, state: Any) -> Any:
-        mean = _op.reduce_mean(state * state, [1], True)
-        return state / _op.sqrt(mean + _number(self._config["rms_norm_eps"]))
+        mean = op.reduce_mean(state * state, [1], True)
+        return state / op.sqrt(mean + number(self._config["rms_norm_eps"]))
 
     def _linear(self, rows: Any, *names: str) -> list[Any]:
         """The rows times each matrix. Scaled to fill 8 bits, they multiply as whole numbers."""
         matrices = [self._matrix(name) for name in names]
-        rows = _op.matmul(_shaped(rows, -1, BLOCK), _op.constant(MIX), False, False)
-        rows = _shaped(rows, -1, matrices[0][0].shape[1])
-        step = _op.reduce_max(_op.absolute(rows), [1], True) * _number(1 / 127) + _number(1e-12)
-        rounded = _op.fake_quantize(rows / step, *map(_number, (-128, 127, -128, 127)), 256)
-        weights = (
-            _op.convert(_op.constant(whole, shared_memory=True), np.float32) * _op.constant(scales)
-            for whole, scales in matrices
-        )
-        return [_op.matmul(rounded, each, False, True) * step for each in weights]
+        rows = op.matmul(shaped(rows, -1, BLOCK), op.constant(MIX), False, False)
+        rows = shaped(rows, -1, matrices[0][0].shape[1])
+        step = op.reduce_max(op.absolute(rows), [1], True) * number(1 / 127) + number(1e-12)
+        return [each * step for each in self._products(rows / step, matrices)]
 
-    def _matrix(self, name: str) -> tuple[NDArray[np.int8], Matrix]:
+    def _matrix(self, name: str) -> Weights:
         self._mapped.append(np.load(self._folder / f"{name}.npy", mmap_mode="c"))
         return self._mapped[-1], np.load(self._folder / f"{name}-scales.npy")
-
-
-def _shaped(node: Any, *shape: int) -> Any:
-    return _op.reshape(node, list(shape), True)
-
-
-def _number(value: float) -> Any:
-    return _op.constant(np.float32(value))
