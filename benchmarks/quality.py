@@ -52,14 +52,14 @@ def from_few(space, plan, count, seed):
     return replace(plan, train=train, validation=validation, cross_validated=True)
 
 
-def cited_rightly(plan, version, judged) -> str:
+def cited_rightly(plan, changes, judged) -> str:
     """A clause is of the `error_type` that most of the training rows behind it have."""
 
     def kinds(row):
         return (getattr(row, "error_type", None) or "").split("+")
 
     of_clause = {}
-    for edit in version.changes:
+    for edit in changes:
         behind = Counter(kind for row in plan.train if row.id in edit.rows for kind in kinds(row))
         of_clause[edit.new] = max(behind, key=behind.get, default=None)
     caught = [item for item in judged if item.row.label == item.verdict.label == "FAIL"]
@@ -104,7 +104,7 @@ def main() -> None:
         sides = summary["before"][name], vars(baseline.metrics[name]), vars(tuned.metrics[name])
         print(name, *map(interval, sides), change(vars(gain[name])), sep=" | ")
     if version.judge.checks:
-        print(cited_rightly(plan, version, tuned.judged))
+        print(cited_rightly(plan, version.changes, tuned.judged))
     shown = ("form", "rounds", "stopped", "clauses", "serving", "usage", "warnings", "report")
     print(json.dumps({key: summary[key] for key in shown}, indent=1, ensure_ascii=False))
 

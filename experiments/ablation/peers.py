@@ -94,7 +94,7 @@ def mlflow_aligner(trial: Trial) -> None:
     with _set_up(trial) as options:
         # The model's name is only a label: `options` gives the aligner our reflector.
         aligner = Aligner("openai:/reflector", options["max_metric_calls"], options)
-        aligner.align(scorer(plan.start.rubric), [_trace(row) for row in plan.validation])
+        aligner.align(scorer(plan.start.rubric), [assessed_trace(row) for row in plan.validation])
 
 
 @contextmanager
@@ -144,7 +144,7 @@ class _Watcher:
             trial.choose(Draft(rubric))
 
 
-def _trace(row: Row) -> Any:
+def assessed_trace(row: Row) -> Any:
     """A trace with a person's assessment, made in memory."""
     from mlflow import entities
 
