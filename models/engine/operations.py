@@ -42,7 +42,8 @@ def faster_products(core: Any) -> Products:
     """
     ones = np.ones((64, 64), np.float32)
     rows = op.parameter([-1, len(ones)], np.float32)
-    product = by_matmul(rows, [(ones.astype(np.int8), ones[:, :1] / 2)])
+    scales = np.full((len(ones), 1), 0.5, np.float32)
+    product = by_matmul(rows, [(ones.astype(np.int8), scales)])
     graph = core.compile_model(ov.Model(product, [rows]), "CPU")
     graph([ones])
     kernels = (each.rt_info["primitiveType"] for each in graph.get_runtime_model().get_ops())
