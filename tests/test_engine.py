@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -150,6 +151,28 @@ def test_a_shared_prefix_is_read_once_and_gives_the_scores_of_a_fresh_read(engin
         assert np.abs(found - fresh).mean() < np.abs(other - fresh).mean() / 2
     start = [second[:shared]]
     assert (scores(start, [first], [second])[0] == scores(start, [second])[0]).all()
+
+
+def test_a_long_reply_seldom_grows_the_buffers_and_sees_none_of_their_padding(engine, monkeypatch):
+    network, sizes = engine._network, set()
+    # The reads below take slots from under the tree.
+    engine.prefixes = Prefixes(network, ROOM)
+    infer = network._body.infer
+
+    def noted(inputs, shared):
+        sizes.add(len(inputs[-1]))
+        return infer(inputs, shared)
+
+    monkeypatch.setattr(network, "_body", SimpleNamespace(infer=noted))
+
+    def scores_beside(token):
+        network.read([token], [0], [0], [], np.ones((1, 1), bool))
+        for at in range(20):
+            network.read([100 + at], [at], [1 + at], range(1, 1 + at), np.ones((1, at + 1), bool))
+        return network.logits([20]).copy()
+
+    assert (scores_beside(500) == scores_beside(900)).all()
+    assert sizes == {0, 64}
 
 
 def test_the_model_still_knows_things_and_obeys_a_schema(model):

@@ -13,6 +13,10 @@ from numpy.typing import NDArray
 from .operations import Weights, faster_products, number, op, ov, shaped
 from .quantize import BLOCK, MIX, Matrix, mixed
 
+# Buffers that grow by one token at each pass leave holes in the heap that no later one fits: over
+# 10 MB for each token of a reply to a long prompt. So they grow by this many tokens at a time.
+_PAST_STEP = 64
+
 
 class Network:
     """Holds what `slots` tokens leave for later ones to attend to, and each one's last state."""
@@ -55,9 +59,11 @@ class Network:
         """Read tokens into their slots. `sees` has a row for each, over `past` and then `slots`."""
         angles = np.tile(np.outer(positions, self._frequencies), 2)[:, None]
         turns = [np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)]
-        mask = np.where(sees, np.float32(0), np.float32(-1e30))
+        unseen = -len(past) % _PAST_STEP
+        mask = np.where(np.pad(sees, ((0, 0), (unseen, 0))), np.float32(0), np.float32(-1e30))
         state = mixed(self._words[tokens] * self._word_scales[tokens])
-        earlier = [layer[past] for layer in self._memory]
+        padded = [0] * unseen + list(past)
+        earlier = [layer[padded] for layer in self._memory]
         state, *left = self._body.infer([state, mask, *turns, *earlier], True).values()
         for layer, new in zip(self._memory, left, strict=True):
             layer[slots] = new
