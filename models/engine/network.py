@@ -1,7 +1,9 @@
 """The transformer as OpenVINO graphs. It reads tokens of many prompts in one pass."""
 
+import ctypes
 import json
 import mmap
+import sys
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
@@ -13,8 +15,8 @@ from numpy.typing import NDArray
 from .operations import Weights, faster_products, number, op, ov, shaped
 from .quantize import BLOCK, MIX, Matrix, mixed
 
-# Buffers that grow by one token at each pass leave holes in the heap that no later one fits: over
-# 10 MB for each token of a reply to a long prompt. So they grow by this many tokens at a time.
+# Each time the graph's buffers grow, they leave holes in the heap that no later one fits, of up to
+# 300 MB. So they grow by this many tokens at a time, and the holes go back to the system.
 _PAST_STEP = 64
 
 
@@ -30,6 +32,7 @@ class Network:
         self._size = self._width // self._heads
         self._frequencies = config["rope_theta"] ** -(np.arange(0, self._size, 2) / self._size)
         self._mapped: list[Any] = []
+        self._longest = 0
         self._core = ov.Core()
         self._core.set_property(
             "CPU",
@@ -68,6 +71,9 @@ class Network:
         for layer, new in zip(self._memory, left, strict=True):
             layer[slots] = new
         self._states[slots] = state
+        if len(padded) > self._longest:
+            self._longest = len(padded)
+            _trim_heap()
 
     def logits(self, slots: Sequence[int]) -> Matrix:
         """The scores of the token that follows each slot's."""
@@ -148,3 +154,9 @@ class Network:
     def _matrix(self, name: str) -> Weights:
         self._mapped.append(np.load(self._folder / f"{name}.npy", mmap_mode="c"))
         return self._mapped[-1], np.load(self._folder / f"{name}-scales.npy")
+
+
+def _trim_heap() -> None:
+    """Only glibc has this call."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(0)
