@@ -74,14 +74,24 @@ class Round:
             names = [name for name in _IN_BRIEF if name in metrics]
             figures = ", ".join(f"{n.replace('_', ' ')} {metrics[n] or 0:.2f}" for n in names)
             errors = f", {self.candidate.errors} in ERROR" if self.candidate.errors else ""
-            standing = "best so far" if self.candidate is self.best else "ahead, but not yet kept"
-            best = f" ({standing})" if self.number and self.leads else ""
+            standing = f" ({self._standing})" if self.number else ""
             asked = ", each clause asked alone" * (self.form == "clauses")
-            return f"on validation{asked}: {figures}{errors}{best}"
+            return f"on validation{asked}: {figures}{errors}{standing}"
         if self.failure:
             return f"no usable reply from the reflector: {self.failure}"
         causes = "; ".join(dict.fromkeys(each.cause for each in self.rejections))
         return f"no edit taken ({causes or 'none was proposed'})"
+
+    @property
+    def _standing(self) -> str:
+        if self.candidate is self.best:
+            return "best so far"
+        if not self.leads:
+            return "not kept"
+        # The first rubric of a second form leads that form, however far it is behind the best.
+        if self.form != self.best.draft.form:
+            return "not clearly better than the whole rubric"
+        return "ahead, but not yet kept"
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from .status import measured_on
 
 _SUPERSEDED = "a later round replaced or removed it"
 _UNPROVEN = "it was ahead on validation, but not clearly enough to replace the best rubric"
+_NOT_ALONE = "asking each clause alone was not clearly better than the whole rubric"
 
 
 @dataclass(frozen=True)
@@ -255,7 +256,8 @@ def dropped(tuning: Tuning) -> list[Rejection]:
     won = rounds[-1].best.round if rounds else 0
     for ended in rounds:
         draft = ended.candidate and ended.candidate.draft
-        cause = _SUPERSEDED if ended.number <= won else _UNPROVEN
+        lost = _UNPROVEN if ended.form == tuning.best.form else _NOT_ALONE
+        cause = _SUPERSEDED if ended.number <= won else lost
         # A rejection is the more telling cause, so it comes last.
         for change in draft.since(ended.parent or draft) if draft else ():
             found[str(change)] = Rejection(change, cause)

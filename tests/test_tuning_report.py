@@ -155,6 +155,22 @@ def test_an_edit_that_led_but_was_never_proven_has_its_own_cause():
     assert "not clearly enough" in found[0].cause and found[1].cause == "it quotes a row"
 
 
+def test_a_rubric_that_only_leads_the_second_form_is_never_called_ahead():
+    start, edit = Draft("Judge."), Change("add", "", "Good.")
+    alone = Draft("Judge.", form="clauses")
+    first, behind = Candidate(start, {}, 1, 0, 0), Candidate(alone.apply(edit), {}, 0, 0, 1)
+    second = Round(1, 2, first, behind, alone, form="clauses", leads=True)
+    (found,) = dropped(Tuning(start, (Round(0, 1, first, first), second), "rounds"))
+    assert found.cause == "asking each clause alone was not clearly better than the whole rubric"
+    assert second.outcome.endswith("(not clearly better than the whole rubric)")
+
+
+def test_a_round_that_was_measured_and_lost_says_so():
+    first, lost = Candidate(Draft("Judge."), {}, 1, 0, 0), Candidate(Draft("No."), {}, 0, 0, 1)
+    assert Round(1, 2, first, lost).outcome.endswith("(not kept)")
+    assert "(" not in Round(0, 1, first, first).outcome
+
+
 def test_a_finished_search_is_recorded_as_a_typed_result(project, server, chromium):
     with Workspace(Project.open(project.root)) as space:
         plan = plan_tune(space, "tone", "rart", 0, space.settings.tune)
