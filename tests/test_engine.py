@@ -175,14 +175,15 @@ def test_a_long_reply_seldom_grows_the_buffers_and_sees_none_of_their_padding(en
     assert sizes == {0, 64}
 
 
-def test_the_heap_is_trimmed_only_when_the_buffers_have_grown(engine, monkeypatch):
+def test_the_heap_is_trimmed_when_the_buffers_have_grown_and_else_seldom(engine, monkeypatch):
     network, trimmed = engine._network, []
     engine.prefixes = Prefixes(network, ROOM)
     monkeypatch.setattr(network, "_longest", 0)
+    monkeypatch.setattr(network, "_untrimmed", 0)
     monkeypatch.setattr("rart.models.engine.network._trim_heap", lambda: trimmed.append(count))
-    for count in (10, 64, 65, 20, 100):
+    for count in (10, 64, 65, 20, 100, *[5] * 13, 7, 100):
         network.read([100], [count], [count], range(count), np.ones((1, count + 1), bool))
-    assert trimmed == [10, 65]
+    assert trimmed == [10, 65, 7]
 
 
 def test_the_model_still_knows_things_and_obeys_a_schema(model):

@@ -18,6 +18,8 @@ from .quantize import BLOCK, MIX, Matrix, mixed
 # Each time the graph's buffers grow, they leave holes in the heap that no later one fits, of up to
 # 300 MB. So they grow by this many tokens at a time, and the holes go back to the system.
 _PAST_STEP = 64
+# Passes of unlike sizes leave smaller holes. Giving those back after every pass costs time.
+_TRIM_EVERY = 16
 
 
 class Network:
@@ -32,7 +34,7 @@ class Network:
         self._size = self._width // self._heads
         self._frequencies = config["rope_theta"] ** -(np.arange(0, self._size, 2) / self._size)
         self._mapped: list[Any] = []
-        self._longest = 0
+        self._longest = self._untrimmed = 0
         self._core = ov.Core()
         self._core.set_property(
             "CPU",
@@ -71,8 +73,9 @@ class Network:
         for layer, new in zip(self._memory, left, strict=True):
             layer[slots] = new
         self._states[slots] = state
-        if len(padded) > self._longest:
-            self._longest = len(padded)
+        self._untrimmed += 1
+        if len(padded) > self._longest or self._untrimmed == _TRIM_EVERY:
+            self._longest, self._untrimmed = max(self._longest, len(padded)), 0
             _trim_heap()
 
     def logits(self, slots: Sequence[int]) -> Matrix:

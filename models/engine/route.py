@@ -1,6 +1,7 @@
 """Requests to the engine. All that are under way share each pass of the network."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from dspy import lm15
@@ -23,6 +24,8 @@ class BatchRoute:
         self.prefixes = Prefixes(self._network, context_tokens)
         self._waiting: list[Decoding] = []
         self._pass: asyncio.Future[None] | None = None
+        # Each thread that ran a pass would keep a heap of its own, of hundreds of megabytes.
+        self._thread = ThreadPoolExecutor(1)
 
     async def send(self, request: lm15.Request) -> lm15.Response:
         decoding = Decoding(request, self._tokenizer, self._room)
@@ -45,7 +48,8 @@ class BatchRoute:
     async def _next_pass(self) -> None:
         # A pass costs nearly as much with one token as with twenty, so let callers catch up.
         await asyncio.sleep(0.005)
-        await asyncio.to_thread(self._advance, [each for each in self._waiting if not each.done])
+        waiting = [each for each in self._waiting if not each.done]
+        await asyncio.wrap_future(self._thread.submit(self._advance, waiting))
 
     def _advance(self, waiting: list[Decoding]) -> None:
         ends = self.prefixes.advance([each.tokens for each in waiting])
