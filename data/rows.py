@@ -22,6 +22,10 @@ VerdictLabel = str
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 _SHOUTED = {*BINARY.labels, "ERROR"}
+# The `source` of a label that a model or a script gave.
+MODEL = "model"
+# Rows from promptfoo's assertions were stored under a name of their own.
+_MACHINES = (MODEL, "promptfoo assertions")
 Context = str | dict[str, Any] | list[Any]
 
 
@@ -85,6 +89,8 @@ class Row(BaseModel):
     group: OptionalName = None
     source: OptionalName = None
     ratings: list[Rating] | None = None
+    # Other criteria that the item failed, where one rationale was written for all of them.
+    also_failed: list[Name] | None = None
 
     @field_validator("label")
     @classmethod
@@ -105,6 +111,11 @@ class Row(BaseModel):
     @property
     def key(self) -> tuple[str, str]:
         return self.id, self.criterion
+
+    @property
+    def by_model(self) -> bool:
+        """Whether no person gave the label. It may be learned from, but never measured on."""
+        return self.source in _MACHINES
 
     @property
     def explained(self) -> bool:
