@@ -200,6 +200,9 @@ class GateSettings(Section):
 class TrackingSettings(Section):
     """What is logged to MLflow."""
 
+    uri: str | None = Field(default=None, min_length=1)
+    """The team's MLflow server, which then gets everything, the rows' text included. If this is
+    not set, `MLFLOW_TRACKING_URI` gets figures and rubrics, and the rows stay in `.rart/`."""
     traces: bool = True
     """Log judged rows as MLflow traces, with the judge's verdict and the person's label. A run logs
     at most 500, the judge's mistakes first."""
