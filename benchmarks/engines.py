@@ -1,6 +1,6 @@
 """How fast each engine reads SmolLM3's prompts, on the bundled example's rows.
 
-python benchmarks/engines.py rart | llama.cpp | torch
+python benchmarks/engines.py rart | torch | PATH.gguf
 
 Each row is one request with a reply of one token, so the time is nearly all reading.
 The rows share no prefix. `torch` needs torch and transformers, and reads
@@ -51,18 +51,6 @@ def through_rart(name: str):
         run(route.close())
 
 
-def llama_cpp():
-    from platformdirs import user_cache_path
-
-    from rart.models.convert import convert
-    from rart.models.weights import model_file
-
-    model_file(f"local/{MODEL}", Path())
-    if not (gguf := user_cache_path("rart") / "models" / "smollm3-q4_0.gguf").exists():
-        convert(checkpoint(), gguf)
-    return through_rart(f"local/{gguf}")
-
-
 def pytorch():
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -79,8 +67,9 @@ def pytorch():
 
 
 if __name__ == "__main__":
-    engines = {"rart": lambda: through_rart(f"local/{MODEL}"), "llama.cpp": llama_cpp}
-    tokens, seconds = (engines | {"torch": pytorch})[sys.argv[1]]()
-    whose = resource.RUSAGE_CHILDREN if sys.argv[1] == "llama.cpp" else resource.RUSAGE_SELF
+    gguf = sys.argv[1].endswith(".gguf")
+    name = f"local/{sys.argv[1] if gguf else MODEL}"
+    tokens, seconds = pytorch() if sys.argv[1] == "torch" else through_rart(name)
+    whose = resource.RUSAGE_CHILDREN if gguf else resource.RUSAGE_SELF
     peak = resource.getrusage(whose).ru_maxrss * 1024 / 1e9
     print(f"{sys.argv[1]}: {tokens} tokens, {tokens / seconds:.0f} a second, {peak:.1f} GB")

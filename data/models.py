@@ -20,12 +20,16 @@ class Price(Section):
     """For the tokens of prompts."""
     output: float = Field(ge=0)
     """For the tokens of replies."""
+    cache_read: float | None = Field(default=None, ge=0, exclude_if=lambda value: value is None)
+    """For the tokens of prompts that the provider had in its cache. By default, as `input`."""
+    cache_write: float | None = Field(default=None, ge=0, exclude_if=lambda value: value is None)
+    """For the tokens of prompts that the provider put in its cache. By default, as `input`."""
 
 
 class ModelSettings(Section):
     """Which model plays a role, and how it is reached."""
 
-    name: str = Field(default="local", min_length=1)
+    name: str = Field(default="local/HuggingFaceTB/SmolLM3-3B", min_length=1)
     """The model: a provider's as DSPy names it, one on the server at `base_url`, or `local/…` for
     an embedded one."""
     base_url: str | None = None
@@ -126,30 +130,27 @@ class Models(ModelSettings):
         """The keys that `own` sets, and the shared ones for the rest."""
         shared = self.model_dump(include=set(ModelSettings.model_fields))
         renamed = "name" in own.model_fields_set and own.name != self.name
-        shared["profile"] = Profile() if renamed else self.profile
+        # One model's abilities and price say nothing of another's.
+        shared |= {"profile": Profile(), "price": None} if renamed else {"profile": self.profile}
         if self._is_elsewhere(own):
             # Another provider must not be sent to the shared address, nor be given its key.
-            shared |= {"base_url": None, "api_key_env": None, "price": None, "parameters": {}}
+            shared |= {"base_url": None, "api_key_env": None, "parameters": {}}
+        if own.base_url and urlsplit(own.base_url)[:2] != urlsplit(self.base_url or "")[:2]:
+            shared["api_key_env"] = None
         return ModelSettings(**shared | own.model_dump(exclude_unset=True, include=set(shared)))
 
     def described(self, name: str) -> ModelSettings | None:
         """The model of `[model.others.NAME]`, or else one of that name in any table."""
-        others = {key: self._priced(self.under(own), own) for key, own in self.others.items()}
+        others = {key: self.under(own) for key, own in self.others.items()}
         roles = [self.for_role(role) for role in get_args(RoleName)]
         known = (each for each in (roles[0], *others.values(), *roles) if each.name == name)
         return others.get(name) or next(known, None)
 
     def with_judge(self, name: str) -> Self:
         """With another judge. One that no table describes is reached as the present judge is."""
-        if not (judge := self.described(name)):
-            own = ModelSettings(name=name)
-            present = Models(**dict(self.for_role("judge")))
-            judge = present._priced(present.under(own), own)
+        present = Models(**dict(self.for_role("judge")))
+        judge = self.described(name) or present.under(ModelSettings(name=name))
         return self.model_copy(update={"judge": judge})
-
-    def _priced(self, model: ModelSettings, own: ModelSettings) -> ModelSettings:
-        """One model's price says nothing of another's."""
-        return model if model.name == self.name else model.model_copy(update={"price": own.price})
 
     def _is_elsewhere(self, own: ModelSettings) -> bool:
         alike = own.name.partition("/")[0] == self.name.partition("/")[0]

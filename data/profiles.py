@@ -6,7 +6,7 @@ Prompts and requests go by the profile, and never by the name.
 import re
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from .section import Section
 
@@ -33,9 +33,15 @@ class Profile(Section):
     context_tokens: int | None = Field(default=None, ge=256)
     """The context length. If you set it, `max_tokens` defaults to at most a quarter of it, or half
     for a thinking model."""
-    help: Literal["none", "some", "much"] = "none"
-    """`some` or `much` gives a small model shorter prompts, which ask one thing at a time and
-    narrow the reply."""
+    help: Literal["none", "some"] = "none"
+    """`some` gives a small model shorter prompts, which ask one thing at a time and narrow the
+    reply."""
+
+    @field_validator("help", mode="before")
+    @classmethod
+    def _stored_level(cls, level: object) -> object:
+        """Stored settings may have a third level."""
+        return "some" if level == "much" else level
 
     @property
     def needs_help(self) -> bool:
@@ -45,7 +51,7 @@ class Profile(Section):
 # These say how a server is spoken to, and are no part of its own name for a model.
 SERVER_PREFIX = re.compile("^(openai|ollama|ollama_chat|vllm|hosted_vllm|lm_studio)/")
 
-_HELP = (("smollm-?3", "some"), ("smollm|^local$", "much"))
+_SMALL = re.compile("smollm|^local$", re.IGNORECASE)
 _OPENAI_REASONING = re.compile(r"(^|/)(gpt-[5-9](?!\d)|o[1-9](-mini|-pro)?(-[\d-]+)?$)")
 _OWN_TEMPERATURE = re.compile(r"(^|/)gemini-[3-9]")
 _SOLD_BY_OPENAI = re.compile(r"openai/(gpt-(?!oss)|o\d|chat|codex|ft:)[^/]*")
@@ -62,8 +68,7 @@ _PROVIDERS = re.compile(
 
 def known_profile(name: str) -> Profile:
     """The defaults for a model's name. A key that the name does not tell is left unset."""
-    found = (level for pattern, level in _HELP if re.search(pattern, name, re.IGNORECASE))
-    known: dict[str, Any] = {"help": next(found, "none")}
+    known: dict[str, Any] = {"help": "some" if _SMALL.search(name) else "none"}
     if is_embedded(name):
         known["logprobs"] = True
     elif _OPENAI_REASONING.search(name):

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from importlib.metadata import version
 
 import dspy
 import tenacity
 from dspy import lm15
 
 from ..data.errors import InputError, RartError, Stopped
+from ..data.extras import missing
 from ..data.profiles import SERVER_PREFIX, Profile
 from ..data.progress import note
 from ..data.settings import ModelSettings, Price
@@ -144,13 +144,14 @@ class Endpoint:
                 return await self.route.send(request)
         except TimeoutError:
             raise dspy.LMTimeoutError(f"no reply within {limit:g} s") from None
-        except ImportError:
-            raise InputError(
-                f"The model `{self.settings.name}` needs LiteLLM, as Bedrock, Vertex AI and "
-                f"Mistral do. Install it: pip install 'dspy[litellm]=={version('dspy')}'. If it is "
-                "on a server of yours, set `base_url`. If it is another provider's, write it as "
-                "provider/model."
-            ) from None
+        except ImportError as error:
+            if self.settings.embedded:
+                raise InputError(f"The embedded model's engine cannot load: {error}") from None
+            otherwise = (
+                "Bedrock, Vertex AI and Mistral need it. If the model is on a server of yours, "
+                "set `base_url`. If it is another provider's, write it as provider/model."
+            )
+            raise missing("litellm", f"The model `{self.settings.name}`", otherwise) from None
         except RartError:
             raise
         except Exception as error:

@@ -129,11 +129,6 @@ class Ledger:
             yield self
 
 
-def Allowance(limit: int) -> Ledger:
-    """An earlier spelling of `Ledger(limit=limit)`."""
-    return Ledger(limit=limit)
-
-
 def admit(key: str) -> None:
     """Count a request in every open ledger that has a `limit`."""
     with _entering:

@@ -1,6 +1,6 @@
 """The embedded model: started on the first call that needs it.
 
-A GGUF file runs on llama.cpp, in a child process. SmolLM3 runs on the engine in `engine/`.
+A GGUF file runs on llama.cpp, in a child process. A checkpoint runs on `engine/`.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ _TIMEOUT = 900.0
 
 def slots(settings: ModelSettings) -> int:
     """How many requests the embedded model is sent at once."""
-    batched = known_profile(settings.name).help == "some" and not settings.name.endswith(".gguf")
+    batched = known_profile(settings.name).needs_help and "gguf" not in settings.name.lower()
     return max(settings.concurrency, _BATCH) if batched else min(settings.concurrency, MAX_SLOTS)
 
 

@@ -12,8 +12,7 @@ from ..data.errors import InputError
 from ..data.profiles import SERVER_PREFIX as SERVER_PREFIX
 from ..data.settings import ModelSettings
 from .faults import read_whole
-from .internals import Backend, async_router, backend, reread_errors
-from .watching import unwatched
+from .internals import Backend, async_router, backend, reread_errors, unwatched
 
 DEFAULT_TIMEOUT = 120.0
 
@@ -61,8 +60,8 @@ def remote_route(settings: ModelSettings, key: str | None = None) -> Route:
     """The route to a provider or an OpenAI-style server."""
     lm = _lm(settings, key or os.environ.get(settings.api_key_env or "", "").strip())
     to, timeout = backend(lm), settings.timeout or DEFAULT_TIMEOUT
-    if to and to.native and (direct := async_router(to, timeout, settings.concurrency)):
-        return EngineRoute(to, *direct)
+    if to and to.native:
+        return EngineRoute(to, *async_router(to, timeout, settings.concurrency))
     return LMRoute(lm)
 
 

@@ -26,15 +26,6 @@ def watched() -> Generator[None]:
         yield
 
 
-@contextmanager
-def unwatched() -> Generator[None]:
-    """For a `dspy.LM` behind a `Model`, whose calls would otherwise show twice."""
-    with _settings.context(
-        callbacks=[], usage_tracker=None, send_stream=None, disable_history=True
-    ):
-        yield
-
-
 def is_watched(lm: dspy.BaseLM) -> bool:
     wants_history = _settings.get("caller_modules") or _settings.get("rart_watched")
     if wants_history and not _settings.get("disable_history"):

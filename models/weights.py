@@ -10,62 +10,61 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from ..data.errors import InputError, Stopped
-from ..data.files import digest, replacing
+from ..data.extras import require
+from ..data.files import digest
+from ..data.profiles import known_profile
 from ..data.progress import note
 
-DEFAULT_REPOSITORY = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-_CHECKPOINT_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json")
+# What the bare name `local` stands for. Stored versions were measured on it, so it never changes.
+_BARE_NAME = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_CHECKPOINT_FILES = ("config.json", "tokenizer.json")
 _SMOLLM2_VOCABULARY = 49152
 
 
 def model_file(name: str, root: Path) -> Path:
-    """A GGUF file or, for SmolLM3, a folder of 8-bit weights. Paths start from `root`.
+    """A GGUF file, or a checkpoint's folder of 8-bit weights. Paths start from `root`.
 
-    It is fetched and converted on first use.
+    It is fetched and converted on first use, once its engine is known to be installed.
     """
     source = _source(name)
     on_disk = root / Path(source).expanduser()
     if on_disk.is_file():
+        _require("gguf", source)
         return on_disk
     stem = user_cache_path("rart") / "models" / digest(fingerprint(name, root))[:16]
-    gguf, folder = stem.with_suffix(".gguf"), stem.with_suffix(".int8")
-    if converted := next((path for path in (gguf, folder) if path.exists()), None):
+    if (converted := stem.with_suffix(".int8")).exists():
+        _require("local", source)
         return converted
     found = on_disk if on_disk.is_dir() else _fetch(source)
     if found.is_file():
         return found
-    converted = folder if _family(found, str(found)) == "smollm3" else gguf
+    _check_family(found, source)
+    _require("local", source)
+    from .engine.quantize import quantize
+
     stem.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(stem.with_suffix(".lock")):
         if not converted.exists():
-            _convert(found, converted)
+            shutil.rmtree(scratch := stem.with_suffix(".part"), ignore_errors=True)
+            quantize(found, scratch)
+            scratch.rename(converted)
     return converted
 
 
-def _convert(checkpoint: Path, target: Path) -> None:
-    if target.suffix == ".gguf":
-        from .convert import convert
-
-        with replacing(target) as scratch:
-            convert(checkpoint, scratch)
-    else:
-        from .engine.quantize import quantize
-
-        shutil.rmtree(scratch := target.with_suffix(".part"), ignore_errors=True)
-        quantize(checkpoint, scratch)
-        scratch.rename(target)
+def _require(extra: str, source: str) -> None:
+    otherwise = "Or name a provider's model, or one on your own server, under [model] in rart.toml."
+    require(extra, f"The embedded model `local/{source}`", otherwise)
 
 
-def _family(checkpoint: Path, name: str) -> str:
+def _check_family(checkpoint: Path, source: str) -> None:
     path = checkpoint / "config.json"
     config: dict[str, Any] = json.loads(path.read_bytes()) if path.exists() else {}
     kind = config.get("model_type")
-    if kind == "smollm3" or (kind, config.get("vocab_size")) == ("llama", _SMOLLM2_VOCABULARY):
-        return str(kind)
-    raise InputError(
-        f"{name} is not a SmolLM2 or SmolLM3 checkpoint, the families that rart converts. "
-        'Name a GGUF file instead: "local/<owner>/<repo>/<file>.gguf" or "local/<path>.gguf".'
-    )
+    if kind != "smollm3" and (kind, config.get("vocab_size")) != ("llama", _SMOLLM2_VOCABULARY):
+        raise InputError(
+            f"{source} is not a SmolLM2 or SmolLM3 checkpoint, the families that rart converts. "
+            'Name a GGUF file instead: "local/<owner>/<repo>/<file>.gguf" or "local/<path>.gguf".'
+        )
 
 
 def fingerprint(name: str, root: Path) -> list[str]:
@@ -82,7 +81,7 @@ def fingerprint(name: str, root: Path) -> list[str]:
 
 
 def _source(name: str) -> str:
-    return name.partition("/")[2] or DEFAULT_REPOSITORY
+    return name.partition("/")[2] or _BARE_NAME
 
 
 def _fetch(source: str) -> Path:
@@ -99,6 +98,9 @@ def _fetch(source: str) -> Path:
     )
     if len(parts) < 2 or source[0] in "./~" or repository.endswith(".gguf"):
         raise unknown
+    # Before the Hub is asked, where the name tells.
+    if "gguf" in source.lower() or known_profile(source).needs_help:
+        _require("gguf" if "gguf" in source.lower() else "local", source)
     try:
         if not file:
             names: list[str] = [each.rfilename for each in hub.model_info(repository).siblings]
@@ -111,6 +113,7 @@ def _fetch(source: str) -> Path:
                     f'"local/{repository}/<file>": {", ".join(ggufs)}'
                 )
             file = ggufs[0]
+        _require("gguf", source)
         return Path(hub.hf_hub_download(repository, file))
     except (
         errors.RepositoryNotFoundError,
@@ -131,7 +134,8 @@ def _fetch(source: str) -> Path:
 def _fetch_checkpoint(hub: Any, repository: str, names: list[str]) -> Path:
     """File by file, since some mirrors of the Hub cannot list a repository's tree."""
     folder = Path(hub.hf_hub_download(repository, "config.json")).parent
-    _family(folder, repository)
+    _check_family(folder, repository)
+    _require("local", repository)
     note(f"Fetching {repository} from the Hub. This happens once.")
     for name in names:
         if name in _CHECKPOINT_FILES or (name.endswith(".safetensors") and "/" not in name):

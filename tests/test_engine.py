@@ -1,9 +1,8 @@
-"""The embedded engine, on the smallest model that has SmolLM3's shape."""
+"""The embedded engine, on the smallest SmolLM2."""
 
 import json
 import re
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -98,19 +97,13 @@ def model(tmp_path_factory):
     from huggingface_hub import errors, hf_hub_download
 
     home = tmp_path_factory.mktemp("engine")
-    (folder := home / "smollm3").mkdir()
+    (folder := home / "smollm2").mkdir()
     try:
-        config, *others = (
-            Path(hf_hub_download(REPOSITORY, name, revision=REVISION))
-            for name in ("config.json", "tokenizer.json", "model.safetensors")
-        )
+        for name in ("config.json", "tokenizer.json", "model.safetensors"):
+            (folder / name).symlink_to(hf_hub_download(REPOSITORY, name, revision=REVISION))
     except errors.LocalEntryNotFoundError:
         pytest.skip(f"{REPOSITORY} is not in the Hub's cache, and cannot be fetched")
-    for path in others:
-        (folder / path.name).symlink_to(path)
-    changed = json.loads(config.read_bytes()) | {"model_type": "smollm3"}
-    (folder / "config.json").write_text(json.dumps(changed))
-    settings = Models(name="local/smollm3", context_tokens=ROOM)
+    settings = Models(name="local/smollm2", context_tokens=ROOM)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(home))
         with ModelPool(settings, home, home / "calls.sqlite") as pool:
@@ -213,6 +206,20 @@ def test_a_prompt_that_is_too_long_is_an_error_for_that_item_alone(model):
     long, short = run(together(frozen.verdict(model, "", text) for text in (STORY * 20, "Hi.")))
     assert long.label == "ERROR" and "context_tokens" in long.reason
     assert short.label in ("PASS", "FAIL") and 0 < short.probability < 1
+
+
+def test_only_a_model_that_thinks_is_given_an_empty_thought(model, engine, monkeypatch):
+    read = []
+    advance = engine.prefixes.advance
+    monkeypatch.setattr(
+        engine.prefixes, "advance", lambda texts: read.append(list(texts[0])) or advance(texts)
+    )
+    for thinks, ending in ((False, "assistant\n"), (True, "assistant\n<think>\n\n</think>\n")):
+        if thinks:
+            monkeypatch.setattr(engine._network, "thinks", True)
+        read.clear()
+        ask(model, f"Is it {thinks}?", {"type": "boolean"})
+        assert engine._tokenizer.decode_str(read[0]).endswith(ending)
 
 
 def test_a_turn_mark_in_text_stays_text(engine):

@@ -27,7 +27,6 @@ CUT = {rule("rude"): 0.2, rule("price"): 0.9}
 KINDS = {
     "whole": ("whole", "none", {}, 1),
     "cutoff": ("whole", "none", {WHOLE: 0.2}, 1),
-    "smallest": ("whole", "much", {}, 1),
     "follow-up": ("whole", "some", {}, 2),
     "follow-up, cutoff": ("whole", "some", {WHOLE: 0.2}, 2),
     "clauses": ("clauses", "none", {}, 2),

@@ -441,5 +441,5 @@ def test_a_reasoning_model_is_asked_for_no_summary(hosted, server, bodies):
 @pytest.mark.skipif(bool(importlib.util.find_spec("litellm")), reason="LiteLLM is installed")
 @pytest.mark.parametrize("name", ["bedrock/claude", "vertex_ai/gemini", "mistral/mistral-small"])
 def test_a_provider_that_needs_litellm_names_the_extra(hosted, name):
-    with pytest.raises(InputError, match=r"pip install 'dspy\[litellm\]==3\."):
+    with pytest.raises(InputError, match=r"pip install .*\[litellm\]"):
         verdicts(hosted(name), "a")

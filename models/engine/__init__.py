@@ -1,1 +1,1 @@
-"""The engine of the embedded SmolLM3: OpenVINO on 8-bit weights, reading each prefix once."""
+"""The engine of the SmolLM checkpoints: OpenVINO on 8-bit weights, reading each prefix once."""

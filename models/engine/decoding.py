@@ -14,7 +14,7 @@ from .quantize import Matrix
 _special: Any = special
 END = "<|im_end|>"
 # SmolLM3's own chat template holds today's date, and thinks before each answer.
-_REPLY = "<|im_start|>assistant\n<think>\n\n</think>\n"
+_NO_THOUGHT = "<think>\n\n</think>\n"
 _MARK = re.compile(r"<(?=\|\w+\|>)")
 _OBJECT = {"type": "object"}
 _MOST_TOKENS = 1024
@@ -23,9 +23,12 @@ _MOST_TOKENS = 1024
 class Decoding:
     """`tokens` is the prompt, and the reply so far. What the schema dictates costs no pass."""
 
-    def __init__(self, request: lm15.Request, tokenizer: LLTokenizer, room: int) -> None:
+    def __init__(
+        self, request: lm15.Request, tokenizer: LLTokenizer, room: int, *, thinks: bool = False
+    ) -> None:
         self._request, self._config, self._tokenizer = request, request.config, tokenizer
-        self.tokens = tokenizer.tokenize_str(_chat(request), parse_special=True)
+        prompt = _chat(request) + (_NO_THOUGHT if thinks else "")
+        self.tokens = tokenizer.tokenize_str(prompt, parse_special=True)
         self._start = len(self.tokens)
         if self._start >= room:
             raise lm15.ContextLengthError(
@@ -100,7 +103,7 @@ def _chat(request: lm15.Request) -> str:
     turns += [(message.role, message.text or "") for message in request.messages]
     # With a space in it, a mark in someone's text is no longer the token that ends a turn.
     shown = (f"<|im_start|>{role}\n{_MARK.sub('< ', text)}{END}\n" for role, text in turns)
-    return "".join(shown) + _REPLY
+    return "".join(shown) + "<|im_start|>assistant\n"
 
 
 def _matcher(schema: dict[str, Any], tokenizer: LLTokenizer) -> LLMatcher:

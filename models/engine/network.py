@@ -28,6 +28,7 @@ class Network:
     def __init__(self, folder: Path, slots: int, threads: int) -> None:
         config = json.loads((folder / "config.json").read_bytes())
         self._folder, self._config = folder, config
+        self.thinks: bool = config["model_type"] == "smollm3"
         self._width: int = config["hidden_size"]
         self._heads: int = config["num_attention_heads"]
         self._groups: int = config["num_key_value_heads"]

@@ -28,7 +28,7 @@ class BatchRoute:
         self._thread = ThreadPoolExecutor(1)
 
     async def send(self, request: lm15.Request) -> lm15.Response:
-        decoding = Decoding(request, self._tokenizer, self._room)
+        decoding = Decoding(request, self._tokenizer, self._room, thinks=self._network.thinks)
         self._waiting.append(decoding)
         try:
             while not decoding.done:
