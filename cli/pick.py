@@ -71,9 +71,7 @@ def pick(
     there are labels and a guideline, they include rows that the judge is unsure of or that no
     clause covers. Picked rows are learned from, and never enter the test split.
     """
-    from ..data.destinations import BATCH, check_destination
     from ..data.errors import InputError
-    from ..data.files import write_lines
     from ..lifecycle.picking import pick_rows
     from ..models.ledger import Ledger
     from .output import print_json, say
@@ -81,11 +79,11 @@ def pick(
     if not 0 <= random_share <= 1:
         raise InputError("--random is a share from 0 to 1, such as 0.3.")
     space = workspace()
-    check_destination(out, BATCH)
     with Ledger().open() as ledger:
         picks = pick_rows(
             space,
             items,
+            out,
             reading,
             criteria,
             count,
@@ -93,7 +91,6 @@ def pick(
             judged_rows=judge_rows,
             seed=seed,
         )
-    write_lines(out, picks.rows)
     if as_json:
         summary = {"picked": len(picks.why), "items": picks.items, "out": str(out)}
         details = {"why": picks.why, "left_out": picks.left_out, "criteria": picks.criteria}

@@ -52,7 +52,7 @@ def review(
     """Serve a web page on which people rate the items in a file.
 
     FILE may also hold the pairs of reasons that `meta-check --draw` wrote.
-    With two raters or more, you get a link of your own to settle their disagreements.
+    With two raters or more, or with ties.jsonl, you get your own link to settle disagreements.
     """
     import getpass
     import socket
@@ -82,8 +82,9 @@ def review(
             with suppress(InputError):
                 begun = Batch.read(opened, file, reading, criteria, mapped=False)
                 batch = begun if rated & begun.items.keys() else batch
-        links = private_links(opened, out, names or [getpass.getuser()])
-        several = len({*links.values(), *ratings.raters}) > 1 and not batch.pairs
+        only_ties = batch.tied.keys() == batch.items.keys()
+        links = private_links(opened, out, names or [getpass.getuser()] * (not only_ties))
+        several = batch.tied or (len({*links.values(), *ratings.raters}) > 1 and not batch.pairs)
         owners = {owner_token(opened, out): getpass.getuser()} if several else {}
         listener, url = listen(host, port)
         if host in ("0.0.0.0", "::"):

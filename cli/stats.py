@@ -5,23 +5,27 @@ from typing import Any
 
 import click
 
-from .shared import json_option, project
+from .shared import command, folder, json_option, project
 
 
 @click.command()
 @json_option
 def stats(as_json: bool) -> None:
     """Count the labels, measure rater agreement, and find near-duplicates across splits."""
-    from ..data.benchmark import load_benchmark
+    from ..data.benchmark import load_ties, stored_rows
     from ..lifecycle.stats import describe
     from .output import print_json, say, warn
 
     opened = project()
-    rows, guidelines = load_benchmark(opened), opened.guidelines()
-    names = sorted({row.criterion for row in rows} | guidelines.keys())
+    rows, guidelines = stored_rows(opened), opened.guidelines()
+    ties = load_ties(opened, rows)
     found = {
-        name: describe([row for row in rows if row.criterion == name], opened.shape(name).scale)
-        for name in names
+        name: describe(
+            [row for row in rows if row.criterion == name],
+            opened.shape(name).scale,
+            [row for row in ties if row.criterion == name],
+        )
+        for name in sorted({row.criterion for row in (*rows, *ties)} | guidelines.keys())
     }
     if as_json:
         return print_json({"criteria": found})
@@ -35,6 +39,12 @@ def stats(as_json: bool) -> None:
     return None
 
 
+def how_to_settle() -> str:
+    from ..data.benchmark import TIES
+
+    return f"Settle them: {command('review', folder() / TIES)}"
+
+
 def _show(name: str, found: Mapping[str, Any]) -> None:
     from ..lifecycle.stats import TYPICAL_RATE
     from .output import say, table, warn
@@ -45,12 +55,18 @@ def _show(name: str, found: Mapping[str, Any]) -> None:
     if margins := [f"±{m:.2f} for {metric}" for metric, m in found["margins"].items() if m]:
         say(f"On the test split, a rate of {TYPICAL_RATE} is known to {', '.join(margins)}.")
     raters = found["agreement"]
+    if rated := raters["items"]:
+        say(f"The raters agree on {found['unanimous']} of {rated} rows with several ratings.")
     if raters["fleiss_kappa"] is not None:
         say(
-            f"Raters, on {raters['items']} rows: Fleiss' kappa {raters['fleiss_kappa']:.3f}, "
+            f"Fleiss' kappa {raters['fleiss_kappa']:.3f}, "
             f"Krippendorff's alpha {raters['krippendorff_alpha']:.3f}, "
             f"{raters['pairwise']:.1%} of pairs agree."
         )
+    if found["ties"]:
+        say(f"{found['ties']} row(s) tie, and have no label yet. {how_to_settle()}")
+    if (models := found["model_labels"])["n"]:
+        say(f"A model labelled {models['n']} more. {models['train']} train, and none measures.")
     if bare := found["fails_without_rationale"]:
         which = {"binary": "FAIL row(s)", "graded": "row(s) under the top grade"}
         rows = which.get(found["scale"], "row(s)")

@@ -1,16 +1,21 @@
 """A user's label file: each row is a label, or one rater's answer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from .errors import InputError
 from .files import digest
+from .formats.turns import awaits_reply
+from .label_words import Written, folded
 from .nested import as_list, structure
-from .read_options import ReadOptions, Record
+from .polarity import refuse_doubtful
+from .read_options import BY_MODEL, NO_LABEL, WRITTEN, ReadOptions, Record
 from .row_files import Located, read_rows
-from .rows import Label, OptionalName, Rating, Row
+from .rows import MODEL, Label, OptionalName, Rating, Row
 from .scales import BINARY, FAIL, PASS, Scale
 
 # What a rating has besides its label and rationale. `guideline` is the digest of the one shown.
@@ -19,6 +24,7 @@ OF_A_RATING = ("note", "guideline", "rated_at", "shown_first")
 
 class Answer(Row):
     rater: OptionalName = None
+    rart_written: Written | None = Field(default=None, exclude=True)
 
 
 @dataclass
@@ -59,14 +65,22 @@ def read_answers(
     path: Path, reading: ReadOptions, criterion: str | None = None, source: str | None = None
 ) -> list[Located[Answer]]:
     """`criterion` and `source` are for rows that name none."""
+    return checked(answers_in(path, reading, criterion, source), path, reading)
+
+
+def answers_in(
+    path: Path, reading: ReadOptions, criterion: str | None, source: str | None
+) -> list[Located[Answer]]:
+    """Row by row. What only the whole file can show is left to `checked`."""
 
     def prepare(record: Record, place: str) -> Record | None:
         named = record.get("criterion") or criterion
         scale = reading.shape(named).scale
         ratings: Any = structure(record.get("ratings")) or None
         if isinstance(ratings, list) and all(hasattr(each, "get") for each in as_list(ratings)):
+            record.setdefault(WRITTEN, Written("label", folded(as_list(ratings)[0].get("label"))))
             given = [
-                each | {"label": reading.label(each.get("label"), place, scale)}
+                each | {"label": reading.of(named).label(each.get("label"), place, scale)}
                 for each in as_list(ratings)
             ]
             ratings = [rating for rating in given if rating["label"]] or None
@@ -75,19 +89,44 @@ def read_answers(
             if ratings and not record.get("label"):
                 record |= {"label": ratings[0]["label"], "voted": True}
         if record.get("label", "absent") is None:
-            reading.skipped["it has no label"] += 1
-            return None
+            return reading.skip(NO_LABEL)
+        if record.get("source") == MODEL and not (reading.model_labels or source == MODEL):
+            return reading.skip(BY_MODEL)
+        if "output" not in record and awaits_reply(record.get("context")):
+            return reading.skip("its chat does not end with the assistant's reply")
         if not named and "label" in record:
             raise InputError(f"{place}: the row names no criterion. Give one with --criterion.")
         identity = content_id(record) if record.get("id") in (None, "") else record["id"]
         filled: Record = {"id": identity, "criterion": named or "?", "ratings": ratings}
-        return record | filled | {"source": record.get("source") or source, "on_scale": scale}
+        origin = source if source == MODEL else record.get("source") or source
+        return record | filled | {"source": origin, "on_scale": scale}
 
-    before = reading.skipped.copy()
-    answers = read_rows(path, Answer, replace(reading, criterion=criterion), prepare)
+    return read_rows(path, Answer, replace(reading, criterion=criterion), prepare)
+
+
+def checked(
+    answers: list[Located[Answer]],
+    path: Path,
+    reading: ReadOptions,
+    by_criterion: Mapping[str, ReadOptions] | None = None,
+) -> list[Located[Answer]]:
+    """Refuse a file with no answer, one id for two texts, or labels that may be upside down."""
     if not answers:
-        causes = "".join(f" {n} skipped: {why}." for why, n in (reading.skipped - before).items())
+        causes = "".join(f" {n} skipped: {why}." for why, n in reading.skipped.items())
         raise InputError(f"{path} holds no rows to use.{causes} Check that it is the right file.")
+    seen: dict[tuple[str, str], Located[Answer]] = {}
+    # rart's own ratings go on after an item is edited, and `gather` reports that.
+    for each in (each for each in answers if not getattr(each.row, "rated_at", None)):
+        first = seen.setdefault(each.row.key, each)
+        if (first.row.context, first.row.output) != (each.row.context, each.row.output):
+            raise InputError(
+                f"{each.place}: the id `{each.row.id}` has another text in {first.place}. Give "
+                "--map id=COLUMN, or remove the ids, and rart makes them from the texts."
+            )
+    written = [(each.row, each.row.rart_written) for each in answers if each.row.rart_written]
+    refuse_doubtful(
+        written, lambda name: (by_criterion or {}).get(name, reading).of(name), str(path)
+    )
     return answers
 
 
@@ -120,7 +159,7 @@ def gather(answers: Sequence[Located[Row]], conflicts: list[str]) -> list[Gather
     """Bring each row's answers together. What contradicts an earlier answer goes to `conflicts`."""
     found: dict[tuple[str, str], Gathered] = {}
     for each in answers:
-        fields = dict(each.row)
+        fields = {name: value for name, value in each.row if name != WRITTEN}
         rater, ratings = fields.pop("rater", None), list(each.row.ratings or ())
         voted = bool((fields.pop("voted", False) and not is_settled(each.row)) or rater)
         if rater:
@@ -130,6 +169,11 @@ def gather(answers: Sequence[Located[Row]], conflicts: list[str]) -> list[Gather
             )
         row = Row.model_validate(fields)
         first = found.setdefault(row.key, Gathered(row, each.place, voted))
+        if first.row.by_model != row.by_model:
+            # A model has no vote beside a person.
+            if row.by_model:
+                continue
+            first = found[row.key] = Gathered(row, each.place, voted)
         if first.row is not row:
             if (
                 is_settled(row)
@@ -143,8 +187,15 @@ def gather(answers: Sequence[Located[Row]], conflicts: list[str]) -> list[Gather
                 continue
             if not voted and (first.voted or not first.row.rationale):
                 first.row, first.voted = row, False
+            first.row = with_failures_of(row, first.row)
         conflicts += (f"{each.place}: {clash}" for clash in add_ratings(first, ratings))
     return list(found.values())
+
+
+def with_failures_of(other: Row, row: Row) -> Row:
+    """Any rater's comment may become the rationale, so the row lists all that they failed."""
+    names = sorted({*(row.also_failed or ()), *(other.also_failed or ())})
+    return row.model_copy(update={"also_failed": names}) if names else row
 
 
 def add_ratings(gathered: Gathered, ratings: Iterable[Rating]) -> list[str]:

@@ -1,35 +1,59 @@
-"""The benchmark in `labels.jsonl`: loading it, and adding to it."""
+"""The benchmark in `labels.jsonl`, and the ties beside it: loading them, and adding to them."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from pydantic_core import from_json
 
-from .answers import Gathered, add_ratings, differing, gather
+from .answers import Gathered, add_ratings, differing, gather, is_settled, with_failures_of
 from .errors import InputError
-from .files import MAX_FILE_BYTES, digest, refuse_huge, to_json, write_lines
+from .files import (
+    MAX_FILE_BYTES,
+    MAX_TEXT_BYTES,
+    digest,
+    refuse_huge,
+    replacing,
+    to_json,
+    write_lines,
+)
 from .named_inputs import as_stored
+from .nested import as_list, as_object
 from .project import Project
 from .read_options import Record
 from .row_files import MAX_ROW_CHARACTERS, Located, iter_rows
 from .rows import Row, normal_name
-from .splits import picked_for_test, straddling, stratified, with_splits
+from .splits import PICKED, is_picked, picked_for_test, straddling, stratified, with_splits
 from .widening import earlier_ids, widens
 
 _CONTENT = {"id", "criterion", "context", "output", "label", "rationale", "split", "group"}
+TIES = "ties.jsonl"
+
+Key = tuple[str, str]
 
 
 def load_benchmark(project: Project) -> list[Row]:
-    """Every labelled row of the project, each with a split."""
-    return _load(project, whole=True)
+    """The labelled rows of the project, each with a split. A model's labels only train."""
+    return [row for row in stored_rows(project) if row.split == "train" or not row.by_model]
 
 
-def _load(project: Project, *, whole: bool) -> list[Row]:
+def stored_rows(project: Project) -> list[Row]:
+    """Also a model's labels in the other splits, which keep their place for a person's."""
+    return with_splits(_load(project, project.labels, whole=True))
+
+
+def load_ties(project: Project, labelled: Iterable[Row]) -> list[Row]:
+    """Rows whose raters tie. Each has its first rating for a label, since a row needs one."""
+    decided = {row.key for row in labelled if not row.by_model}
+    return [r for r in _load(project, project.root / TIES, whole=False) if r.key not in decided]
+
+
+def _load(project: Project, path: Path, *, whole: bool) -> list[Row]:
     """Unless `whole`, a row may lack an input, so that adding its file again can supply it."""
-    if not project.labels.exists():
+    if not path.exists():
         return []
-    seen: dict[tuple[str, str], Located[Row]] = {}
-    refuse_huge(project.labels)
+    seen: dict[Key, Located[Row]] = {}
+    refuse_huge(path)
     few = project.settings.labels.few_contexts
 
     def shaped(record: Record, place: str) -> Record:
@@ -42,17 +66,19 @@ def _load(project: Project, *, whole: bool) -> list[Row]:
                     f"{place}: {error}. Add the row's file again with --widen, "
                     "or correct the row or `inputs` in rart.toml."
                 ) from None
+        if path.name == TIES and (ratings := as_list(record.get("ratings"))):
+            record = record | {"label": as_object(ratings[0]).get("label")}
         return record | {"on_scale": shape.scale, "among_few_contexts": few}
 
     # The limit on a row's length is for those that come in. What is stored always opens.
-    for found in iter_rows(project.labels, Row, prepare=shaped, longest=MAX_FILE_BYTES):
+    for found in iter_rows(path, Row, prepare=shaped, longest=MAX_TEXT_BYTES):
         first = seen.setdefault(found.row.key, found)
         if first is not found:
             raise InputError(
                 f"{found.place}: id `{found.row.id}` is used for `{found.row.criterion}` already "
                 f"({first.place}). Remove one of the rows, or give it another id."
             )
-    return with_splits([found.row for found in seen.values()])
+    return [found.row for found in seen.values()]
 
 
 def data_digest(rows: Iterable[Row]) -> str:
@@ -62,7 +88,7 @@ def data_digest(rows: Iterable[Row]) -> str:
 
 @dataclass
 class Merge:
-    """What adding rows did. Each conflict or tie says what was left out, and why."""
+    """What adding rows did. Each conflict says what was left out, and each tie what waits."""
 
     added: int = 0
     updated: int = 0
@@ -84,18 +110,32 @@ def add_labels(
         answers = [replace(each, row=each.row.model_copy(update=marked)) for each in answers]
     incoming = gather(answers, merge.conflicts)
     with project.lock("labels"):
-        stored = {row.key: row for row in _load(project, whole=False)}
-        rows, outputs = dict(stored), {row.output for row in stored.values()}
-        changed: dict[tuple[str, str], str] = {}
-        placed: dict[tuple[str, str], str] = {}
+        stored = {r.key: r for r in with_splits(_load(project, project.labels, whole=False))}
+        waiting = {row.key: row for row in load_ties(project, stored.values())}
+        rows, ties = dict(stored), dict(waiting)
+        outputs = {row.output for row in (*stored.values(), *ties.values())}
+        changed: dict[Key, str] = {}
+        placed: dict[Key, str] = {}
+        tied_at: dict[Key, str] = {}
         for new in incoming:
-            reported, old = len(merge.conflicts), rows.get(new.row.key)
-            if not old and new.row.output in outputs:
-                old = _under_an_earlier_id(new.row, rows)
-            if not (
-                row := _merged(old, new, merge.conflicts, relabel, widen) if old else new.decided()
-            ):
+            reported, seen = len(merge.conflicts), new.row.output in outputs
+            old, tied = (_earlier(new.row, each, seen) for each in (rows, ties))
+            if new.row.by_model and (tied or (old and not old.by_model)):
+                merge.unchanged += 1
+                continue
+            if before := tied or (old if old and _gives_way(old, new, relabel) else None):
+                if not (new := _joined(before, new, merge.conflicts, relabel, widen)):
+                    continue
+                row = new.decided()
+            else:
+                row = _merged(old, new, merge.conflicts, relabel, widen) if old else new.decided()
+            if not row:
                 merge.ties.append(f"{new.place}: the raters of `{new.row.id}` tie")
+                ratings = sorted(new.ratings.values(), key=lambda rating: rating.rater)
+                ties[new.row.key] = new.row.model_copy(update={"ratings": ratings})
+                tied_at[new.row.key] = new.place
+                if rows.pop(new.row.key, None):
+                    changed[new.row.key] = new.place
             elif row == old:
                 merge.unchanged += len(merge.conflicts) == reported
             else:
@@ -111,19 +151,77 @@ def add_labels(
                     "nor a row that shares its context or group may be in the test split. "
                     "It is left out"
                 )
-        merged = stratified(list(rows.values()))
+        ties = {key: row for key, row in ties.items() if key not in rows}
+        # A tie that has had a split keeps it for its relatives.
+        merged = stratified([*rows.values(), *(r for r in ties.values() if r.split)])[: len(rows)]
         _refuse_leaks(merged, placed, stored)
         if changed:
-            write_lines(project.labels, _storable(merged, changed))
+            # A row that moves between the two files is in one of them whenever this is killed.
+            with replacing(project.labels) as scratch:
+                write_lines(scratch, _storable(merged, changed))
+                _write_ties(project, waiting | ties, tied_at)
+        _write_ties(project, ties, tied_at)
     return merge
 
 
-def _under_an_earlier_id(new: Row, rows: Mapping[tuple[str, str], Row]) -> Row | None:
+def _write_ties(project: Project, ties: Mapping[Key, Row], changed: Mapping[Key, str]) -> None:
+    """With no label, `rart review` opens them to be settled."""
+    if ties:
+        rows = (row.items() for row in _storable(ties.values(), changed))
+        lines = ({n: v for n, v in row if n not in ("label", "rationale")} for row in rows)
+        write_lines(project.root / TIES, lines)
+    else:
+        (project.root / TIES).unlink(missing_ok=True)
+
+
+def _earlier(new: Row, rows: Mapping[Key, Row], is_output_seen: bool) -> Row | None:
+    """The same row, under its id or under the one that it had with less context."""
+    if new.key in rows or not is_output_seen:
+        return rows.get(new.key)
     found = filter(None, (rows.get((earlier, new.criterion)) for earlier in earlier_ids(new)))
     return next((old for old in found if old.context == new.context or widens(new, old)), None)
 
 
-def _storable(rows: Iterable[Row], changed: Mapping[tuple[str, str], str]) -> Iterator[object]:
+def _gives_way(old: Row, new: Gathered, relabel: bool) -> bool:
+    """A model's label does to a person's. One rater's does to a tie, whichever file came first."""
+    if old.by_model:
+        return not new.row.by_model
+    votes = {rating.rater: rating for rating in old.ratings or ()}
+    is_one_vote = [rating.label for rating in votes.values()] == [old.label]
+    if relabel or is_settled(old) or not (is_one_vote and new.voted):
+        return False
+    return not replace(new, ratings=new.ratings | votes).decided()
+
+
+def _joined(
+    old: Row, new: Gathered, conflicts: list[str], relabel: bool, widen: bool
+) -> Gathered | None:
+    """All that people have said of a row that is to be decided afresh. It keeps its place."""
+    if not _same_item(old, new, conflicts, widen, labels=False):
+        return None
+    kept = {} if old.by_model else {rating.rater: rating for rating in old.ratings or ()}
+    own = {name: value for name, value in new.row if value is not None}
+    place = {"id": old.id, "split": old.split or new.row.split}
+    origin = {"source": new.row.source, "ratings": None} if old.by_model else {}
+    row = with_failures_of(old, old.model_copy(update=own | place | origin))
+    row = row.model_copy(update={"source": PICKED}) if is_picked(old) else row
+    both = Gathered(row, new.place, new.voted, kept | new.ratings if relabel else kept)
+    conflicts += (f"{new.place}: {clash}" for clash in add_ratings(both, new.ratings.values()))
+    return both
+
+
+def _same_item(old: Row, new: Gathered, conflicts: list[str], widen: bool, *, labels: bool) -> bool:
+    if widens(new.row, old):
+        if not widen:
+            conflicts.append(f"{new.place}: `{old.id}` is stored with less context; give --widen")
+            return False
+        old = old.model_copy(update={"context": new.row.context})
+    if name := differing(old, new.row, labels=labels):
+        conflicts.append(f"{new.place}: `{old.id}` has another {name} in labels.jsonl")
+    return not name
+
+
+def _storable(rows: Iterable[Row], changed: Mapping[tuple[str, str], str]) -> Iterator[Record]:
     """The rows as they are stored. It raises before any could keep the file from opening."""
     size = 0
     for row in rows:
@@ -147,14 +245,9 @@ def _storable(rows: Iterable[Row], changed: Mapping[tuple[str, str], str]) -> It
 
 
 def _merged(old: Row, new: Gathered, conflicts: list[str], relabel: bool, widen: bool) -> Row:
-    if widens(new.row, old):
-        if not widen:
-            conflicts.append(f"{new.place}: `{old.id}` is stored with less context; give --widen")
-            return old
-        old = old.model_copy(update={"context": new.row.context})
-    if name := differing(old, new.row, labels=not (new.voted or relabel)):
-        conflicts.append(f"{new.place}: `{old.id}` has another {name} in labels.jsonl")
+    if not _same_item(old, new, conflicts, widen, labels=not (new.voted or relabel)):
         return old
+    old = with_failures_of(new.row, old.model_copy(update={"context": new.row.context}))
     said = new.decided()
     stored = {rating.rater: rating for rating in old.ratings or ()}
     if relabel and said:
@@ -166,15 +259,13 @@ def _merged(old: Row, new: Gathered, conflicts: list[str], relabel: bool, widen:
     both = Gathered(old, new.place, False, stored)
     conflicts += (f"{new.place}: {clash}" for clash in add_ratings(both, new.ratings.values()))
     vote = replace(both, voted=True).decided() if new.voted and not (relabel and said) else old
-    if not vote or vote.label != old.label:
+    is_news = stored != {rating.rater: rating for rating in old.ratings or ()}
+    # A tie that was settled, or reported before, is no conflict when its file comes again.
+    if vote.label != old.label if vote else is_news:
         # The ratings are kept all the same, so that raters' files can come one at a time.
         verdict = f"say {vote.label}" if vote else "tie"
         conflicts.append(f"{new.place}: `{old.id}` stays {old.label}, though its raters {verdict}")
-    return (
-        (both.decided() or old)
-        if new.ratings and stored != {r.rater: r for r in old.ratings or ()}
-        else old
-    )
+    return (both.decided() or old) if is_news else old
 
 
 def _refuse_leaks(

@@ -8,7 +8,10 @@ from pathlib import Path
 from .errors import InputError
 from .results import holds_results
 
-_OF_A_PROJECT = ("rart.toml", "labels.jsonl", "generator.md", "meta_judge.md", "scorecard.json")
+_OF_A_PROJECT = (
+    *("rart.toml", "labels.jsonl", "ties.jsonl", "sheets.json"),
+    *("generator.md", "meta_judge.md", "scorecard.json"),
+)
 _IN_ITS_FOLDERS = {"guidelines": (".md",), "judges": (".md", ".json"), "rejected": (".jsonl",)}
 _HEAD_BYTES = 1 << 22
 

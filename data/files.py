@@ -9,7 +9,6 @@ import uuid
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
-from itertools import islice
 from pathlib import Path
 
 import chardet
@@ -19,17 +18,24 @@ from .errors import InputError
 from .progress import note
 
 MAX_FILE_BYTES = 1 << 30
+# For what is parsed in one piece, which takes many times its size in memory.
+MAX_TEXT_BYTES = 128 << 20
 ROWS_REMEDY = "save it as UTF-8, or give its --encoding"
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "cp949", "cp932", "gb18030")
-_SAMPLE_WORDS = 5000
+_HEAD_BYTES = 4 << 20
 _FOREIGN = re.compile(r".{0,12}[^\x00-\x7f].{0,24}")
+
+
+class LongLine(InputError):
+    """A line is over its limit. No more of it than that was read."""
 
 
 def read_text(path: Path, encoding: str | None = None, remedy: str = "save it as UTF-8") -> str:
     """The file's text with no byte-order mark, and with its line ends as they are."""
-    refuse_huge(path)
-    return "".join(read_lines(path, encoding, MAX_FILE_BYTES, remedy))
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is over 128 MiB. Check that it is the right file.")
+    return "".join(read_lines(path, encoding, MAX_TEXT_BYTES, remedy))
 
 
 def read_lines(
@@ -39,14 +45,14 @@ def read_lines(
 
     The user is told of any encoding but Unicode's. `remedy` is what to do if it is the wrong one.
     """
-    number, encoding = 0, encoding or detect_encoding(path)
+    number, encoding = 0, encoding or _encoding(path)
     try:
         told = codecs.lookup(encoding).name.startswith("utf")
         # Bytes that cannot be decoded come through as surrogates, so that their line is known.
         with path.open(encoding=encoding, errors="surrogateescape", newline="") as file:
             for number, line in enumerate(iter(lambda: file.readline(longest + 1), ""), start=1):
                 if len(line) > longest:
-                    raise InputError(
+                    raise LongLine(
                         f"{path}, line {number}: over {longest:,} characters. Shorten the row."
                     )
                 line.encode()
@@ -67,16 +73,11 @@ def read_lines(
         ) from None
 
 
-def detect_encoding(path: Path) -> str:
+def _encoding(path: Path) -> str:
     with path.open("rb") as file:
         # ASCII says nothing of the encoding, and a page of it would outweigh a Korean sentence.
-        words = (w for line in file if not line.isascii() for w in line.split() if not w.isascii())
-        sample = b" ".join(islice(words, _SAMPLE_WORDS))
-    # A word or two of Korean is good Chinese too.
-    unsure = ["gb18030"] if sum(byte > 127 for byte in set(sample)) < 12 else None
-    found = chardet.detect(
-        sample, include_encodings=_ENCODINGS, exclude_encodings=unsure, compat_names=False
-    )
+        words = b" ".join(word for word in file.read(_HEAD_BYTES).split() if not word.isascii())
+    found = chardet.detect(words, include_encodings=_ENCODINGS, compat_names=False)
     return found["encoding"] or "utf-8"
 
 

@@ -3,15 +3,27 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from shlex import quote
 from typing import Any
 
 from .criteria import Shape
 from .errors import InputError
-from .label_words import A_OR_B, COLUMNS, PASS_OR_FAIL, TIES, UnknownLabel, folded
+from .label_words import (
+    A_OR_B,
+    BLANKS,
+    COLUMNS,
+    NO,
+    PASS_OR_FAIL,
+    TIES,
+    YES,
+    UnknownLabel,
+    folded,
+    is_rationale,
+)
 from .nested import ABSENT, at_path, leads, structure
+from .progress import note
 from .rows import normal_name
 from .scales import BINARY, FAIL, PASS, Scale
 
@@ -31,7 +43,7 @@ _USUAL = {
 }
 # The first of these that a file has is taken, and only where it has none of the usual names.
 _RARER = {
-    "output": ("actual_output",),
+    "output": ("actual_output", "reply"),
     "context": ("user_input", "query", "messages", "conversation", "conversations"),
     "rationale": ("reasoning", "justification"),
     "reason": ("reasoning", "justification"),
@@ -42,6 +54,11 @@ _USUAL_SHAPE = Shape()
 _OF_OUR_RATINGS = ("label", "output", "guideline", "rated_at")
 # Marks an item that went to Label Studio from rart, and came back.
 RATED_HERE = "rart_item"
+# Where a record keeps its label as the file had it.
+WRITTEN = "rart_written"
+NO_LABEL = "it has no label"
+BY_MODEL = "a model or a script gave its label; --model-labels takes those"
+BY_API = "its label came through the tool's API; if people gave it, add --api-labels"
 
 
 @dataclass
@@ -52,7 +69,9 @@ class ReadOptions:
     `skips` are labels whose rows are left out. `criterion` is the one asked for, and `criteria`
     are the project's. `taken` gathers the columns that were read for each field.
     `shapes` has the inputs and the scale of each criterion that sets them. `means` gives the label
-    that a value stands for.
+    that a value stands for. `others` are criteria that another reading of the file takes.
+    With `model_labels`, those of models and scripts are read too. With `api_labels`, those that
+    came through a tool's API are people's.
     """
 
     encoding: str | None = None
@@ -68,6 +87,10 @@ class ReadOptions:
     taken: Columns = field(default_factory=dict[str, str | list[str]])
     shapes: Mapping[str, Shape] = field(default_factory=dict[str, Shape])
     means: Mapping[str, str] = field(default_factory=dict[str, str])
+    others: Collection[str] = ()
+    model_labels: bool = False
+    api_labels: bool = False
+    told: set[str] = field(default_factory=set[str])
 
     def __post_init__(self) -> None:
         passes, fails, self._skips = (
@@ -75,8 +98,42 @@ class ReadOptions:
         )
         if both := passes & fails:
             raise InputError(f"`{min(both)}` is given as both a pass and a fail. Choose one.")
-        self._spellings = PASS_OR_FAIL | dict.fromkeys(passes, PASS) | dict.fromkeys(fails, FAIL)
+        # One who says that yes is bad has said that no is good, in each of their spellings.
+        is_turned = bool(fails.intersection(YES) or passes.intersection(NO))
+        good, bad = (NO, YES) if is_turned else (YES, NO)
+        self._said = dict.fromkeys(passes, PASS) | dict.fromkeys(fails, FAIL)
+        if not self._said.keys().isdisjoint((*YES, *NO)):
+            self._said = dict.fromkeys(good, PASS) | dict.fromkeys(bad, FAIL) | self._said
+        for one, other in ("01", "10"):
+            if one in self._said:
+                self._said.setdefault(other, FAIL if self._said[one] == PASS else PASS)
+        usual = PASS_OR_FAIL | dict.fromkeys(good, PASS) | dict.fromkeys(bad, FAIL)
+        self._spellings = usual | self._said
+        self._of: dict[str, ReadOptions] = {}
         self._means = {folded(value): label for value, label in self.means.items()}
+
+    def of(self, criterion: object) -> "ReadOptions":
+        """With the values that are given for one criterion alone, as in `--fail toxic=yes`."""
+        name = plain(str(criterion or self.criterion))
+        if name not in self._of:
+
+            def own(values: Sequence[object]) -> list[object]:
+                parts = (str(value).partition("=") for value in values)
+                return [value for of, is_own, value in parts if is_own and plain(of) == name]
+
+            passes, fails = own(self.passes), own(self.fails)
+            self._of[name] = replace(self, passes=passes, fails=fails) if passes or fails else self
+        return self._of[name]
+
+    def says(self, word: str) -> bool:
+        """Whether the user has said what this folded value means."""
+        return word in self._said or word in self._means
+
+    def tell(self, text: str) -> None:
+        """Once, though a file may be read for each of several criteria."""
+        if text not in self.told:
+            self.told.add(text)
+            note(text)
 
     def shape(self, criterion: object = None) -> Shape:
         """That of a row's criterion or, if it names none, of the one asked for."""
@@ -96,8 +153,8 @@ class ReadOptions:
             return None
         if label := self._on(scale, word):
             return label
-        if word in ("", "error"):
-            return word.upper() or None
+        if word in (*BLANKS, "error"):
+            return "ERROR" if word == "error" else None
         shown = str(value)[:60]
         skip = f"To leave out the rows that have it, give --skip {quote(shown)}."
         if not scale.binary:
@@ -140,6 +197,11 @@ class ReadOptions:
         asked = self.criterion and normal_name(self.criterion)
         is_other = criterion and asked and normal_name(str(criterion)) != asked
         return f"its criterion is `{criterion}`" if is_other else None
+
+    def skip(self, cause: str, criterion: object = None) -> None:
+        """Count a row that is left out, unless another reading of the file takes its criterion."""
+        if not named(normal_name(str(criterion)), self.others):
+            self.skipped[cause] += 1
 
     def mapped(self, name: str) -> str | None:
         """What the user says that a field's column is."""
@@ -187,18 +249,17 @@ class ReadOptions:
                 wanted = _USUAL.get(name, ()) if usual else (name,)
                 free = [n for n in names if plain(n) in wanted and n not in found.values()]
                 free = [name] if name in free else free
-                if free[1:] and name not in found:
-                    raise InputError(
-                        f"{place}: is the {name} in `{free[0]}` or in `{free[1]}`? "
-                        f"Say which, as in --map {name}={free[0]}."
-                    )
-                if free:
-                    found.setdefault(name, free[0])
+                if free and name not in found:
+                    found[name] = _sole(name, free, place)
         rarer = _RARER | {"label": [*filter(None, [self.criterion]), *COLUMNS[scale.kind]]}
         for name in guessed:
             free = [n for n in names if n not in found.values()]
             if column := _first(rarer.get(name, ()), free):
                 found.setdefault(name, column)
+        if "rationale" in guessed and "rationale" not in found:
+            free = [n for n in names if n not in found.values() and is_rationale(n)]
+            if free:
+                found["rationale"] = _sole("rationale", free, place)
         if "context" in guessed and (passages := _first(PASSAGES, names)):
             question = str(found.get("context", ""))
             if plain(question) != "context":
@@ -256,6 +317,15 @@ def named(wanted: str, names: Collection[str]) -> str | None:
     return (
         wanted if wanted in names else next((n for n in names if plain(n) == plain(wanted)), None)
     )
+
+
+def _sole(name: str, columns: Sequence[str], place: str) -> str:
+    if columns[1:]:
+        raise InputError(
+            f"{place}: is the {name} in `{columns[0]}` or in `{columns[1]}`? "
+            f"Say which, as in --map {quote(f'{name}={columns[0]}')}."
+        )
+    return columns[0]
 
 
 def _first(wanted: Iterable[str], names: Collection[str]) -> str | None:

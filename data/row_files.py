@@ -14,11 +14,20 @@ from .errors import InputError, explain, suggest
 from .files import refuse_huge
 from .formats import is_table, records
 from .formats.turns import split_chat
-from .label_words import UnknownLabel, folded, scale_to_write
+from .label_words import UnknownLabel, Written, folded, scale_to_write
 from .named_inputs import TEXTS, Finder, Found, beside, lacking
 from .nested import as_list, as_object
-from .progress import note
-from .read_options import RATED_HERE, Columns, ReadOptions, Record, Wanted, named, plain, renamed
+from .read_options import (
+    RATED_HERE,
+    WRITTEN,
+    Columns,
+    ReadOptions,
+    Record,
+    Wanted,
+    named,
+    plain,
+    renamed,
+)
 from .scales import Scale
 
 MAX_ROW_CHARACTERS = 1_000_000
@@ -67,7 +76,7 @@ def iter_rows(
     fields, ours = [n for n, f in model.model_fields.items() if not f.exclude], reading is None
     reading = reading or ReadOptions("utf-8")
     reading.refuse_unknown(fields)
-    naming = _Naming(path, reading, fields, arrange)
+    naming = _Naming(path, reading, fields, arrange, WRITTEN in model.model_fields)
     names: dict[str, None] = {}
     unmet: list[Wanted] | None = None
     source = records(path, reading, fields, longest, ours=ours)
@@ -90,7 +99,10 @@ def iter_rows(
             name = str(fault["loc"][0]) if fault["loc"] else ""
             if fault["type"] == "missing" and not ours:
                 _refuse([each for each in unmet or () if each[0] == name], list(given), place)
-                advice = f"The row has: {', '.join(given)}. Add it, or give --map {name}=COLUMN."
+                has = ", ".join(column for column in given if column != WRITTEN)
+                advice = f"The row has: {has}. Add it, or give --map {name}=COLUMN."
+                if name == "label" and "criterion" in fields:
+                    advice += " For a column of each criterion, repeat --criterion NAME=COLUMN."
             elif fault["type"] == "string_type" and not ours and (key := _key(fault["input"])):
                 column = naming.latest.get(name, name)
                 advice = f"Name the part that is the text, as in --map {name}={column}.{key}."
@@ -103,8 +115,14 @@ class _Naming:
     """Gives the records of one file our names for their columns and labels."""
 
     def __init__(
-        self, path: Path, reading: ReadOptions, fields: Sequence[str], arrange: Arrange | None
+        self,
+        path: Path,
+        reading: ReadOptions,
+        fields: Sequence[str],
+        arrange: Arrange | None,
+        keeps_written: bool,
     ) -> None:
+        self._keeps_written = keeps_written
         self._path, self._reading, self._fields, self._arrange = path, reading, fields, arrange
         self._finder = Finder(reading, is_table(path))
         self._matched = lru_cache(1000)(self._match)
@@ -119,7 +137,7 @@ class _Naming:
         reading, self._place = self._reading, place
         criterion = self._criterion(given)
         if cause := reading.unwanted(criterion):
-            reading.skipped[cause] += 1
+            reading.skip(cause, criterion)
             return None
         shape = reading.shape(criterion)
         inputs, scale = shape.inputs, shape.scale
@@ -137,11 +155,15 @@ class _Naming:
         self._read |= dict.fromkeys(found.columns if found and self._arrange else inputs.names)
         record = renamed(rest, self.latest)
         record.pop(RATED_HERE, None)
+        written = record.pop(WRITTEN, None)
         if "label" in self._fields and "label" in record:
+            if self._keeps_written:
+                own = Written(str(self.latest.get("label")), folded(record["label"]))
+                record[WRITTEN] = written if isinstance(written, Written) else own
             if cause := reading.skipping(record["label"], scale):
                 reading.skipped[cause] += 1
                 return None
-            record["label"] = reading.label(record["label"], place, scale)
+            record["label"] = reading.of(criterion).label(record["label"], place, scale)
         is_blank = "label" in self._fields and record.get("label", "") is None
         if found and not held and (record.get("ratings") or not is_blank):
             name = found.missing(inputs)[0]
@@ -172,7 +194,7 @@ class _Naming:
                 str(column)
             ):
                 shown = column if isinstance(column, str) else "` and `".join(column)
-                note(f"{self._path}: reading `{shown}` as the {name}.")
+                self._reading.tell(f"{self._path}: reading `{shown}` as the {name}.")
             self._used += [column, *([] if isinstance(column, str) else [",".join(column)])]
         self._told.update(columns)
         self._reading.taken.update(columns)

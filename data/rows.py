@@ -25,7 +25,7 @@ _SHOUTED = {*BINARY.labels, "ERROR"}
 # The `source` of a label that a model or a script gave.
 MODEL = "model"
 # Rows from promptfoo's assertions were stored under a name of their own.
-_MACHINES = (MODEL, "promptfoo assertions")
+MACHINES = (MODEL, "promptfoo assertions")
 Context = str | dict[str, Any] | list[Any]
 
 
@@ -115,7 +115,7 @@ class Row(BaseModel):
     @property
     def by_model(self) -> bool:
         """Whether no person gave the label. It may be learned from, but never measured on."""
-        return self.source in _MACHINES
+        return self.source in MACHINES
 
     @property
     def explained(self) -> bool:

@@ -127,7 +127,8 @@ def _drawn(cluster: str) -> Split:
 
 
 def _stratum(row: Row) -> _Stratum:
-    return row.criterion, row.label, is_picked(row)
+    """A model's labels are shared out apart, so that people's fill each split."""
+    return f"{row.criterion}/model" if row.by_model else row.criterion, row.label, is_picked(row)
 
 
 def _shares(sizes: Mapping[_Stratum, int]) -> dict[_Stratum, dict[Split, float]]:

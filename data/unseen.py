@@ -1,13 +1,14 @@
 """What imported rows lack, and their columns that no judge will see."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from shlex import quote
 
 from .answers import OF_A_RATING
+from .label_words import PASS_OR_FAIL, folded, may_be_rationale, words_of
 from .named_inputs import required
 from .nested import as_object, leads
-from .read_options import ReadOptions, plain
+from .read_options import ReadOptions, plain, spellings
 from .rows import Row
 
 _LISTED = 20
@@ -30,7 +31,10 @@ def cautions(rows: Sequence[Row], reading: ReadOptions) -> Iterator[str]:
     bare = [row for row in rows if row.on_scale.needs_reason(row.label) and not row.explained]
     if bare:
         which = "FAIL row(s)" if all(row.on_scale.binary for row in bare) else "row(s)"
-        yield f"{len(bare)} {which} have no `rationale`, and will count in the label metrics only."
+        flags = [f"--map {quote(f'rationale={name}')}" for name in _rationales(rows)]
+        advice = f" If a column has it, add the file again with {' or '.join(flags)}." * bool(flags)
+        cost = "will count in the label metrics only"
+        yield f"{len(bare)} {which} have no `rationale`, and {cost}.{advice}"
     if unseen := unseen_columns(rows, reading):
         more = f" and {len(unseen) - _LISTED:,} more" * (len(unseen) > _LISTED)
         advice = "add it to the criterion's `inputs` in rart.toml"
@@ -44,7 +48,8 @@ def cautions(rows: Sequence[Row], reading: ReadOptions) -> Iterator[str]:
 
 
 def unseen_columns(rows: Sequence[Row], reading: ReadOptions) -> dict[str, int]:
-    """Each one, with the number of rows that have something in it."""
+    """Each one, with the number of rows that have something in it. None gives the answer away."""
+    answers = {*_rationales(rows), *_labels(rows, reading)}
     paths = [
         path
         for column in reading.taken.values()
@@ -61,6 +66,7 @@ def unseen_columns(rows: Sequence[Row], reading: ReadOptions) -> dict[str, int]:
     counts: dict[str, int] = {}
     for row in rows:
         seen = {
+            *answers,
             "voted",
             "settled_by",
             *OF_A_RATING,
@@ -70,6 +76,47 @@ def unseen_columns(rows: Sequence[Row], reading: ReadOptions) -> dict[str, int]:
             for leaf in () if name.removeprefix("original_") in seen else leaves(name, value):
                 counts[leaf] = counts.get(leaf, 0) + 1
     return counts
+
+
+def _filled(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    """The rows that have something in each of the other columns."""
+    filled: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        for name, value in (row.model_extra or {}).items():
+            if value not in (None, "", [], {}) and name not in (
+                *OF_A_RATING,
+                "voted",
+                "settled_by",
+            ):
+                filled[name].append(row)
+    return filled
+
+
+def _rationales(rows: Sequence[Row]) -> list[str]:
+    """Columns that a rater may have written: named so, or filled far more often for a fault."""
+
+    def faults(among: Sequence[Row]) -> int:
+        return sum(row.on_scale.needs_reason(row.label) for row in among)
+
+    bad = faults(rows)
+    return [
+        name
+        for name, filled in _filled(rows).items()
+        if may_be_rationale(name)
+        or (own := faults(filled)) * (len(rows) - bad) > 2 * (len(filled) - own) * bad
+    ]
+
+
+def _labels(rows: Sequence[Row], reading: ReadOptions) -> list[str]:
+    """Columns with another label, such as an earlier judge's or another criterion's."""
+    names = [words_of(name) for name in (*reading.criteria, *spellings("label"))]
+    return [
+        name
+        for name, filled in _filled(rows).items()
+        if words_of(name) in names
+        or words_of(name)[-1:] in (["label"], ["verdict"])
+        or all(folded((row.model_extra or {})[name]) in PASS_OR_FAIL for row in filled)
+    ]
 
 
 def flag_to_show(unseen: dict[str, int], rows: int, reading: ReadOptions) -> str:

@@ -1,7 +1,7 @@
 """A batch of items under review."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
@@ -10,10 +10,11 @@ from ..data.answers import content_id
 from ..data.criteria import Shape
 from ..data.errors import InputError, suggest
 from ..data.files import digest
+from ..data.nested import as_list, as_object
 from ..data.project import Project
 from ..data.read_options import ReadOptions, Record
 from ..data.row_files import Located, read_rows
-from ..data.rows import AnyContext, OptionalName, Text, normal_name
+from ..data.rows import MACHINES, AnyContext, OptionalName, Text, normal_name
 from ..data.unlabelled import project_shapes
 from .ratings import REASONS, Ratings, key_of, texts_of
 
@@ -22,7 +23,7 @@ __all__ = ["Batch", "Ratings", "key_of"]
 # What a file may hold of earlier answers. A rating must not pass them on as its own.
 _ANSWERS = (
     *("label", "rationale", "ratings", "rater", "note", "agree", "guideline", "rated_at"),
-    *("settled_by", "shown_first", "voted", "on_scale"),
+    *("settled_by", "shown_first", "voted", "on_scale", "also_failed"),
 )
 _PAIR_QUESTION = (
     "A person and the judge both failed this output. Do the two reasons name the same fault?\n\n"
@@ -54,13 +55,15 @@ class _ToRate(BaseModel):
 class Batch:
     """`items` are by key. With `pairs`, raters compare two reasons and give no label.
 
-    `unguided` are the criteria that had no guideline when the batch was read.
+    `unguided` are the criteria that had no guideline when the batch was read. `tied` has, by key,
+    the earlier ratings of items that came with ratings that differ and with no label.
     """
 
     project: Project
     items: dict[str, Record]
     pairs: bool
     unguided: frozenset[str] = frozenset()
+    tied: dict[str, list[Record]] = field(default_factory=dict[str, list[Record]])
 
     @classmethod
     def read(
@@ -100,7 +103,8 @@ class Batch:
             items[key] = item
         if not items:
             raise InputError(f"{path} holds nothing to rate. Check the file and --criterion.")
-        batch = cls(project, items, pairs)
+        tied = {key: ratings for key, ratings in _tied(rows) if key in items}
+        batch = cls(project, items, pairs, tied=tied)
         return replace(batch, unguided=frozenset(batch.criteria - project.guidelines().keys()))
 
     @property
@@ -173,6 +177,13 @@ def _items(
                 yield row | {"criterion": name}, found.place
 
 
+def _tied(rows: Sequence[Located[_ToRate]]) -> Iterator[tuple[str, list[Record]]]:
+    for row in (dict(found.row) for found in rows):
+        ratings = list(map(as_object, as_list(row.get("ratings"))))
+        if not row.get("label") and len({str(each.get("label")) for each in ratings}) > 1:
+            yield key_of(row), ratings
+
+
 def _reasons(rows: Sequence[Located[_ToRate]]) -> Iterator[tuple[Record, str]]:
     for found in rows:
         row = _unanswered(found)
@@ -182,4 +193,6 @@ def _reasons(rows: Sequence[Located[_ToRate]]) -> Iterator[tuple[Record, str]]:
 
 
 def _unanswered(found: Located[_ToRate]) -> Record:
-    return {name: value for name, value in found.row if name not in _ANSWERS}
+    row = {name: value for name, value in found.row if name not in _ANSWERS}
+    # That a model gave the earlier label says nothing of the person's.
+    return row | {"source": None} if row.get("source") in MACHINES else row

@@ -1,22 +1,29 @@
 """From raw outputs to a batch of the rows that are most worth rating."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
+from pydantic import BaseModel
+
 from ..data.answers import content_id
+from ..data.benchmark import load_ties, stored_rows
+from ..data.destinations import BATCH, check_destination
 from ..data.errors import InputError, Stopped
-from ..data.files import digest
+from ..data.files import digest, write_lines
 from ..data.progress import note
+from ..data.project import Project
 from ..data.read_options import ReadOptions, Record
+from ..data.row_files import iter_rows
 from ..data.rows import Row
-from ..data.scales import ERROR
-from ..data.splits import PICKED, families
-from ..optimizers.informative import informative
+from ..data.scales import ERROR, PASS
+from ..data.splits import PICKED, families, is_picked
 from ..programs.assess import Judged, judge_rows
 from .batch import Batch
+from .informative import informative
 from .workspace import Workspace
 
 # With fewer labels to learn from than this, the judge's doubts say little and it is not asked.
@@ -41,9 +48,16 @@ class Picks:
     left_out: dict[str, int]
 
 
+class _Written(BaseModel):
+    """A batch that was picked. Its path is from the project's folder, if it lies there."""
+
+    path: str
+
+
 def pick_rows(
     space: Workspace,
     path: Path,
+    out: Path,
     reading: ReadOptions,
     criteria: Sequence[str],
     count: int,
@@ -52,17 +66,63 @@ def pick_rows(
     judged_rows: int | None = None,
     seed: int = 0,
 ) -> Picks:
-    """`count` items, of which `random_share` are drawn at random, and so may be test rows.
+    """Write `count` items to `out`. `random_share` of them are random, and so may be test rows.
 
-    Several criteria share the picks, and each item is to be rated on all of them.
+    Several criteria share the picks, and each item is to be rated on all of them. No item is
+    picked that an earlier batch holds, for as long as that file is there.
     """
-    records = _read(space, path, reading, criteria)
+    project, root = space.project, space.project.root.resolve()
+    with project.lock("pick"):
+        check_destination(out, BATCH)
+        log = project.state / "picked.jsonl"
+        listed = [each.row.path for each in iter_rows(log, _Written)] if log.exists() else []
+        batches = [name for name in listed if (root / name).is_file()]
+        records = _read(space, path, reading, criteria)
+        pending = {name: _batch(project, root / name) for name in batches}
+        picks = _picks(space, records, pending, count, random_share, judged_rows, seed)
+        if not picks.why:
+            causes = "; ".join(f"{n} left out: {cause}" for cause, n in picks.left_out.items())
+            raise InputError(f"{path} has nothing to pick ({causes}). Give other outputs.")
+        written = out.resolve()
+        written = written.relative_to(root) if written.is_relative_to(root) else written
+        write_lines(log, ({"path": name} for name in dict.fromkeys([*batches, str(written)])))
+        write_lines(out, picks.rows)
+    return picks
+
+
+def _batch(project: Project, path: Path) -> list[Row]:
+    """Its rows, each on the side of the test split that it will take once it is rated."""
+
+    def prepare(record: Record, _: str) -> Record:
+        named = {"criterion": record.get("criterion") or _UNNAMED, "label": PASS, "split": None}
+        return record | named | {"among_few_contexts": project.settings.labels.few_contexts}
+
+    # The file is the user's, and may hold something else by now.
+    with suppress(InputError):
+        rows = [each.row for each in iter_rows(path, Row, prepare=prepare)]
+        return [r.model_copy(update={"split": "train" if is_picked(r) else "test"}) for r in rows]
+    return []
+
+
+def _picks(
+    space: Workspace,
+    records: Sequence[Record],
+    pending: Mapping[str, Sequence[Row]],
+    count: int,
+    random_share: float,
+    judged_rows: int | None,
+    seed: int,
+) -> Picks:
     names = list(dict.fromkeys(record["criterion"] for record in records))
     items = len({record["id"] for record in records})
-    waiting, left_out = _unlabelled(space.benchmark, records)
+    stored = stored_rows(space.project)
+    stored += load_ties(space.project, stored)
+    waiting, left_out = _unlabelled([row for row in stored if not row.by_model], pending, records)
+    ids = {row.id for row in stored}
+    unrated = [row for rows in pending.values() for row in rows if row.id not in ids]
     order = sorted(waiting, key=lambda item: digest([seed, item]))
     rows = [_as_row(space, record) for item in order for record in waiting[item]]
-    family, splits = _relatives(space.benchmark, rows)
+    family, splits = _relatives([*stored, *unrated], rows)
 
     # The random rows come first, from all the items: what picking leaves over is no random sample.
     testable = sorted(order, key=lambda item: bool(splits[family[item]] - {"test"}))
@@ -80,14 +140,10 @@ def pick_rows(
     # Where criteria have items of their own, the last ones may have had too few for their share.
     why |= dict.fromkeys([item for item in free if item not in why][: count - len(why)], "varied")
 
-    left_out = +left_out
-    if not why:
-        causes = "; ".join(f"{number} left out: {cause}" for cause, number in left_out.items())
-        raise InputError(f"{path} has nothing to pick ({causes}). Give a file of other outputs.")
     # In the order chosen, a rater could tell why each is there.
     shown = Random(seed).sample(list(why), len(why))
     batch = [row for i in shown for row in _written(waiting[i], names, why[i] != "random")]
-    return Picks(batch, why, [name for name in names if name != _UNNAMED], items, dict(left_out))
+    return Picks(batch, why, [name for name in names if name != _UNNAMED], items, dict(+left_out))
 
 
 def _read(space: Workspace, path: Path, reading: ReadOptions, asked: Sequence[str]) -> list[Record]:
@@ -107,11 +163,12 @@ def _read(space: Workspace, path: Path, reading: ReadOptions, asked: Sequence[st
 
 
 def _unlabelled(
-    benchmark: Sequence[Row], records: Sequence[Record]
+    benchmark: Sequence[Row], pending: Mapping[str, Sequence[Row]], records: Sequence[Record]
 ) -> tuple[dict[str, list[Record]], Counter[str]]:
     """Each item's records, one for each criterion that lacks its label, and what was left out."""
     labelled = {row.key: content_id(dict(row)) for row in benchmark}
     texts = {(text, criterion) for (_, criterion), text in labelled.items()}
+    batches = {(content_id(dict(r)), r.criterion): n for n, rows in pending.items() for r in rows}
     waiting: dict[str, list[Record]] = defaultdict(list)
     seen: set[tuple[str, str]] = set()
     causes: dict[str, str] = {}
@@ -119,6 +176,8 @@ def _unlabelled(
         item, text = record["id"], (content_id(record), record["criterion"])
         if text in texts:
             causes[item] = "it has a label already"
+        elif batch := batches.get(text) or batches.get((text[0], _UNNAMED)):
+            causes[item] = f"it waits to be rated in {batch}; delete that file to free it"
         elif (item, record["criterion"]) in labelled:
             causes[item] = "labels.jsonl has its id with another text; give it a new id"
         elif text in seen:

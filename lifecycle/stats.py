@@ -15,8 +15,13 @@ from ..metrics.panels import agreement
 TYPICAL_RATE = 0.8
 
 
-def describe(rows: Sequence[Row], scale: Scale = BINARY) -> dict[str, Any]:
-    """Counts are by label, in the order of `labels`."""
+def describe(
+    rows: Sequence[Row], scale: Scale = BINARY, ties: Sequence[Row] = ()
+) -> dict[str, Any]:
+    """Counts are by label, in the order of `labels`. A model's labels are only counted."""
+    by_model = [row for row in rows if row.by_model]
+    rows = [row for row in rows if not row.by_model]
+    panels = [[rating.label for rating in row.ratings or ()] for row in (*rows, *ties)]
     labels = (PASS, FAIL) if scale.binary else scale.labels
     counts = Counter((row.split, row.label) for row in rows)
     by_source = Counter((row.source or "", row.label) for row in rows)
@@ -45,7 +50,10 @@ def describe(rows: Sequence[Row], scale: Scale = BINARY) -> dict[str, Any]:
         "fails_without_rationale": sum(
             scale.needs_reason(row.label) and not row.explained for row in rows
         ),
-        "agreement": agreement(([r.label for r in row.ratings or ()] for row in rows), scale),
+        "agreement": agreement(panels, scale),
+        "unanimous": sum(len(panel) > 1 and len(set(panel)) == 1 for panel in panels),
+        "ties": len(ties),
+        "model_labels": {"n": len(by_model), "train": sum(r.split == "train" for r in by_model)},
         "near_duplicates": [
             {rows[at].split: rows[at].id for at in pair}
             for pair in near_duplicates(texts, [str(row.split) for row in rows])

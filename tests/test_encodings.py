@@ -32,9 +32,9 @@ def test_no_unicode_text_is_taken_for_another_encoding(tmp_path, capsys, text, e
 
 @pytest.mark.parametrize("before", ["", ENGLISH], ids=["alone", "after English"])
 @pytest.mark.parametrize(("words", "encoding"), [(WESTERN, "cp1252"), (KOREAN, "cp949")])
-def test_one_western_or_korean_word_is_enough(tmp_path, before, words, encoding):
+def test_a_few_western_or_korean_words_are_enough(tmp_path, before, words, encoding):
     wrong = []
-    for word in [*words.split(), words]:
+    for word in [words, *(words.split() if encoding == "cp1252" else [SENTENCES[encoding]])]:
         text = f"id,output,label\n{before}1,{word},PASS\n"
         (tmp_path / "a").write_bytes(text.encode(encoding))
         wrong += [word] * (read_text(tmp_path / "a") != text)

@@ -17,7 +17,7 @@ from test_labels import stored
 from rart.data.answers import read_answers
 from rart.data.benchmark import add_labels
 from rart.data.project import Project
-from rart.data.read_options import ReadOptions
+from rart.data.read_options import BY_MODEL, ReadOptions
 from rart.metrics.likeness import near_duplicates
 from rart.metrics.panels import agreement
 
@@ -109,7 +109,7 @@ def test_peoples_assessments_on_traces_are_ratings(project, mlflow):
     (row,) = stored(project)
     assert (row["context"], row["output"], row["label"]) == ({"question": "왜"}, "rude", "FAIL")
     assert [rating["rater"] for rating in row["ratings"]] == ["a", "b"]
-    assert merge["skipped"] == {"no person assessed the trace": 1}
+    assert merge["skipped"] == {BY_MODEL: 2}
 
 
 @pytest.mark.parametrize("kind", ["json", "csv"])
@@ -123,6 +123,7 @@ def test_tasks_go_to_label_studio_and_its_exports_come_back(folder, kind):
         tag.get("value") for tag in ElementTree.parse(folder.root / "ls/config.xml").iter("Text")
     }
     assert shown == {f"${name}" for name in first["data"]} - {"$rart_item"}
+    assert "weight" not in json.dumps(first)
     path = folder.root / f"export.{kind}"
     if kind == "json":
         result = [

@@ -2,12 +2,14 @@
 
 import json
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import scripted
 from scripted import FAULTS, add, features, rule
 from searches import wording
 
+from rart.cli.main import run
 from rart.data.project import Project
 from rart.data.read_options import ReadOptions
 from rart.data.splits import PICKED
@@ -49,6 +51,7 @@ def test_first_picks_cover_each_kind_of_output_and_call_no_model(folder, server)
     items = outputs([KINDS[0]] * 90 + [KINDS[1]] * 5 + [KINDS[2]] * 5)
     _, rows = pick(folder, items, "--count", 3)
     assert {row["output"] for row in rows} == set(KINDS) and not server.calls
+    (folder.root / "picked.jsonl").rename(folder.root / "first.jsonl")
     assert pick(folder, items[::-1], "--count", 3, name="again.jsonl")[1] == rows
     assert "exists already" in pick(folder, items, code=2)
 
@@ -96,6 +99,32 @@ def test_later_picks_are_what_the_judge_doubts_and_what_no_clause_covers(project
 @pytest.mark.parametrize("texts", [["a"], ["", "", ""], ["x", "y", "z", "?"], ["same"] * 9])
 def test_odd_files_give_as_many_rows_as_they_can(folder, texts):
     assert len(pick(folder, outputs(texts), "--count", 3)[1]) == min(3, len(texts))
+
+
+def test_two_picks_at_once_share_no_row_until_a_batch_is_deleted(folder):
+    raw = folder.rows(outputs(KINDS * 4), "raw.jsonl")
+
+    def picked(name):
+        words = [
+            "-C",
+            folder.root,
+            "labels",
+            "pick",
+            raw,
+            "--count",
+            6,
+            "--out",
+            folder.root / name,
+        ]
+        assert run(list(map(str, words))) == 0
+        return {row["id"] for row in lines(folder.root / name)}
+
+    with ThreadPoolExecutor() as threads:
+        first, second = threads.map(picked, ["a.jsonl", "b.jsonl"])
+    assert len(first | second) == 12
+    assert "waits to be rated in a.jsonl" in pick(folder, outputs(KINDS * 4), code=2)
+    (folder.root / "a.jsonl").unlink()
+    assert picked("c.jsonl") == first
 
 
 def test_a_file_with_nothing_new_is_refused(project):

@@ -165,7 +165,7 @@ def test_grades_are_numbers_or_words_and_raters_give_the_middle_one(folder):
     assert labels(folder) == {"a": "2", "b": "3"}
     stats = folder("labels", "stats", "--json").tone
     assert stats["by_source"][""] == {"1": 0, "2": 1, "3": 1, "4": 0}
-    assert stats["agreement"]["pairwise"] == pytest.approx(1 / 6)
+    assert stats["agreement"]["pairwise"] == pytest.approx(1 / 9) and stats["ties"] == 1
     assert "under the top grade" in folder("labels", "stats").out
     assert "`5` is not 1, 2, 3 or 4" in add(folder, [{"output": "x", "label": 5}], code=2).err
     add(folder, [{"id": "c", "output": "x", "label": "top"}], "--label", "top=4")

@@ -56,20 +56,15 @@ def test_the_user_is_told_of_lines_above_the_header(folder):
     assert [row["output"] for row in stored(folder)] == ["b"]
 
 
-def test_a_stray_cell_far_from_the_table_costs_no_memory(folder, monkeypatch):
+def test_a_stray_value_far_from_the_table_is_refused_and_a_stray_style_is_not(folder):
     book = openpyxl.Workbook()
     for row in (["id", "output", "label"], [7, "한글", True], ["007", 1.5, "FAIL"]):
         book.active.append(row)
-    book.active["XFD3000"] = " "
+    book.active["XFD3000"] = "x"
     book.save(path := folder.root / "a.xlsx")
-    # Calamine's memory is not Python's, so the trace would not show it.
-    monkeypatch.setattr("python_calamine.CalamineWorkbook", None)
-    tracemalloc.start()
-    try:
-        assert len(read_rows(path, Item, ReadOptions())) == 2
-        assert tracemalloc.get_traced_memory()[1] < 20e6
-    finally:
-        tracemalloc.stop()
+    assert "stray cell" in folder("labels", "add", path, "--criterion", "tone", code=2).err
+    book.active["XFD3000"].value, book.active["XFD3000"].style = None, "Good"
+    book.save(path)
     folder("labels", "add", path, "--criterion", "tone")
     assert [(row["id"], row["output"], row["label"]) for row in stored(folder)] == [
         ("7", "한글", "PASS"),
@@ -100,6 +95,21 @@ def test_an_opendocument_sheet_is_refused_only_if_its_values_span_too_much(folde
         )
     done = folder("labels", "add", path, "--criterion", "tone", code=2 * stray)
     assert "stray cell" in done.err if stray else "Added 1 " in done.out
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.json"])
+@pytest.mark.parametrize("start", ['[{"output": "', '{"output": "', "é"])
+def test_a_gigabyte_on_one_line_is_refused_unread(folder, name, start):
+    with (path := folder.write(name, start)).open("ab") as file:
+        file.truncate(10**9)
+    tracemalloc.start()
+    try:
+        error = folder("labels", "add", path, "--criterion", "tone", code=2).err
+        assert tracemalloc.get_traced_memory()[1] < 100e6
+    finally:
+        tracemalloc.stop()
+        path.unlink()
+    assert name in error and "over " in error
 
 
 LONG = ("x" * 999 + "\n") * 600

@@ -6,13 +6,14 @@ import pandas as pd
 import pytest
 from test_labels import stored
 
-from rart.data.formats.traces import traced_item
+from rart.data.formats.traces import assessments, traced_item
 from rart.data.items import Item
-from rart.data.read_options import ReadOptions
+from rart.data.read_options import BY_API, BY_MODEL, ReadOptions
 from rart.data.row_files import read_rows
 
 # Each export holds these two rows: an id, a question, an answer, a label and a rationale.
 CASES = [("a", "몇 시?", "아홉 시.", True, ""), ("b", "Open?", "Go away.", False, "Rude.")]
+MANUAL = "Manual result (overrides all other grading results)"
 WORD = {True: "yes", False: "no"}
 
 
@@ -98,8 +99,8 @@ def phoenix(key, question, answer, ok, why):
         "annotation_name": "tone",
         "annotator_kind": "HUMAN",
         "source": "APP",
-        "result.label": "polite" if ok else "rude",
-        "result.score": float(ok),
+        "result.label": WORD[ok],
+        "result.score": float(not ok),
         "result.explanation": why,
         "attributes.input.value": question,
         "attributes.output.value": answer,
@@ -185,10 +186,9 @@ def test_each_export_gives_peoples_labels_and_the_same_items(folder, shape, kind
 def test_what_is_left_out_of_an_export_is_counted_by_cause(folder):
     done = folder("labels", "add", write(folder, [langsmith(*c) for c in CASES], "json"), "--json")
     assert done.json["skipped"] == {
-        "a model or a program assessed it": 2,
+        BY_MODEL: 2,
         "`similarity` is not PASS or FAIL, and has no guideline": 2,
     }
-    assert "1 is read as PASS" in done.err
 
 
 def test_ones_and_zeros_can_be_turned_round(folder):
@@ -246,7 +246,7 @@ def test_a_damaged_export_is_named_with_its_row(folder, shape):
 
 
 @pytest.mark.parametrize("indent", [None, 2])
-def test_promptfoos_results_prefer_a_persons_rating_and_mark_the_rest(folder, indent):
+def test_promptfoos_results_prefer_a_persons_rating_and_take_the_rest_only_if_asked(folder, indent):
     def result(key, question, answer, **more):
         prompt = {"raw": f"Answer: {question}", "label": "p"}
         given = {"id": key, "vars": {"question": question}, "prompt": prompt, "success": True}
@@ -258,14 +258,31 @@ def test_promptfoos_results_prefer_a_persons_rating_and_mark_the_rest(folder, in
         result(*CASES[1][:3], gradingResult={"pass": True, "componentResults": [human]}),
         result("c", "q", None, error="timeout", success=False),
         result("d", "q", "a", gradingResult={"pass": True, "reason": "No assertions"}),
+        result("e", "q", "b", gradingResult={"pass": False, "reason": MANUAL}),
+        result(
+            "f",
+            "q",
+            "c",
+            gradingResult={"pass": False, "reason": MANUAL, "componentResults": [{"pass": True}]},
+        ),
     ]
     document = {"evalId": "e", "results": {"version": 3, "results": results, "prompts": []}}
     file = folder.write("results.json", json.dumps(document, indent=indent))
     done = folder("labels", "add", file, "--criterion", "tone", "--json")
-    check(folder)
-    assert [row.get("source") for row in stored(folder)] == ["promptfoo assertions", None]
-    assert done.json["skipped"] == {"the provider gave no output": 1, "it has no label": 1}
-    assert "assertions found" in done.err and "sk-1" not in str(stored(folder))
+    assert [(r["id"], r["label"], r["rationale"]) for r in stored(folder)] == [
+        ("b", "FAIL", "Rude.")
+    ]
+    assert done.json["skipped"] == {
+        "the provider gave no output": 1,
+        "it has no label": 2,
+        BY_MODEL: 2,
+    }
+    folder("labels", "add", file, "--criterion", "tone", "--model-labels")
+    assert [(row["id"], row["label"], row.get("source")) for row in stored(folder)[1:]] == [
+        ("a", "PASS", "model"),
+        ("f", "PASS", "model"),
+    ]
+    assert "sk-1" not in str(stored(folder))
 
 
 @pytest.mark.parametrize(
@@ -336,4 +353,107 @@ def test_a_changed_assessment_on_a_trace_holds_and_other_scores_stop_nothing(pro
     assert [(each["rater"], each["label"]) for each in row["ratings"]] == [
         ("a", "FAIL"),
         ("b", "FAIL"),
+    ]
+
+
+def test_feedback_on_a_child_span_is_about_that_span(project, mlflow):
+    from mlflow.entities import AssessmentSource
+
+    (project.root / "labels.jsonl").unlink()
+    with mlflow.start_span("app") as root:
+        root.set_inputs("question"), root.set_outputs("answer")
+        with mlflow.start_span("rewrite") as step:
+            step.set_inputs("draft"), step.set_outputs("query")
+    mlflow.flush_trace_async_logging()
+    for span, value in ((root, True), (step, False)):
+        said = {"name": "tone", "value": value, "source": AssessmentSource("HUMAN", "a")}
+        mlflow.log_feedback(trace_id=root.trace_id, span_id=span.span_id, **said)
+    project("labels", "add", "mlflow:own")
+    assert [(row["context"], row["output"], row["label"]) for row in stored(project)] == [
+        ("question", "answer", "PASS"),
+        ("draft", "query", "FAIL"),
+    ]
+    assert [each["label"] for each in assessments(mlflow.get_trace(root.trace_id))] == [True]
+
+
+def through_the_api(shape, *case):
+    return json.loads(
+        json.dumps(shape(*case))
+        .replace('"app"', '"api"')
+        .replace('"APP"', '"API"')
+        .replace('"ANNOTATION"', '"API"')
+    )
+
+
+@pytest.mark.parametrize("shape", [langsmith, langsmith_feedback, langfuse_api, phoenix])
+def test_a_score_from_the_api_is_a_persons_only_if_the_user_says_so(folder, shape):
+    path = write(folder, [through_the_api(shape, *case) for case in CASES], "json")
+    assert (
+        f"2 skipped: {BY_API}" in folder("labels", "add", path, "--map", "label=tone", code=2).err
+    )
+    folder("labels", "add", path, "--api-labels")
+    check(folder)
+    assert not any(row.get("source") for row in stored(folder))
+
+
+def test_an_average_over_a_person_and_a_model_is_no_persons_label(folder):
+    rows = [langsmith(*case) for case in CASES]
+    rows[0]["feedback_stats"]["tone"]["sources"].append("model")
+    folder("labels", "add", write(folder, rows, "json"), "--criterion", "tone")
+    assert [row["id"] for row in stored(folder)] == ["b"]
+
+
+def test_an_experiments_data_frame_has_its_inputs_and_only_evaluators_scores(folder):
+    rows = [
+        {"id": key, "inputs.question": question, "outputs.text": answer, "feedback.tone": int(ok)}
+        for key, question, answer, ok, _ in CASES
+    ]
+    path = write(folder, rows, "csv")
+    assert "--model-labels" in folder("labels", "add", path, code=2).err
+    folder("labels", "add", path, "--model-labels")
+    assert [(row["context"], row["label"], row["source"]) for row in stored(folder)] == [
+        ({"question": "몇 시?"}, "PASS", "model"),
+        ({"question": "Open?"}, "FAIL", "model"),
+    ]
+
+
+def test_a_score_never_speaks_for_a_word(folder):
+    rows = [phoenix(*c) | {"result.label": w} for c, w in zip(CASES, ["kind", "curt"], strict=True)]
+    error = folder("labels", "add", path := write(folder, rows, "csv"), code=2).err
+    assert "`kind` and `curt`" in error
+    folder("labels", "add", path, "--pass", "kind", "--fail", "curt")
+    check(folder)
+
+
+@pytest.mark.parametrize("name", ["critique", "details"])
+@pytest.mark.parametrize("flags", [[], ["--criterion", "tone"]])
+def test_free_text_that_a_tool_keeps_as_an_assessment_is_the_rationale(folder, name, flags):
+    why, case = "It sends the customer away.", (*CASES[1][:4], "")
+    nested, api = argilla("1", *case[1:]), langfuse_api("2", *case[1:])
+    del nested["responses"]["stars"]
+    nested["responses"][name] = [{"value": why, "user_id": "u"}]
+    api["scores"].append({"name": name, "dataType": "TEXT", "stringValue": why, "value": 0})
+    for row, kind in ((nested, "json"), (api, "json"), (langfuse(*case) | {name: [why]}, "csv")):
+        told = folder("labels", "add", write(folder, [row], kind), *flags).err
+        assert ("which answers are drafts" in told) == (row is nested)
+    assert [(row["label"], row["rationale"]) for row in stored(folder)] == [("FAIL", why)] * 3
+
+
+def test_a_score_of_one_step_is_not_the_traces(folder):
+    rows = [langfuse_api(*case) for case in CASES]
+    rows[0]["scores"].append(rows[1]["scores"][0] | {"observationId": "step"})
+    assert not folder("labels", "add", write(folder, rows, "json"), "--json").json["conflicts"]
+    check(folder)
+
+
+def test_one_of_a_tools_assessments_can_be_turned_round(folder):
+    rows = [langfuse(*case) | {"toxicity": [int(not case[3])]} for case in CASES]
+    error = folder("labels", "add", path := write(folder, rows, "json"), code=2).err
+    assert "--fail toxicity=1" in error
+    folder("labels", "add", path, "--fail", "toxicity=1")
+    assert [(row["criterion"], row["label"], row.get("also_failed")) for row in stored(folder)] == [
+        ("tone", "PASS", None),
+        ("toxicity", "PASS", None),
+        ("tone", "FAIL", ["toxicity"]),
+        ("toxicity", "FAIL", ["tone"]),
     ]

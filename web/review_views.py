@@ -59,7 +59,7 @@ class View:
     def items(self) -> dict[str, Record]:
         if not self.settling:
             return self.batch.items
-        wanted = self.ratings.disputed() | self.ratings.settled.keys()
+        wanted = self.ratings.disputed() | self.ratings.settled.keys() | self.batch.tied.keys()
         return {key: item for key, item in self.batch.items.items() if key in wanted}
 
     def cases(self) -> dict[str, Record]:
@@ -128,7 +128,10 @@ class View:
         shown: Record = {} if paired else texts_of(item, self.batch.pairs)
         if self.settling:
             names = ("rater", "label", "rationale", "note", "shown_first")
-            shown["ratings"] = [{n: row.get(n) for n in names} for row in self.ratings.of(key)]
+            given = {
+                r.get("rater"): r for r in (*self.batch.tied.get(key, ()), *self.ratings.of(key))
+            }
+            shown["ratings"] = [{n: row.get(n) for n in names} for row in given.values()]
         return shown | {
             "criterion": criterion,
             "guideline": self.guideline(criterion),

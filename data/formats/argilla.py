@@ -10,6 +10,10 @@ from .assessed import Assessed, Form
 
 _RESPONSES = ".responses"
 _BOOKKEEPING = ("status", "_server_id", "inserted_at", "updated_at")
+_UNSURE = (
+    "this export cannot show which answers are drafts or were discarded, so all are read. "
+    "To leave those out, export with `records.to_datasets()`."
+)
 
 
 def fits(keys: set[str]) -> bool:
@@ -29,13 +33,15 @@ def exported(record: Record, reading: ReadOptions) -> Assessed:
         }
     answers: dict[str, Record] = defaultdict(dict)
     unsent: dict[str, str] = {}
+    caveat = ""
     for question, value, user, status in _responses(record):
+        caveat = caveat if status else _UNSURE
         if status in ("discarded", "draft"):
             unsent[user] = "its rater discarded it, or left it a draft"
         else:
             answers[user][question] = value
     forms = [Form(choices, {"rater": user}) for user, choices in answers.items()]
-    return Assessed(item, forms, list(unsent.values()))
+    return Assessed(item, forms, list(unsent.values()), caveat)
 
 
 def _responses(record: Record) -> Iterator[tuple[str, Any, str, str | None]]:

@@ -7,7 +7,7 @@ from typing import Any, cast
 from pydantic_core import from_json
 
 from ..errors import InputError
-from ..files import MAX_FILE_BYTES, ROWS_REMEDY, detect_encoding, read_lines, read_text
+from ..files import MAX_TEXT_BYTES, ROWS_REMEDY, LongLine, read_lines, read_text
 from ..nested import as_list, as_object
 from ..read_options import ReadOptions, Record
 
@@ -15,8 +15,13 @@ from ..read_options import ReadOptions, Record
 def json_records(
     path: Path, reading: ReadOptions, known: set[str], longest: int
 ) -> Iterator[tuple[str, Record]]:
-    encoding = reading.encoding or detect_encoding(path)
-    first = next(filter(str.strip, read_lines(path, encoding, MAX_FILE_BYTES)), "")
+    encoding, fits = reading.encoding, path.stat().st_size <= MAX_TEXT_BYTES
+    # A whole document may stand on one line, which is then longer than a row may be.
+    lines = read_lines(path, encoding, MAX_TEXT_BYTES if fits else longest)
+    try:
+        first = next(filter(str.strip, lines), "")
+    except LongLine:
+        raise _too_large(path) from None
     is_list = first.lstrip().startswith("[")
     if not is_list and (path.suffix.lower() != ".json" or _is_row(first, known)):
         for number, line in enumerate(read_lines(path, encoding, longest), start=1):
@@ -24,6 +29,8 @@ def json_records(
                 place = f"{path}, line {number}"
                 yield f"line {number}", _object(_parsed(line, place, "line 1 "), place)
         return
+    if not fits:
+        raise _too_large(path)
     document = _parsed(read_text(path, encoding, ROWS_REMEDY), str(path))
     if not is_list:
         whole = _object(document, str(path))
@@ -32,6 +39,12 @@ def json_records(
         document = _promptfoo_results(whole) or document
     for number, row in enumerate(document, start=1):
         yield f"row {number}", _object(row, f"{path}, row {number}")
+
+
+def _too_large(path: Path) -> InputError:
+    return InputError(
+        f"{path} is one JSON document of over 128 MiB. Write one row on each line, or split it."
+    )
 
 
 def _is_row(line: str, known: set[str]) -> bool:

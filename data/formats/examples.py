@@ -51,7 +51,7 @@ def exported(record: Record, reading: ReadOptions) -> Assessed | Record | None:
     listed = [
         (name, each) for name, all_ in annotations.items() for each in as_list(all_) or [all_]
     ]
-    return annotated(row, listed, reading)
+    return annotated(row, listed)
 
 
 def _is_flat(keys: set[str]) -> bool:

@@ -26,6 +26,12 @@ _TOOLS: list[tuple[str, Callable[[set[str]], bool], Read]] = [
 ]
 
 
+def is_assessed(keys: Collection[str]) -> bool:
+    """Whether rows with these keys hold a tool's assessments. Label Studio's tables are flat."""
+    tools = (read for _, fits, read in _TOOLS if fits(set(keys)) and read is not examples.exported)
+    return any(tools) and "annotation_id" not in keys
+
+
 def flattened(
     records: Iterable[tuple[str, Record]],
     source: Path,

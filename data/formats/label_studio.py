@@ -1,6 +1,7 @@
 """Label Studio: tasks and a labelling config to import there, and the exports that come back."""
 
 import json
+from base64 import b64decode, b64encode
 from collections.abc import Mapping, Sequence
 from typing import Any
 from xml.sax.saxutils import quoteattr
@@ -47,7 +48,9 @@ def config(hotkeys: Mapping[str, str], top: str) -> str:
 def task(item: Record, context: str, output: str, guideline: str, version: str) -> Record:
     """`context` and `output` are what the rater reads. They are not read back."""
     shown = {"guideline_text": guideline, "context": context, "output": output}
-    return {"data": shown | {_ITEM: to_json(item | {"guideline": version})}}
+    # Raters see every column in the table of tasks, and an item may hold the judge's verdict.
+    packed = b64encode(to_json(item | {"guideline": version}).encode()).decode()
+    return {"data": shown | {_ITEM: packed}}
 
 
 def fits(keys: set[str]) -> bool:
@@ -129,7 +132,8 @@ def _joined(cell: Any) -> Any:
 
 
 def _item(data: Record) -> Record:
-    return json.loads(data[_ITEM]) | {RATED_HERE: True}
+    packed: str = data[_ITEM]
+    return json.loads(packed if packed.startswith("{") else b64decode(packed)) | {RATED_HERE: True}
 
 
 def _with_item(record: Record, reading: ReadOptions) -> Record:

@@ -6,13 +6,13 @@ from pydantic_core import from_json
 
 from ..nested import as_list, structure
 from ..read_options import ReadOptions, Record
-from .assessed import NOT_A_PERSON, Assessed, Form, unnamed
+from .assessed import UNSURE, Assessed, Form, Giver, unnamed
 from .turns import context_of, lone_output
 
 _MARKS = ({"bookmarked"}, {"htmlPath"}, {"sessionId", "scores"}, {"traceId", "startTime"})
 # A score is a column of lists. These columns of lists are none.
 _LISTS = ("tags", "traceTags", "observations", "scores", "toolCalls", "toolCallNames", "metadata")
-_UNSURE = "Langfuse's tables do not say whether a person or a model gave a score. Check that."
+_GIVERS: dict[object, Giver] = {"EVAL": "model", "API": "api"}
 
 
 def fits(keys: set[str]) -> bool:
@@ -38,19 +38,23 @@ def exported(record: Record, reading: ReadOptions) -> Assessed:
     if "output" not in texts:
         return Assessed(item | texts, [], ["the trace has no output"])
     if scores:
-        people = [score for score in scores if score.get("source") != "EVAL"]
+        # A trace lists the scores of its observations too.
+        own = [score for score in scores if score.get("observationId") in (None, "", record["id"])]
         kept = {
             name: value for name, value in item.items() if name not in ("observations", "scores")
         }
-        left_out = [NOT_A_PERSON] * (len(scores) - len(people))
-        return Assessed(kept | texts, list(map(_form, people)), left_out)
+        left_out = ["it is about one step of a trace; export the observations"] * (
+            len(scores) - len(own)
+        )
+        forms = [_form(score) for score in own if score.get("dataType") != "CORRECTION"]
+        return Assessed(kept | texts, forms, left_out)
     forms: list[Form] = []
     for name in [name for name in item if name not in _LISTS]:
         values = as_list(item[name])
         if values and all(isinstance(value, str | int | float) for value in values):
             forms += unnamed(name, values, rationale)
             del item[name]
-    return Assessed(item | texts, forms, caveat=_UNSURE * bool(forms))
+    return Assessed(item | texts, forms, caveat=UNSURE * bool(forms))
 
 
 def _decoded(cell: str) -> Any:
@@ -63,4 +67,7 @@ def _decoded(cell: str) -> Any:
 def _form(score: Record) -> Form:
     more = {"rater": score.get("authorUserId"), "rationale": score.get("comment")}
     value = score.get("stringValue") or score.get("value")
-    return Form({score["name"]: value}, more | {"rated_at": score.get("updatedAt")})
+    said, by = {score["name"]: value}, _GIVERS.get(score.get("source"), "person")
+    if score.get("dataType") == "TEXT":
+        return Form({}, more, said, by)
+    return Form(said, more | {"rated_at": score.get("updatedAt")}, by=by)

@@ -1,15 +1,14 @@
-"""LangSmith's runs with their feedback, and the table of an experiment's `get_test_results`."""
+"""LangSmith's runs with their feedback, and an experiment's `get_test_results` or `to_pandas`."""
 
 from typing import Any
 
 from ..nested import as_list, as_object, structure, under
 from ..read_options import ReadOptions, Record
-from .assessed import NOT_A_PERSON, Assessed, Form, unnamed
+from .assessed import UNSURE, Assessed, Form, Giver, unnamed
 from .turns import context_of, lone_output
 
-_MACHINES = ("model", "auto_eval")
+_GIVERS: dict[object, Giver] = {"model": "model", "auto_eval": "model", "api": "api"}
 _MOST_VOTES = 1000
-_UNSURE = "LangSmith does not say of all this feedback whether a person gave it. Check that."
 
 
 def fits(keys: set[str]) -> bool:
@@ -18,7 +17,9 @@ def fits(keys: set[str]) -> bool:
 
 
 def exported(record: Record, reading: ReadOptions) -> Assessed:
-    inputs = structure(record.get("inputs")) or under(record, "input.")
+    # `to_pandas` spells its inputs so, and has only the scores of the experiment's evaluators.
+    evaluated = under(record, "inputs.")
+    inputs = structure(record.get("inputs")) or under(record, "input.") or evaluated
     outputs = structure(record.get("outputs")) or under(record, "outputs.")
     item: Record = {"id": record.get("id") or record.get("run_id"), "context": context_of(inputs)}
     item |= {name: value for name, value in record.items() if reading.has("label", [name])}
@@ -26,25 +27,21 @@ def exported(record: Record, reading: ReadOptions) -> Assessed:
         return Assessed(item, [], ["the run has no output"])
     item["output"] = lone_output(outputs)
     if listed := as_list(record.get("feedback")):
-        people = [each for each in listed if _kind(each.get("feedback_source")) not in _MACHINES]
-        return Assessed(
-            item, list(map(_form, people)), [NOT_A_PERSON] * (len(listed) - len(people))
-        )
+        return Assessed(item, list(map(_form, listed)))
     stats = as_object(record.get("feedback_stats"))
     stats |= {name: {"avg": score} for name, score in under(record, "feedback.").items()}
     notes = as_list(as_object(stats.pop("note", None)).get("comments") or record.get("notes"))
     forms: list[Form] = []
-    left_out: list[str] = []
     caveat = ""
     for name, given in stats.items():
-        kinds = set(map(_kind, as_list(given.get("sources"))))
-        if kinds and kinds <= set(_MACHINES):
-            left_out.append(NOT_A_PERSON)
-        elif votes := _votes(given):
+        # An average over people and a model is no person's label.
+        givers = {_giver(each) for each in as_list(given.get("sources"))}
+        by = "model" if evaluated or "model" in givers else "api" if "api" in givers else "person"
+        if votes := _votes(given):
             comments = filter(None, as_list(given.get("comments")))
-            forms += unnamed(name, votes, "\n".join(comments) or "\n".join(notes))
-            caveat = caveat if kinds == {"app"} else _UNSURE
-    return Assessed(item, forms, left_out, caveat)
+            forms += unnamed(name, votes, "\n".join(comments) or "\n".join(notes), by)
+            caveat = caveat if givers or evaluated else UNSURE
+    return Assessed(item, forms, caveat=caveat)
 
 
 def _votes(stats: Record) -> list[Any]:
@@ -55,12 +52,16 @@ def _votes(stats: Record) -> list[Any]:
     return votes or ([] if stats.get("avg") in (None, "") else [stats["avg"]])
 
 
-def _kind(source: Any) -> Any:
-    return source if isinstance(source, str) else as_object(source).get("type")
+def _giver(source: Any) -> Giver:
+    return _GIVERS.get(
+        source if isinstance(source, str) else as_object(source).get("type"), "person"
+    )
 
 
 def _form(feedback: Record) -> Form:
     value = feedback.get("value") if feedback.get("score") is None else feedback["score"]
-    rater = as_object(feedback.get("feedback_source")).get("user_id")
-    more = {"rater": rater, "rationale": feedback.get("comment")}
-    return Form({feedback["key"]: value}, more | {"rated_at": feedback.get("modified_at")})
+    source, comment = feedback.get("feedback_source"), feedback.get("comment")
+    more = {"rater": as_object(source).get("user_id"), "rated_at": feedback.get("modified_at")}
+    if value is None and comment and feedback["key"] == "note":
+        return Form({}, more, {"notes": comment}, _giver(source))
+    return Form({feedback["key"]: value}, more | {"rationale": comment}, by=_giver(source))

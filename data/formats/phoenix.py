@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ..nested import structure, under
 from ..read_options import ReadOptions, Record
-from .assessed import NOT_A_PERSON, Assessed, Form
+from .assessed import Assessed, Form
 from .turns import context_of, lone_output
 
 
@@ -25,22 +25,17 @@ def exported(record: Record, reading: ReadOptions) -> Assessed:
         return Assessed(item, [], ["the span has no output"])
     item["output"] = lone_output(value("output"))
     name = record.get("annotation_name")
-    return annotated(item, [(name, record | under(record, "result."))] if name else [], reading)
+    return annotated(item, [(name, record | under(record, "result."))] if name else [])
 
 
-def annotated(
-    item: Record, annotations: Iterable[tuple[str, Record]], reading: ReadOptions
-) -> Assessed:
-    """An annotation has a label, a score or both. The score speaks for a label we do not know."""
+def annotated(item: Record, annotations: Iterable[tuple[str, Record]]) -> Assessed:
+    """A label holds over its score, since no export says whether a high score is good."""
     forms: list[Form] = []
-    left_out: list[str] = []
     for name, given in annotations:
-        if given.get("annotator_kind") in ("LLM", "CODE"):
-            left_out.append(NOT_A_PERSON)
-            continue
-        label, score = given.get("label"), given.get("score")
-        is_known = reading.understands(label) or reading.is_graded(label, reading.criterion or name)
-        value = label if score in (None, "") or is_known else score
+        value = given.get("score") if given.get("label") in (None, "") else given["label"]
         more = {"rater": given.get("user_id"), "rationale": given.get("explanation")}
-        forms.append(Form({name: value}, more | {"rated_at": given.get("updated_at")}))
-    return Assessed(item, forms, left_out)
+        # The client calls an annotation HUMAN unless its script says otherwise.
+        by = "api" if given.get("source") == "API" else "person"
+        by = "model" if given.get("annotator_kind") in ("LLM", "CODE") else by
+        forms.append(Form({name: value}, more | {"rated_at": given.get("updated_at")}, by=by))
+    return Assessed(item, forms)

@@ -5,8 +5,6 @@ from ..read_options import ReadOptions, Record
 from .assessed import Assessed, Form
 from .turns import context_of, output_of
 
-ASSERTED = "promptfoo assertions"
-
 
 def fits(keys: set[str]) -> bool:
     return keys >= {"success", "prompt"} and bool(keys & {"gradingResult", "testCase", "vars"})
@@ -25,18 +23,19 @@ def exported(record: Record, reading: ReadOptions) -> Assessed:
     grading = as_object(record.get("gradingResult"))
     parts: list[Record] = as_list(grading.get("componentResults"))
     rated = [part for part in parts if as_object(part.get("assertion")).get("type") == "human"]
-    comment = (grading.get("comment") or "").removeprefix("!highlight").strip()
-    if rated or str(grading.get("reason")).startswith("Manual result"):
-        last = rated[-1] if rated else grading
-        more = {"rationale": comment or last.get("comment")}
-        return Assessed(item, [Form({"label": last["pass"]}, more)])
+    if rated:
+        more = {"rationale": _comment(grading) or _comment(rated[-1])}
+        return Assessed(item, [Form({"label": rated[-1]["pass"]}, more)])
+    # The viewer leaves this reason behind after a comment, and after a rating that was cleared.
+    if str(grading.get("reason")).startswith("Manual result"):
+        failed = [str(part.get("reason", "")) for part in parts if not part["pass"]]
+        grading = {"pass": not failed, "reason": "\n".join(failed)} if parts else {}
     # A test with no assertions succeeds, and one whose grader broke has a failureReason of 2.
     if not grading or grading.get("reason") == "No assertions" or record.get("failureReason") == 2:
         return Assessed(item, [])
-    more = {"rationale": comment or ("" if grading["pass"] else grading.get("reason"))}
-    return Assessed(
-        item | {"source": ASSERTED},
-        [Form({"label": grading["pass"]}, more)],
-        caveat="where no person rated a result, its label is what promptfoo's assertions found. "
-        f"Those rows have the source `{ASSERTED}`.",
-    )
+    more = {"rationale": "" if grading["pass"] else grading.get("reason")}
+    return Assessed(item, [Form({"label": grading["pass"]}, more, by="model")])
+
+
+def _comment(grading: Record) -> str:
+    return (grading.get("comment") or "").removeprefix("!highlight").strip()

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from ..errors import InputError
 from ..files import read_lines
-from ..progress import note
 from ..read_options import ReadOptions, Record, plain
 
 HEADER_WITHIN = 30
@@ -39,7 +38,7 @@ def text_table(
     head = list(islice(lines, HEADER_WITHIN))
     start, delimiter, _, _ = find_header(_parsed(head), known)
     if any(line.strip(f"{delimiter} \r\n") for line in head[:start]):
-        note(f"{path}: the header is on line {start + 1}. What is above it is passed over.")
+        reading.tell(f"{path}: the header is on line {start + 1}. What is above it is passed over.")
     # A space after each separator of the header is the file's style, and not part of any cell.
     line = "".join(head[start : start + 1])
     spaced = 0 < line.count(delimiter) == line.count(f"{delimiter} ")

@@ -2,11 +2,9 @@
 
 import importlib
 import re
-import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -14,17 +12,17 @@ from xml.etree import ElementTree
 
 from ..errors import InputError
 from ..files import MAX_FILE_BYTES
-from ..progress import note
 from ..read_options import ReadOptions, Record
 from .tables import HEADER_WITHIN, Header, find_header, under_header
 
 # Calamine holds every cell of the rectangle around a sheet's values, at 32 bytes each.
 MAX_CELLS = 5_000_000
 
-_REFERENCE = re.compile(rb"""\sr=["']([A-Z]{1,3})([0-9]{1,9})["']""")
+# A cell with only a style closes itself, and takes no room.
+_REFERENCE = re.compile(
+    rb"""[<:]c\s[^<>]*?\br=["']([A-Z]{1,3})([0-9]{1,9})["'][^<>]{0,99}(?<!/)>"""
+)
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
-
-Sheets = dict[str, Callable[[], Iterable[Sequence[object]]]]
 
 
 def rows(
@@ -33,9 +31,9 @@ def rows(
     calamine: Any = importlib.import_module("python_calamine")
     faults = (calamine.CalamineError, zipfile.BadZipFile, zlib.error, SyntaxError, LookupError)
     try:
-        with ExitStack() as stack:
-            sheets = _streamed(path, stack) if _is_vast(path) else _loaded(path, stack, calamine)
-            yield from _table(sheets, path, reading.sheet, known)
+        _refuse_vast(path)
+        with calamine.CalamineWorkbook.from_path(str(path)) as book:
+            yield from _table(book, path, reading, known)
     except faults as error:
         raise InputError(
             f"{path} cannot be read ({error}). Save it again as a workbook with no password."
@@ -43,13 +41,15 @@ def rows(
 
 
 def _table(
-    sheets: Sheets, path: Path, asked: str | None, known: set[str]
+    book: Any, path: Path, reading: ReadOptions, known: set[str]
 ) -> Iterator[tuple[str, Record]]:
+    sheets: list[str] = book.sheet_names
+    asked = reading.sheet
     if not sheets or (asked and asked not in sheets):
         raise InputError(f"{path}: give --sheet one of {', '.join(sheets)}.")
     chosen: tuple[str, Header, Iterator[list[str]]] | None = None
     for name in [asked] if asked else sheets:
-        cells = map(_texts, sheets[name]())
+        cells = map(_texts, book.get_sheet_by_name(name).to_python(skip_empty_area=False))
         head = list(islice(cells, HEADER_WITHIN))
         header = find_header({at: {"": row} for at, row in enumerate(head)}, known)
         if chosen and min(header.names, chosen[1].names) > 1:
@@ -59,7 +59,9 @@ def _table(
     assert chosen
     name, header, cells = chosen
     if any(list(islice(cells, header.at))):
-        note(f"{path}: the header is in row {header.at + 1}. What is above it is passed over.")
+        reading.tell(
+            f"{path}: the header is in row {header.at + 1}. What is above it is passed over."
+        )
     numbered = ((f"{name}, row {at}", row) for at, row in enumerate(cells, start=header.at + 1))
     return under_header(numbered, path)
 
@@ -75,41 +77,21 @@ def _texts(row: Sequence[object]) -> list[str]:
     return cells
 
 
-def _loaded(path: Path, stack: ExitStack, calamine: Any) -> Sheets:
-    book = stack.enter_context(calamine.CalamineWorkbook.from_path(str(path)))
-    return {
-        name: lambda name=name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-        for name in book.sheet_names
-    }
-
-
-def _streamed(path: Path, stack: ExitStack) -> Sheets:
-    """Many times slower, but a row at a time."""
-    with warnings.catch_warnings(action="ignore"):
-        load = importlib.import_module("openpyxl").load_workbook
-        book: Any = stack.enter_context(closing(load(path, read_only=True, data_only=True)))
-    for sheet in book.worksheets:
-        sheet.reset_dimensions()
-    return {sheet.title: lambda sheet=sheet: sheet.values for sheet in book.worksheets}
-
-
-def _is_vast(path: Path) -> bool:
-    """Whether a sheet spans too many cells to hold, as one stray cell can make it."""
+def _refuse_vast(path: Path) -> None:
+    """One stray cell can make a sheet span more cells than memory holds."""
     if not zipfile.is_zipfile(path):
-        return False
+        return
     with zipfile.ZipFile(path) as packed:
         if sum(part.file_size for part in packed.infolist()) > MAX_FILE_BYTES:
             raise InputError(f"{path} unpacks to over 1 GiB. Split it, or save it as CSV.")
-        for name in packed.namelist():
+        for name in (n for n in packed.namelist() if "worksheets/" in n or n == "content.xml"):
             with packed.open(name) as part:
-                if "worksheets/" in name and _excel_span(part) > MAX_CELLS:
-                    return True
-                if name == "content.xml" and _opendocument_span(part) > MAX_CELLS:
+                span = _opendocument_span if name == "content.xml" else _excel_span
+                if span(part) > MAX_CELLS:
                     raise InputError(
                         f"{path} has a sheet that spans over {MAX_CELLS:,} cells. Delete any stray "
-                        "cell far from the table, or save it as .xlsx or CSV."
+                        "cell far from the table (Ctrl+End goes to the last), or save it as CSV."
                     )
-    return False
 
 
 def _excel_span(sheet: IO[bytes]) -> int:
@@ -118,7 +100,7 @@ def _excel_span(sheet: IO[bytes]) -> int:
         found: list[tuple[bytes, bytes]] = _REFERENCE.findall(tail + block)
         for letters in {letters for letters, _ in found}:
             width = max(width, sum((c - 64) * 26**at for at, c in enumerate(letters[::-1])))
-        height, tail = max([height, *(int(row) for _, row in found)]), block[-20:]
+        height, tail = max([height, *(int(row) for _, row in found)]), block[-200:]
     return width * height
 
 
