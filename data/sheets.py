@@ -126,8 +126,8 @@ def _plan(
         raise InputError("Give the labels' column in --criterion or in --map label, not in both.")
     # A file whose rows name their criterion, as rart's own ratings do, is no sheet.
     is_long = reading.has("criterion", header)
-    usable = {} if is_long or "label" in reading.columns else known
-    seen = {name: each for name, each in usable.items() if named(each.column, header)}
+    usable = () if is_long or "label" in reading.columns else known.items()
+    seen = {name: each for name, each in usable if named(each.column, header)}
     plan: dict[str, ReadOptions] = {}
     for name, column in (asked or dict.fromkeys(seen)).items():
         own = reading

@@ -53,7 +53,7 @@ def test_first_picks_cover_each_kind_of_output_and_call_no_model(folder, server)
     assert {row["output"] for row in rows} == set(KINDS) and not server.calls
     (folder.root / "picked.jsonl").rename(folder.root / "first.jsonl")
     assert pick(folder, items[::-1], "--count", 3, name="again.jsonl")[1] == rows
-    assert "exists already" in pick(folder, items, code=2)
+    assert "exists already" in pick(folder, items, name="again.jsonl", code=2)
 
 
 def test_after_rating_only_the_random_share_is_in_the_test_split(folder):
