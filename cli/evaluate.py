@@ -32,7 +32,8 @@ _LISTED = 20
     "--fail-under",
     metavar="METRIC=X",
     multiple=True,
-    help="Exit with 1 if the metric is under X, as in specificity=0.8. May be repeated.",
+    help="Exit with 1 if the metric is under X, as in specificity=0.8. May be repeated. "
+    "It checks the guideline and the model as they are now.",
 )
 @click.option(
     "--split",
@@ -115,10 +116,18 @@ def _exit_code(found: "list[Evaluation]", *, recorded: bool) -> int:
             f"rart: {len(failed)} row(s) are in ERROR, such as `{failed[0].row.id}`: "
             f"{failed[0].remark or failed[0].verdict.reason}. A rerun asks again for those alone."
         )
+    lacking = [each for each in found if recorded and each.floors and each.unjudged]
+    for each in lacking:
+        note(
+            f"rart: {each.criterion}: {each.unjudged:,} row(s) have no verdict, so the floors are "
+            "not shown to be met. Record a verdict for each."
+        )
     for each in found:
         for shortfall in each.shortfalls:
             note(f"rart: {each.criterion}: {shortfall}")
-    return 1 if not all(each.passed for each in found) else 3 if failed else 0
+    # Rows in ERROR may leave a metric undefined, which a rerun can mend.
+    short = [s for each in found for s in each.shortfalls if s.value is not None or not failed]
+    return 1 if short or (lacking and not failed) else 3 if failed else 0
 
 
 def _show(found: "Evaluation") -> None:

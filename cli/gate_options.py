@@ -14,7 +14,6 @@ from .shared import FILE, POSITIVE, folder, project, workspace
 if TYPE_CHECKING:
     from ..data.settings import Settings
     from ..programs.gate_spec import GateSpec, Writer
-    from ..programs.intake import Intake
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -22,7 +21,7 @@ allow_missing_option = click.option(
     "--allow-missing",
     metavar="FIELD",
     multiple=True,
-    help="Take items that lack this: output, context or context.KEY.",
+    help="Take items that lack this: output, context, context.KEY or a rule's field.",
 )
 _OPTIONS = [
     click.option(
@@ -92,13 +91,13 @@ class GateOptions:
         writer = self._writer(settings)
         from ..lifecycle.approved_gate import ApprovedGate
 
-        intake = self._intake(settings)
-        return ApprovedGate(workspace(opened), settings, writer, intake, self.criteria)
+        return ApprovedGate(workspace(opened), settings, writer, self.allow_missing, self.criteria)
 
     def _from_exports(self) -> "GateSpec":
-        from ..data.context_fields import exported_fields
+        from ..data.context_fields import labelled_fields
         from ..programs.frozen import FrozenJudge, Origin, exports_by_criterion
         from ..programs.gate_spec import GateSpec
+        from ..programs.intake import Expected
 
         if self.criteria:
             raise InputError("Give --frozen or --criterion, not both.")
@@ -109,8 +108,12 @@ class GateOptions:
                 f"These exports were measured on different models ({', '.join(sorted(names))}), "
                 "and a gate has one judge model. Run a gate for each."
             )
-        labels = folder() / "labels.jsonl"
-        fields = [exported_fields(path, labels, name) for name, path in paths.items()]
+        expected: dict[str, Expected] = {}
+        for name, path in paths.items():
+            found = Expected.of_export(judges[name].shape, path)
+            # For an export that names no fields, the labels stand in.
+            fields = found.fields or labelled_fields(folder() / "labels.jsonl", name)
+            expected[name] = replace(found, fields=fields)
         settings, cache = settings_and_cache()
         settings = self._over(settings, names.pop())
         return GateSpec(
@@ -121,19 +124,10 @@ class GateOptions:
             judges=judges,
             versions={n: Origin.load(p).version or judges[n].digest[:12] for n, p in paths.items()},
             writer=self._writer(settings),
-            intake=replace(self._intake(settings), judges=fields),
+            expected=expected,
+            habits={**settings.labels.map},
+            allowed=self.allow_missing,
         )
-
-    def _intake(self, settings: "Settings") -> "Intake":
-        from ..programs.intake import Intake
-
-        for name in self.allow_missing:
-            if name != "output" and name.partition(".")[0] != "context":
-                raise InputError(
-                    f"--allow-missing {name}: give output, context, or a key as in context.{name}."
-                )
-        habits = {str(name): column for name, column in settings.labels.map.items()}
-        return Intake(habits=habits, allowed=self.allow_missing)
 
     def _over(self, settings: "Settings", default_model: str | None = None) -> "Settings":
         names = ("base_url", "api_key_env", "concurrency", "requests_per_minute")

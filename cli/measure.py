@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..data.errors import InputError
+from .gate_options import allow_missing_option
 from .read_options import SOURCE, reading_options
 from .shared import POSITIVE, json_option, workspace
 
@@ -39,6 +40,12 @@ if TYPE_CHECKING:
     is_flag=True,
     help="Exit with 1 if a pass rate is significantly under the baseline's.",
 )
+@click.option(
+    "--contexts-differ",
+    is_flag=True,
+    help="Pair outputs by id although their contexts differ, as after a change to retrieval.",
+)
+@allow_missing_option
 @click.option("--max-calls", type=POSITIVE, help="Stop after this many model calls.")
 @click.option("--markdown", is_flag=True, help="Print a Markdown summary, for a pull request.")
 @reading_options()
@@ -49,6 +56,8 @@ def measure(
     criteria: tuple[str, ...],
     fail_under: tuple[str, ...],
     fail_if_worse: bool,
+    contexts_differ: bool,
+    allow_missing: tuple[str, ...],
     max_calls: int | None,
     markdown: bool,
     reading: "ReadOptions",
@@ -76,6 +85,8 @@ def measure(
             fail_under=_floors(fail_under),
             fail_if_worse=fail_if_worse,
             reading=reading,
+            allow_missing=allow_missing,
+            contexts_differ=contexts_differ,
         )
     each = list(found.values())
     if as_json:
@@ -88,9 +99,7 @@ def measure(
             _show(measured)
         for shortfall in measured.shortfalls:
             note(f"rart: {measured.criterion}: {shortfall}")
-    if errors := sum(len(side.errors) for m in each for side in (m.now, m.baseline) if side):
-        note(f"rart: {errors:,} output(s) got no verdict. A rerun asks again for those alone.")
-    return 1 if any(m.shortfalls and m.now.votes for m in each) else 3 if errors else 0
+    return 1 if any(m.failures for m in each) else 0 if all(m.passed for m in each) else 3
 
 
 def _floors(given: tuple[str, ...]) -> dict[str, float]:
@@ -122,6 +131,6 @@ def _show(found: "Measurement") -> None:
         say(text, "dim")
     for text in found.warnings:
         warn(text)
-    if found.passed and (found.floor is not None or found.fail_if_worse):
+    if found.passed and found.checked:
         say("The check passed.")
     say()

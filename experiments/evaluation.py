@@ -26,7 +26,7 @@ from ..reports.expense import Expense
 from ..reports.results import Result, as_json, usage_metrics
 from ..tracking.store import Run
 from ..tracking.traces import log_traces
-from .subject import Subject, file_subject, project_subject, served
+from .subject import CheckCache, Subject, file_subject, project_subject, served
 
 
 def measure(
@@ -108,6 +108,8 @@ def evaluate(
 
     `frozen` is a json export to measure instead. `models` try the judge's rubric on each model
     named. Neither adds a version. `fail_under` has the floors, by metric, that `passed` tests.
+    With floors, a changed guideline or model is measured in place of the approved version, and the
+    judge's model is asked again, whatever the cache holds.
     """
     plan = plan_evaluation(space, criterion, version, frozen, models, split, reasons, fail_under)
     return run_evaluation(space, plan)
@@ -134,13 +136,22 @@ def plan_evaluation(
             f"The test split of `{criterion}` is empty. Add rows with `rart labels add`, or draw "
             "some to rate: rart labels pick ITEMS --count 30 --random 1 --out FILE"
         )
-    rows = shuffled(space.rows(criterion, split), 0)
+    rows = shuffled(_peoples_rows(space, criterion, split), 0)
     floors = _checked_floors(fail_under or {}, rows[0], reasons)
     if frozen:
         subject = file_subject(space, criterion, Path(frozen))
     else:
-        subject = project_subject(space, criterion, version, register=not names)
+        subject = project_subject(space, criterion, version, register=not names, check=bool(floors))
     return EvaluationPlan(criterion, split, rows, subject, names, reasons, floors)
+
+
+def _peoples_rows(space: Workspace, criterion: str, split: str) -> list[Row]:
+    if rows := [row for row in space.rows(criterion, split) if not row.by_model]:
+        return rows
+    raise InputError(
+        f"A model gave every label of `{criterion}` in the {split} split, and those measure "
+        "nothing. Add people's labels with `rart labels add`."
+    )
 
 
 def run_evaluation(space: Workspace, plan: EvaluationPlan) -> Evaluation:
@@ -179,7 +190,8 @@ def _run_model(
     criterion, version = plan.criterion, plan.subject.version
     parts = [criterion, version and f"v{version.number}", f"on {plan.split}", name]
     title = " ".join(filter(None, parts))
-    with served(space, criterion, plan.subject.judge, name) as (judge, model):
+    check = CheckCache(space.pool.cache, f"{criterion} {name}") if plan.floors else None
+    with served(space, criterion, plan.subject.judge, name, check) as (judge, model):
         parameters = _parameters(space, plan) | {"judge": judge.model}
         parameters |= {"model": name} if name else {}
         opened = space.store.run("evaluate", title, parameters, parent)
@@ -187,6 +199,8 @@ def _run_model(
             result, expense = measure_with_cost(
                 space, judge, plan.rows, title, reasons=plan.reasons, model=model
             )
+            if check and not result.errors:
+                check.end()
             found = Measured(result, name, judge.model, run.id, expense)
             run.metrics(result.headline(plan.split) | expense.metrics() | usage_metrics(ledger))
             run.tag("score_name", result.score_name)
@@ -269,7 +283,7 @@ def evaluate_recorded(
     criteria = [normal_name(name) for name in asked] or sorted({name for _, name in recorded})
     found: list[Evaluation] = []
     for criterion in criteria:
-        rows = space.rows(criterion, split)
+        rows = _peoples_rows(space, criterion, split)
         floors = _checked_floors(fail_under or {}, rows[0], reasons)
         judged = [
             Judged(row, Verdict(_on_scale(given, row, path), given.reason.strip()))

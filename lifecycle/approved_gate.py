@@ -1,54 +1,35 @@
 """The gate that a project's approved versions make."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Sequence
+from typing import Any
 
-from ..data.context_fields import ContextFields
 from ..data.errors import InputError
 from ..data.progress import note
-from ..data.rows import normal_name
 from ..data.settings import Settings
 from ..programs.gate_spec import GateSpec, Writer
-from ..programs.intake import Intake
-from ..tracking.judge_files import held_criteria
-from ..tracking.versions import (
-    Home,
-    Version,
-    Versions,
-    approved_criteria,
-    has_store,
-    live_number,
-    needs_registry,
-)
+from ..programs.intake import Expected
+from ..tracking.versions import Version, Versions, approved_criteria, live_number
 from .workspace import Workspace
-
-if TYPE_CHECKING:
-    from ..tracking.store import Store
 
 
 def known_criteria(space: Workspace, asked: Sequence[str] = ()) -> list[str]:
     """As `Project.criteria`, with those that have been approved and have no guideline now."""
-    project = space.project
-    held = held_criteria(project)
-    if asked and set(map(normal_name, asked)) <= {*held, *project.guidelines()}:
-        return project.criteria(asked, also=held)
-    return project.criteria(asked, also=approved_criteria(space))
+    return space.project.criteria(asked, also=approved_criteria(space))
 
 
-def way_back(home: "Store | Home") -> str:
-    """What to do if approvals that were made cannot be found."""
-    return (
-        f"If there were approvals, check that {home.project.judges} was committed. Those of an "
-        "older project are in MLflow's store: restore it from a copy, or check "
-        "MLFLOW_TRACKING_URI and the `name` in rart.toml."
-    )
+def way_back(home: Any) -> str:
+    return f"If there were approvals, check that {home.project.judges} was committed."
 
 
 def versions_of(space: Workspace, criterion: str) -> Versions:
     """With a candidate for any change to the guideline, if there is a guideline."""
     (name,) = known_criteria(space, [criterion])
     return space.versions(name, update=name in space.project.guidelines())
+
+
+def expected_by(space: Workspace, version: Version) -> Expected:
+    fields = Versions(space, version.criterion).with_fields(version).context_fields
+    return Expected(version.judge.shape, fields or {}, version.tuned or bool(version.test))
 
 
 class ApprovedGate:
@@ -63,21 +44,17 @@ class ApprovedGate:
         space: Workspace,
         settings: Settings,
         writer: Writer,
-        intake: Intake,
+        allowed: Collection[str],
         asked: Sequence[str],
     ) -> None:
         self._space, self._settings, self._writer = space, settings, writer
-        self._intake, self._asked = intake, bool(asked)
+        self._allowed, self._asked = allowed, bool(asked)
         self._needed = known_criteria(space, asked)
-        self._asks_registry = not asked and needs_registry(space.project)
         self._said: set[str] = set()
 
     def __call__(self) -> GateSpec:
         project = self._space.project
-        held = held_criteria(project)
-        if not set(self._needed) <= set(held) and has_store(project):
-            self._space.store.reconnect()
-        approved = approved_criteria(self._space) if self._asks_registry else held
+        approved = approved_criteria(self._space)
         if not self._asked:
             self._needed += [name for name in approved if name not in self._needed]
         found = {name: self._version(name, bool(approved)) for name in self._needed}
@@ -92,10 +69,6 @@ class ApprovedGate:
                 "Every criterion is retired, and a gate needs one. "
                 f"Bring one back: rart rubric rollback {self._needed[0]}"
             )
-        fields = [
-            ContextFields(version.context_fields or {}, version.tuned)
-            for version in versions.values()
-        ]
         return GateSpec(
             root=project.root,
             cache=project.cache,
@@ -104,7 +77,9 @@ class ApprovedGate:
             judges={name: version.judge for name, version in versions.items()},
             versions={name: version.number for name, version in versions.items()},
             writer=self._writer,
-            intake=replace(self._intake, judges=fields),
+            expected={name: expected_by(self._space, v) for name, v in versions.items()},
+            habits={**self._settings.labels.map},
+            allowed=self._allowed,
         )
 
     def _version(self, name: str, any_approved: bool) -> Version | None:
@@ -116,7 +91,9 @@ class ApprovedGate:
             return None
         versions = Versions(self._space, name)
         if not (events := versions.events()):
-            lost = f". {way_back(self._space)}"
+            lost = (
+                f". If it was approved, check that {versions.files.json} was committed and merged."
+            )
             others = ", or choose others with --criterion." if any_approved else lost
             raise InputError(
                 f"`{name}` has no approved version, and the gate uses no other. "
@@ -129,7 +106,7 @@ class ApprovedGate:
                     f"Warning: `{name}` has no guideline file, and its approved version stays in "
                     f"the gate. To take it out: rart rubric retire {name}"
                 )
-            return versions.with_fields(versions.get(number))
+            return versions.get(number)
         retired = f"`{name}` was retired by {last.by} at {last.at}"
         if self._asked:
             raise InputError(f"{retired}. To bring it back: rart rubric rollback {name}")

@@ -1,6 +1,6 @@
 """Measuring an app's outputs with the approved judges."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,18 +9,18 @@ from ..data.errors import InputError, suggest
 from ..data.progress import note
 from ..data.read_options import ReadOptions
 from ..data.rows import Row, normal_name
-from ..data.unlabelled import NoItems
 from ..metrics.correction import ErrorRates
 from ..metrics.intervals import Estimate
-from ..metrics.variety import nearest
 from ..programs.assess import for_rows
-from ..programs.clauses import standalone
 from ..programs.frozen import Verdict
+from ..programs.gate_spec import other_model
+from ..programs.intake import Intake, NoItems
+from ..programs.metric import verdict_on
 from ..reports.measurement import JudgedOutput, Measurement, PassRate
 from ..tracking.versions import Version, Versions, live_number
 from .approval import approved_judge
-from .approved_gate import known_criteria
-from .outputs import peoples_labels, read_outputs, with_shared_ids
+from .approved_gate import expected_by, known_criteria
+from .outputs import paired, peoples_labels, read_outputs
 from .workspace import Workspace
 
 
@@ -33,58 +33,91 @@ def measure_outputs(
     fail_under: float | Mapping[str, float] | None = None,
     fail_if_worse: bool = False,
     reading: ReadOptions | None = None,
+    allow_missing: Collection[str] = (),
+    contexts_differ: bool = False,
 ) -> dict[str, Measurement]:
     """Each criterion's pass rate on a file of outputs, raw and corrected for the judge's errors.
 
     `against` is a baseline's file, paired by id. `fail_under` is a floor for every criterion, or
-    floors by name, where "" stands for the others. `passed` tests those, and `fail_if_worse`.
+    floors by name, where "" stands for the others. `passed` tests those, and `fail_if_worse`,
+    and is false if an output got no verdict. The last two arguments are as the command's options.
     """
     if fail_if_worse and not against:
         raise InputError("--fail-if-worse needs a baseline. Add --against FILE.")
     paths = [Path(each) for each in (outputs, against) if each]
     asked = [criteria] if isinstance(criteria, str) else criteria
-    judges = _judges(space, asked)
+    checks_all = fail_if_worse or _has_floor_for_all(fail_under)
+    judges = _judges(space, asked, needs_all=checks_all)
     floors = _floors(fail_under, list(judges))
+    if "output" in allow_missing:
+        raise InputError("--allow-missing output: nothing is measured without one. Leave it out.")
+    shapes = {name: version.judge.shape for name, version in judges.items()}
+    reading, said = replace(reading or ReadOptions(), shapes=shapes), set[str]()
     # Every file is read before any call is paid for.
     read: dict[str, list[list[Row]]] = {}
-    for at, name in enumerate(judges, start=1):
+    for at, (name, version) in enumerate(judges.items(), start=1):
+        if checks_all or name in floors:
+            _refuse_other_model(space, version)
+        expected, habits = {name: expected_by(space, version)}, {**space.settings.labels.map}
+        intake = Intake(expected, habits=habits, allowed=allow_missing, said=said)
         try:
-            sides = [read_outputs(space, path, name, reading or ReadOptions()) for path in paths]
+            sides = [(path, read_outputs(intake, path, reading)) for path in paths]
         except NoItems as error:
             if asked or name in floors or (at == len(judges) and not read):
                 raise
+            if checks_all:
+                raise InputError(f"{error} Or choose other criteria with --criterion.") from None
             note(f"Not measured: {error}")
             continue
-        read[name] = with_shared_ids(list(zip(paths, sides, strict=True))) if against else sides
+        read[name] = paired(sides, contexts_differ=contexts_differ) if against else [sides[0][1]]
     names = [path.name for path in paths]
     names = names if len(set(names)) == len(names) else list(map(str, paths))
     found: dict[str, Measurement] = {}
-    for name, sides in read.items():
+    for name, files in read.items():
         version = judges[name]
-        rates = [_pass_rate(space, version, *side) for side in zip(names, sides, strict=True)]
-        now, *old = _with_clauses(version.judge.rubric, rates)
-        about = name, version.number, bool(version.judge.checks)
-        floor = floors.get(name, floors.get(""))
-        found[name] = Measurement(*about, now, next(iter(old), None), floor, fail_if_worse)
+        now, *old = (_pass_rate(space, version, *side) for side in zip(names, files, strict=True))
+        baseline, floor = next(iter(old), None), floors.get(name, floors.get(""))
+        found[name] = Measurement(name, version.number, now, baseline, floor, fail_if_worse)
     return found
 
 
-def _judges(space: Workspace, asked: Sequence[str]) -> dict[str, Version]:
-    """Unless some are `asked` for, every criterion that is live and passes or fails an output."""
-    names = known_criteria(space, asked)
-    live = [name for name in names if asked or live_number(Versions(space, name).events())]
+def _has_floor_for_all(given: float | Mapping[str, float] | None) -> bool:
+    return "" in given if isinstance(given, Mapping) else given is not None
+
+
+def _judges(space: Workspace, asked: Sequence[str], *, needs_all: bool) -> dict[str, Version]:
+    """Unless some are `asked` for, every criterion that is live and passes or fails an output.
+
+    With `needs_all`, only those are left out that the gate leaves out: retired and pairwise ones.
+    """
     found: dict[str, Version] = {}
-    for name in live or names:
-        version = approved_judge(space, name)
-        if not (why := why_no_sides(name, version.judge.shape.scale)):
+    left_out: dict[str, InputError] = {}
+    for name in known_criteria(space, asked):
+        try:
+            version = approved_judge(space, name)
+            if why := why_no_sides(name, version.judge.shape.scale):
+                raise InputError(why)
             found[name] = version
-        elif asked or (name == live[-1] and not found):
-            raise InputError(why)
-    for name in names:
-        if name not in found:
-            why = "it neither passes nor fails an output" if name in live else "none is approved"
-            note(f"Not measured: the judge of `{name}`, since {why}.")
+        except InputError as error:
+            if asked:
+                raise
+            events = Versions(space, name).events()
+            retired = bool(events) and not live_number(events)
+            if needs_all and not retired and space.project.described(name).scale != "pairwise":
+                commit = "" if events else " Then commit judges/."
+                raise InputError(f"{error}{commit} Or check others with --criterion.") from None
+            left_out[name] = error
+    for name, error in left_out.items():
+        if not found:
+            raise error
+        note(f"Not measured: the judge of `{name}`. {error}")
     return found
+
+
+def _refuse_other_model(space: Workspace, version: Version) -> None:
+    """A server may answer to any name with the one model that it has."""
+    if (served := space.settings.model.for_role("judge").name) != version.judge.model:
+        raise InputError(other_model(version.criterion, version.number, version.judge, served))
 
 
 def _floors(given: float | Mapping[str, float] | None, names: Sequence[str]) -> dict[str, float]:
@@ -106,7 +139,7 @@ def _pass_rate(space: Workspace, version: Version, file: str, rows: list[Row]) -
     model, scale = space.pool.frozen(judge.model, judge.parameters), judge.shape.scale
 
     async def verdict(row: Row) -> Verdict:
-        return await judge.verdict(model, row.context, row.output)
+        return await verdict_on(judge, model, row.context, row.output)
 
     verdicts = for_rows(verdict, model, rows, f"{version.criterion}: {file}")
     outputs = [
@@ -120,17 +153,3 @@ def _error_rates(version: Version) -> ErrorRates:
     stored: Mapping[str, Mapping[str, float]] = (version.test or {}).get("metrics") or {}
     measured = {name: Estimate(m["value"], m["low"], m["high"]) for name, m in stored.items()}
     return ErrorRates.of(version.confusion or {}, version.judge.shape.scale, measured)
-
-
-def _with_clauses(rubric: str, sides: Sequence[PassRate]) -> list[PassRate]:
-    """A failure that cites no clause gets the nearest to its reason, the same on either side."""
-    clauses, failures = list(standalone(rubric)), (o for s in sides for o in s.outputs if o.failed)
-    reasons = list({each.verdict.reason: None for each in failures if not each.verdict.clause})
-    places = [0] * len(reasons) if len(clauses) == 1 else nearest(reasons, clauses)
-    matched = {r: clauses[at] for r, at in zip(reasons, places, strict=True) if at is not None}
-
-    def cited(each: JudgedOutput) -> JudgedOutput:
-        clause = each.verdict.clause or matched.get(each.verdict.reason)
-        return replace(each, verdict=replace(each.verdict, clause=clause)) if each.failed else each
-
-    return [replace(side, outputs=list(map(cited, side.outputs))) for side in sides]

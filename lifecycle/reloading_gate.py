@@ -34,7 +34,6 @@ class ReloadingGate:
         self._log = ResultLog(log) if log else None
         self._pool = self._opened.enter_context(self.spec.pool())
         self._current = self.spec.build(self._pool), self.spec.digest
-        self.inspector = self.spec.inspector()
         self._read_at = time.monotonic()
         self._troubles: dict[str, str | None] = {}
 
@@ -45,11 +44,6 @@ class ReloadingGate:
     def __exit__(self, *_: object) -> None:
         self._ended.set()
         self._opened.close()
-
-    @property
-    def recipe(self) -> GateSpec:
-        """An earlier name of `spec`."""
-        return self.spec
 
     def faults(self) -> dict[str, str]:
         """Why nothing can be served now, by the part at fault."""
@@ -100,9 +94,8 @@ class ReloadingGate:
         if spec.digest != self.spec.digest:
             self._current = spec.build(self._pool), spec.digest
             _say(f"Now live: {spec.described}")
-        if spec.intake != self.spec.intake:
-            self.inspector = spec.inspector()
-        self.spec = spec
+        # An equal one is kept, since its intake knows which warnings it has given.
+        self.spec = self.spec if spec == self.spec else spec
         self._report("versions", None)
 
     def _report(self, part: str, trouble: str | None) -> None:

@@ -1,7 +1,7 @@
 """The gate and the critic: judge an output, and have it revised until it passes or is dropped."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +10,14 @@ from pydantic import ValidationError
 
 from ..data.errors import InputError, explain
 from ..data.items import Attempt, Decision, Finding, Item
-from ..data.named_inputs import Finder, beside
-from ..data.read_options import ReadOptions
 from ..data.rows import Context
 from ..data.rules import Rule
 from ..data.scales import ERROR, FAIL, PASS
 from ..models.endpoint import Failure
 from ..models.loop import run, submit
 from .frozen import FrozenJudge, Verdict, exports_by_criterion
-from .gate_inputs import GateInputs
 from .generator import FunctionGenerator, Generator
+from .intake import EMPTY, OUTPUT, Intake
 from .judge import Judge
 from .metric import ServedJudge
 
@@ -32,7 +30,8 @@ class Gate(dspy.Module):
     `judges` maps each criterion to a judge or the path of a json export; a list of exports does
     too. `lm` says where their frozen models are served. `generator` is a `Generator`, or any
     `function(context, attempts)` that returns text. With `writes_first` off, an item with no output
-    is taken to have an empty one.
+    is taken to have an empty one. An item that lacks a field which an export's labelled rows had
+    raises `InputError`, unless `allow_missing` lists it.
     """
 
     def __init__(
@@ -44,6 +43,7 @@ class Gate(dspy.Module):
         rules: Sequence[Rule | Mapping[str, Any]] = (),
         lm: dspy.BaseLM | None = None,
         writes_first: bool = True,
+        allow_missing: Collection[str] = (),
     ) -> None:
         module: Any = super()
         module.__init__()
@@ -68,10 +68,12 @@ class Gate(dspy.Module):
             self.rules = [Rule.model_validate(rule) for rule in rules]
         except ValidationError as error:
             raise InputError(f"A rule cannot be used: {explain(error)}. Correct it.") from None
-        self._inputs = GateInputs.of({n: j.judge.shape for n, j in self.judges.items()}, self.rules)
+        expected = {name: each.expected for name, each in self.judges.items()}
+        allowed = [*allow_missing, *[OUTPUT] * writes_first]
+        self._intake = Intake(expected, self.rules, retries * writes_first, allowed=allowed)
 
     def forward(
-        self, context: Context = "", output: str | None = None, **fields: Any
+        self, context: Context | None = None, output: str | None = None, **fields: Any
     ) -> dspy.Prediction:
         """A prediction with `outcome`, `output`, `attempts` and `cause`.
 
@@ -80,7 +82,7 @@ class Gate(dspy.Module):
         return dspy.Prediction(**run(self.decide(self._item(context, output, fields))).model_dump())
 
     async def aforward(
-        self, context: Context = "", output: str | None = None, **fields: Any
+        self, context: Context | None = None, output: str | None = None, **fields: Any
     ) -> dspy.Prediction:
         decision = await asyncio.wrap_future(
             submit(self.decide(self._item(context, output, fields)))
@@ -104,7 +106,7 @@ class Gate(dspy.Module):
         while len(attempts) <= retries:
             if attempts or text is None:
                 shown = [{"output": a.output, "critiques": a.critiques} for a in attempts]
-                text = await self.generator.write(self._inputs.to_write_from(item), shown)
+                text = await self.generator.write(self._intake.to_write_from(item), shown)
             if isinstance(text, Failure):
                 cause = f"generator: {text.cause}"
                 return Decision(outcome="error", attempts=attempts, cause=cause)
@@ -122,18 +124,15 @@ class Gate(dspy.Module):
             return Decision(outcome="blocked", attempts=attempts, cause=_listed(broken))
         return Decision(outcome="dropped", attempts=attempts)
 
-    def _item(self, context: Context, output: str | None, fields: dict[str, Any]) -> Item:
-        if not self._inputs.named:
-            return Item(**{"id": "item", **fields}, context=context, output=output)
-        given = fields | ({} if output is None else {"output": output})
-        given |= {"context": context} if context or "context" in self._inputs.names else {}
-        writes = self.writes_first
-        held, found = self._inputs.arrange(Finder(ReadOptions()), given, "The item", writes=writes)
-        return Item(**{"id": "item"} | beside(found.rest, held))
+    def _item(self, context: Context | None, output: str | None, fields: dict[str, Any]) -> Item:
+        plain = all(each.judge.shape.inputs.usual for each in self.judges.values())
+        if output is None and plain and not self.writes_first:
+            output = ""
+        return self._intake.call(context, output, fields)
 
     async def _examine(self, item: Item, output: str) -> Attempt:
         if not output.strip():
-            return Attempt(output=output, rules={"empty": "The output is empty."})
+            return Attempt(output=output, rules={"empty": EMPTY})
         if broken := self._breaches({"output": output}, on_output=True):
             return Attempt(output=output, rules=broken)
         asked = (

@@ -2,16 +2,18 @@
 
 import runpy
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from ..data.answers import why_no_sides
 from ..data.errors import InputError
 from ..data.files import digest, read_text
 from ..data.instructions import read_instruction
 from ..data.items import Item
+from ..data.progress import note
 from ..data.read_options import ReadOptions
 from ..data.row_files import Located
 from ..data.settings import GateSettings, Models
@@ -19,9 +21,8 @@ from ..models.endpoint import without_keys
 from ..models.pool import ModelPool, parameters
 from .frozen import FrozenJudge
 from .gate import Gate
-from .gate_inputs import why_no_gate
 from .generator import FunctionGenerator, Generator
-from .intake import Inspector, Intake
+from .intake import Expected, Intake
 from .metric import ServedJudge
 
 
@@ -63,8 +64,18 @@ class Writer:
         return found
 
 
+def other_model(criterion: str, version: int | str, judge: FrozenJudge, served: str) -> str:
+    return (
+        f"Version {version} of `{criterion}` was measured on `{judge.model}`, and rart.toml names "
+        f"`{served}`. Set the judge's model back, or approve a version for the new one: "
+        f"rart rubric approve {criterion}"
+    )
+
+
 @dataclass(frozen=True)
 class GateSpec:
+    """`expected` has what is known of each judge's labels. It and the rest go to `Intake`."""
+
     root: Path
     cache: Path
     models: Models
@@ -72,19 +83,20 @@ class GateSpec:
     judges: Mapping[str, FrozenJudge]
     versions: Mapping[str, int | str]
     writer: Writer
-    intake: Intake = field(default_factory=Intake)
+    expected: Mapping[str, Expected] = field(default_factory=dict[str, Expected])
+    habits: Mapping[str, str] = field(default_factory=dict[str, str])
+    allowed: Collection[str] = ()
 
     def __post_init__(self) -> None:
         served = self.models.for_role("judge")
         for criterion, judge in self.judges.items():
-            if why := why_no_gate(criterion, judge.shape.scale):
-                raise InputError(why)
+            if why := why_no_sides(criterion, judge.shape.scale):
+                approve = f" Then run `rart rubric approve {criterion}`."
+                others = " Or choose other criteria with --criterion."
+                raise InputError(why + (approve + others) * (judge.shape.scale.kind == "graded"))
             if judge.model != served.name:
-                raise InputError(
-                    f"Version {self.versions[criterion]} of `{criterion}` was measured on "
-                    f"`{judge.model}`, and rart.toml names `{served.name}`. Set the judge's model "
-                    f"back, or approve a version for the new one: rart rubric approve {criterion}"
-                )
+                version = self.versions[criterion]
+                raise InputError(other_model(criterion, version, judge, served.name))
 
     @cached_property
     def digest(self) -> str:
@@ -93,7 +105,7 @@ class GateSpec:
         judges = {name: [judge.digest, self.versions[name]] for name, judge in self.judges.items()}
         rules = [rule.model_dump(exclude_defaults=True) for rule in self.settings.rules]
         writer = self.writer.function or [model.name, parameters(model, "generator")]
-        retries = self.settings.retries or ("write once" if self.inspector().writes_first else 0)
+        retries = self.settings.retries or ("write once" if self.intake.writes_first else 0)
         return digest([judges, rules, retries, self.writer.text, writer])[:16]
 
     @property
@@ -127,12 +139,21 @@ class GateSpec:
             generator,
             retries=self.settings.retries,
             rules=self.settings.rules,
-            writes_first=self.inspector().writes_first,
+            writes_first=self.intake.writes_first,
         )
 
-    def inspector(self) -> Inspector:
-        shapes = {name: judge.shape for name, judge in self.judges.items()}
-        return Inspector(self.intake, self.settings.rules, self.settings.retries, shapes)
+    @cached_property
+    def intake(self) -> Intake:
+        judges = {n: self.expected.get(n) or Expected(j.shape) for n, j in self.judges.items()}
+        return Intake(judges, self.settings.rules, self.settings.retries, self.habits, self.allowed)
 
     def read_items(self, path: Path, reading: ReadOptions) -> Iterator[Located[Item]]:
-        return self.inspector().read(path, reading, instructed=bool(self.writer.text))
+        bare = 0
+        for found in self.intake.read(path, reading):
+            bare += found.row.output is None
+            yield found
+        if bare and self.intake.writes_first and not self.writer.text:
+            note(
+                f"Warning: {bare:,} item(s) have no `output`, and the generator has no "
+                "instruction of yours to write one by. Put it in generator.md, or give --generator."
+            )

@@ -1,197 +1,397 @@
-"""The checks that an item passes before the gate, in a file and in a request alike."""
+"""The one way in for items to judge: from a file, a request or a call in Python.
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+An item is refused if a judge would see less of it than of the rows that people labelled.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
+from functools import cached_property
 from pathlib import Path
 from shlex import quote
+from typing import Any, Self, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from ..data.context_fields import CONTEXT, IN_EACH, ContextFields
+from ..data.context_fields import CONTEXT, IN_EACH, Shares
 from ..data.criteria import Shape
 from ..data.errors import InputError, explain
+from ..data.files import read_text
+from ..data.formats.turns import CHAT_COLUMNS, awaits_reply, split_chat
+from ..data.inputs import Inputs
 from ..data.items import Item
-from ..data.named_inputs import Finder, Found, beside, lacking
+from ..data.named_inputs import TEXTS, Finder, Found, beside, lacking
 from ..data.progress import bar, note
-from ..data.read_options import ReadOptions, Record, renamed
-from ..data.row_files import Located, iter_rows
+from ..data.read_options import ReadOptions, Record, named, plain, renamed
+from ..data.row_files import Located, Prepare, iter_rows
+from ..data.rows import Context
 from ..data.rules import Rule, values_at
-from .gate_inputs import GateInputs, Lacking
 
 OUTPUT = "output"
+EMPTY = "The output is empty."
+_INSIDE = f"{CONTEXT}."
+# A field may be empty in a few items by chance. Empty in all of this many, it was never filled.
+_MANY = 10
+
+ItemT = TypeVar("ItemT", bound=Item)
+
+
+class NoItems(InputError):
+    """The file is sound, and has nothing to judge."""
+
+
+class _Exported(BaseModel):
+    context_fields: Shares | None = None
+    tuned: bool = False
+    test_rows: int | None = None
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What one judge reads, and the share of its labelled rows that had each field of context.
+
+    `fitted` says that it was tuned or measured on those rows.
+    """
+
+    shape: Shape
+    fields: Mapping[str, float] = field(default_factory=dict[str, float])
+    fitted: bool = False
+
+    @classmethod
+    def of_export(cls, shape: Shape, export: str | Path) -> Self:
+        try:
+            found = _Exported.model_validate_json(read_text(Path(export)))
+        except ValidationError as error:
+            raise InputError(f"{export}: {explain(error)}. Export the version again.") from None
+        return cls(shape, found.context_fields or {}, found.tuned or bool(found.test_rows))
 
 
 @dataclass(frozen=True)
 class Intake:
-    """`habits` is the project's `[labels] map`. Fields in `allowed` may be missing."""
+    """Makes one `Item` of what several judges read: a context, and the one output to judge.
 
-    judges: Sequence[ContextFields] = ()
+    With `retries` there is a generator. `habits` is the project's `[labels] map`. Fields in
+    `allowed` may be missing. Intakes that share `said` give each note once between them.
+    """
+
+    judges: Mapping[str, Expected]
+    rules: Sequence[Rule] = ()
+    retries: int = 0
     habits: Mapping[str, str] = field(default_factory=dict[str, str])
     allowed: Collection[str] = ()
+    said: set[str] = field(default_factory=set[str], compare=False)
 
+    def __post_init__(self) -> None:
+        for name in self.allowed:
+            if name.partition(".")[0] not in (*TEXTS, *self._ruled):
+                raise InputError(
+                    f"--allow-missing {name}: give output, context, a rule's field, "
+                    f"or a key as in context.{name}."
+                )
 
-class Inspector:
-    """Refuses an item of which the judges would see less than of the rows that people labelled."""
-
-    def __init__(
-        self,
-        intake: Intake,
-        rules: Sequence[Rule],
-        retries: int,
-        shapes: Mapping[str, Shape] | None = None,
-    ) -> None:
-        """`shapes` are those of `intake.judges`, by criterion and in the same order."""
-        self._habits, self._retries, self._shapes = intake.habits, retries, shapes or {}
-        self._rules = [rule for rule in rules if not rule.on_output]
-        self._inputs = GateInputs.of(self._shapes, rules)
-        # A named input is due in every item, whatever share of the labels had it.
-        paired = zip_longest(intake.judges, self._inputs.judges.values())
-        usual = [fields for fields, inputs in paired if fields and (not inputs or inputs.usual)]
-        self._fields = ContextFields.of_all(usual, intake.allowed)
-        self._finder = Finder(ReadOptions(habits=self._habits))
-        self.writes_first = bool(retries) or OUTPUT in intake.allowed
-        self._said = set(intake.allowed)
+    @property
+    def writes_first(self) -> bool:
+        return bool(self.retries) or OUTPUT in self.allowed
 
     def read(
-        self, path: Path, reading: ReadOptions, *, instructed: bool
-    ) -> Iterator[Located[Item]]:
-        """A file's items. After the last, it says what about them may be a mistake.
-
-        `instructed` says whether the generator has an instruction of the user's.
-        """
-        reading = replace(reading, habits={**self._habits, **reading.habits}, shapes=self._shapes)
-        arrange, output = self._from_a_row if self._inputs.named else None, self._inputs.output
-        unmet_rules, nowhere = self._rules, list(self._fields.shares)
-        bare, first, unseen = 0, None, dict[str, None]()
+        self,
+        path: Path,
+        reading: ReadOptions,
+        model: type[ItemT] = Item,
+        prepare: Prepare | None = None,
+    ) -> Iterator[Located[ItemT]]:
+        """A file's items. What only the whole file shows is refused after the last of them."""
+        shapes = {**reading.shapes} | {name: each.shape for name, each in self.judges.items()}
+        reading = replace(reading, habits={**self.habits, **reading.habits}, shapes=shapes)
+        rows = iter_rows(path, model, reading, prepare, arrange=self._row if self._named else None)
+        unmet = [r for r in self.rules if not r.on_output and r.field not in self.allowed]
+        nowhere, unfilled = list(self._due), [n for n in self._due if self._due[n] >= IN_EACH]
+        count, first, unseen = 0, None, dict[str, None]()
         with bar(f"Reading {path.name}", None, "item") as progress:
-            for found in iter_rows(path, Item, reading, arrange=arrange):
-                item, absent = found.row, self._fields.absent(found.row)
-                if fault := self._without_output(item) or self._without_context(item, absent):
-                    raise InputError(f"{found.place}: {fault} {self._flags(item, absent)}")
-                bare, first = bare + (item.output is None), first or item
+            for found in rows:
+                item, absent = found.row, self._absent(found.row)
+                if fault := self._without_output(item, self.writes_first):
+                    raise InputError(f"{found.place}: {fault} {self._output_flags(item)}")
+                if fault := self._without_context(item, absent):
+                    raise InputError(f"{found.place}: {fault} {self._context_flags(item, absent)}")
+                count, first = count + 1, first or item
                 nowhere = [name for name in nowhere if name in absent]
-                unmet_rules = [r for r in unmet_rules if not values_at(dict(item), r.field)]
+                unfilled = [name for name in unfilled if not _filled(item, name)]
+                unmet = [rule for rule in unmet if not values_at(dict(item), rule.field)]
                 unseen |= dict.fromkeys(self._unseen(item))
                 progress.update()
                 yield found
         if not first:
-            due = sorted(self._inputs.names) or [CONTEXT, OUTPUT]
-            raise InputError(f"{path} has no items. Give rows with {_listed(['id', *due])}.")
-        if nowhere and (self._fields.tuned or unseen or nowhere != [CONTEXT]):
-            raise InputError(f"{path}: {_lacking(nowhere)} {self._flags(first, nowhere)}")
-        for rule in unmet_rules:
-            note(f"Warning: no item has `{rule.field}`, the field of the rule `{rule.name}`.")
+            whose = f" for `{reading.criterion}`" * bool(reading.criterion)
+            due = _listed(["id", *(sorted(self._names) or TEXTS)])
+            raise NoItems(f"{path} has no items{whose}. Give rows with {due}.")
+        lost = nowhere or unfilled * (count >= _MANY)
+        if lost and (self._fitted or unseen or lost != [CONTEXT]):
+            how = "missing here" if nowhere else f"empty in all {count:,} items"
+            raise InputError(f"{path}: {_lacking(lost, how)} {self._context_flags(first, lost)}")
+        for rule in unmet:
+            raise InputError(
+                f"{path}: no item has `{rule.field}`, which the rule `{rule.name}` checks. "
+                f"Correct its `field` in rart.toml, or add {_allow([rule.field])}."
+            )
         if unseen:
-            note(f"The judges do not see these fields of {path.name}: {_listed(unseen)}.")
-        if bare and unseen and OUTPUT not in self._said:
-            note(
-                f"Warning: {bare:,} item(s) have no `{output}`, so the generator writes it. "
-                "If it is in another column, stop and name that, "
-                f"as in {_map(output, list(unseen)[:1])}."
-            )
-        if bare and not instructed and self.writes_first:
-            note(
-                f"Warning: {bare:,} item(s) have no `{output}`, and the generator has no "
-                "instruction of yours to write one by. Put it in generator.md, or give --generator."
-            )
+            self._say(f"The judges do not see these fields of {path.name}: {_listed(unseen)}.")
 
     def request(self, body: Record, default_id: str, *, only_judge: bool) -> Item:
-        """A request's body as an item. Its fields are found as a file's columns are, and kept."""
+        """A request's body as an item."""
+        return self._one(
+            {"id": default_id} | body,
+            self.writes_first and not only_judge,
+            "Send it, or name the field that holds it with `map` in [labels].",
+            lambda absent: f"start the service with {_allow(absent)}",
+        )
+
+    def call(self, context: Context | None, output: str | None, fields: Record) -> Item:
+        """The arguments of a call in Python as an item. None stands for one that is not given."""
+        given = {n: v for n, v in zip(TEXTS, (context, output), strict=True) if v is not None}
+        return self._one(
+            {"id": "item"} | fields | given,
+            self.writes_first,
+            "Give it under that name.",
+            lambda absent: f"set allow_missing={absent}",
+        )
+
+    def to_write_from(self, item: Item) -> Context:
+        """All that any judge reads of an item, but for the output."""
+        if not (self._named and self._plain):
+            return item.context
+        inputs = {n: v for n, v in (item.model_extra or {}).items() if n in self._names}
+        return ({"context": item.context} if item.context else {}) | inputs or item.context
+
+    def _one(
+        self, record: Record, writes: bool, mend: str, allow: Callable[[list[str]], str]
+    ) -> Item:
+        """Its fields are found as a file's columns are, and kept."""
         # A caller's `item_id` is not taken for the id, unless the project says so.
-        fields = ["id"] * ("id" in self._habits)
-        if self._inputs.named:
-            body = self._from_a_body(body, writes=self.writes_first and not only_judge)
+        fields = ["id"] * ("id" in self.habits)
+        if self._named:
+            held, found = self._arranged(self._finder, record, "The item", writes)
+            record = beside(found.rest, held)
         else:
-            fields += [CONTEXT, OUTPUT]
-        columns = self._finder.reading.match(list(body), fields, "The body")
+            fields += TEXTS
+        columns = self._finder.reading.match(list(record), fields, "The item")
         try:
-            item = Item.model_validate({"id": default_id} | body | renamed(body, columns))
+            item = Item.model_validate(record | renamed(record, columns))
         except ValidationError as error:
             raise InputError(f"{explain(error)}. Correct it.") from None
-        if item.output is None and (only_judge or not self.writes_first):
-            raise InputError(
-                "give the `output` to judge. If it has another name, set `map` in [labels]."
-            )
-        if item.output is None and not self._inputs.to_write_from(item):
-            raise InputError("give an `output` to judge, or a `context` to write from")
-        if fault := self._without_context(item, absent := self._fields.absent(item)):
-            raise InputError(
-                f"{fault} Send that, or name the fields that hold it with `map` in [labels]. "
-                f"To judge without it, start the service with {_allow(absent)}."
-            )
+        if fault := self._without_output(item, writes):
+            write = f" To have it written, {allow([OUTPUT])}." * bool(writes and item.context)
+            raise InputError(f"{fault} {mend}{write}")
+        if fault := self._without_context(item, absent := self._absent(item)):
+            raise InputError(f"{fault} {mend} To judge without it, {allow(absent)}.")
         return item
 
-    def _from_a_row(self, finder: Finder, record: Record, place: str) -> tuple[Record, Found]:
+    # What the judges and the rules read.
+
+    @cached_property
+    def _finder(self) -> Finder:
+        return Finder(ReadOptions(habits=self.habits))
+
+    @cached_property
+    def _named(self) -> dict[str, Inputs]:
+        each = {name: judge.shape.inputs for name, judge in self.judges.items()}
+        return {name: inputs for name, inputs in each.items() if not inputs.usual}
+
+    @cached_property
+    def _plain(self) -> list[Expected]:
+        return [judge for judge in self.judges.values() if judge.shape.inputs.usual]
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {name for inputs in self._named.values() for name in inputs.names}
+
+    @cached_property
+    def _ruled(self) -> set[str]:
+        return {rule.field.partition(".")[0] for rule in self.rules if not rule.on_output}
+
+    @cached_property
+    def _due(self) -> Shares:
+        """The plain judges' fields. A named input is due whatever share of the labels had it."""
+        shares: Shares = {}
+        for judge in self._plain:
+            for name, share in judge.fields.items():
+                if name not in self.allowed and CONTEXT not in self.allowed:
+                    shares[name] = max(share, shares.get(name, 0))
+        return shares
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return [name.removeprefix(_INSIDE) for name in self._due if name != CONTEXT]
+
+    @cached_property
+    def _fitted(self) -> bool:
+        return any(judge.fitted and CONTEXT in judge.fields for judge in self._plain)
+
+    # Named inputs, as a context and an output.
+
+    def _row(self, finder: Finder, record: Record, place: str) -> tuple[Record, Found]:
         try:
-            return self._inputs.arrange(finder, record, place, writes=self.writes_first)
-        except Lacking as error:
-            inputs = self._inputs.named[error.criterion]
-            fault = lacking(error.name, inputs, list(record), error.criterion)
+            return self._arranged(finder, record, place, self.writes_first)
         except InputError as error:
-            fault = str(error).removeprefix(f"{place}: ")
-        raise InputError(f"{place}: {fault}")
+            raise InputError(f"{place}: {str(error).removeprefix(f'{place}: ')}") from None
 
-    def _from_a_body(self, body: Record, *, writes: bool) -> Record:
-        try:
-            held, found = self._inputs.arrange(self._finder, body, "The body", writes=writes)
-        except Lacking as error:
-            names = ", ".join(self._inputs.named[error.criterion].names)
-            raise InputError(
-                f"{error}, and the judge of `{error.criterion}` reads {names}. "
-                "Send it, or name the field that holds it with `map` in [labels]."
-            ) from None
-        return beside(found.rest, held)
+    def _arranged(
+        self, finder: Finder, record: Record, place: str, writes: bool
+    ) -> tuple[Record, Found]:
+        """The context holds every judge's inputs but the output.
 
-    def _without_output(self, item: Item) -> str | None:
+        A judge that reads a plain `context` must see just that. Beside such a judge, the named
+        inputs are fields of the item instead. Those that a rule reads always are.
+        """
+        found = {name: finder.find(record, each, place) for name, each in self._named.items()}
+        wanted: dict[str, Record] = {}
+        context: Any = {}
+        outputs: list[str | None] = []
+        for criterion, each in found.items():
+            inputs = self._named[criterion]
+            wanted[criterion], has_output = _with_output(inputs, each, writes)
+            for name in replace(each, values=wanted[criterion]).missing(inputs):
+                if finder is not self._finder:
+                    raise InputError(lacking(name, inputs, list(record), criterion))
+                judge = f"the judge of `{criterion}`" if criterion else "the judge"
+                raise InputError(
+                    f"`{name}` is missing, and {judge} reads {', '.join(inputs.names)}. "
+                    "Give it under that name."
+                )
+            own, output = inputs.split(wanted[criterion])
+            context = context | own if context else own
+            outputs.append(output if has_output else None)
+        held: Record = {"context": context, "output": outputs[0]}
+        parts = list(found.values())
+        if self._plain:
+            parts.append(texts := _plain_texts(finder, record, place))
+            held = {n: v for n, v in context.items() if n not in TEXTS}
+            held |= {"output": outputs[0]} | texts.values
+        values = {name: value for each in found.values() for name, value in each.values.items()}
+        held |= {name: values[name] for name in self._ruled & values.keys() - {*TEXTS, *held}}
+        if len(self.judges) > 1:
+            self._refuse_two_outputs(held, wanted)
+        rest = {n: v for n, v in parts[0].rest.items() if all(n in each.rest for each in parts)}
+        columns = {name: column for each in parts for name, column in each.columns.items()}
+        return held, Found(values, rest, columns)
+
+    def _refuse_two_outputs(self, held: Record, wanted: Mapping[str, Record]) -> None:
+        """Each judge must get back from the item what the record gave it."""
+        for criterion, values in wanted.items():
+            inputs = self._named[criterion]
+            given = inputs.join(held.get("context", ""), held["output"] or "", held)
+            for name in (name for name in inputs.names if given[name] != values[name]):
+                raise InputError(
+                    f"the gate's criteria differ on what the output is, so `{criterion}` would not "
+                    f"see this `{name}`. A gate judges one output: make them agree, or run "
+                    f"`{criterion}` alone with --criterion."
+                )
+
+    # What an item lacks.
+
+    def _absent(self, item: Item) -> list[str]:
+        """A field that is given as empty is not absent."""
+        context, keys = item.context, self._keys
+        if not keys:
+            return [] if CONTEXT in item.model_fields_set else list(self._due)
+        if isinstance(context, dict):
+            return [_INSIDE + key for key in keys if not named(key, context)]
+        # One column that is mapped to the context loses its name.
+        if context and not keys[1:] and not named(keys[0], item.model_extra or {}):
+            return []
+        return [_INSIDE + key for key in keys]
+
+    def _without_output(self, item: Item, writes: bool) -> str | None:
         given = OUTPUT in item.model_fields_set
-        if not given and not self.writes_first:
-            return "there is no `output` to judge, and with no retries the gate only filters."
-        empty = not ((item.output or "").strip() or self._inputs.to_write_from(item))
-        if empty and (self._retries or not given):
+        if (item.output or "").strip() or (given and not (writes and self.retries)):
+            return None
+        if not writes:
+            return "there is no `output` to judge."
+        if not self.to_write_from(item):
             return "there is no `output` to judge, and no `context` to write from."
+        if not given and OUTPUT not in self.allowed and (prose := self._prose(item)):
+            return f"there is no `output`. Is it in `{prose[0]}`, or for the generator to write?"
         return None
 
     def _without_context(self, item: Item, absent: Sequence[str]) -> str | None:
-        due = [name for name in absent if self._fields.shares[name] >= IN_EACH]
-        if not due or any(rule.breach(dict(item)) for rule in self._rules):
+        due = [name for name in absent if self._due[name] >= IN_EACH]
+        if not due or any(not r.on_output and r.breach(dict(item)) for r in self.rules):
             return None
-        if due != [CONTEXT] or self._fields.tuned or self._unseen(item):
-            return _lacking(due)
-        # Nothing was left out of this item, and the judges were never fitted to the labels.
-        if CONTEXT not in self._said:
-            self._said.add(CONTEXT)
-            note("Warning: the labelled rows have a `context`, and an item is judged with none.")
+        if due != [CONTEXT] or self._fitted or self._unseen(item):
+            return _lacking(due, "missing here")
+        # Nothing was left out of this item, and no figure of the judges rests on the labels.
+        self._say("Warning: the labelled rows have a `context`, and an item is judged with none.")
         return None
 
     def _unseen(self, item: Item) -> list[str]:
         """The fields that hold text or more, and that neither a judge nor a rule reads."""
         if not item.model_extra:
             return []
-        read = {rule.field.partition(".")[0] for rule in self._rules} | self._inputs.names
-        read.update(item.context if isinstance(item.context, dict) else ())
+        read = {*self._ruled, *self._names, *(item.context if type(item.context) is dict else ())}
         return [
             name
             for name, value in item.model_extra.items()
             if value and isinstance(value, str | list | dict) and name not in read
         ]
 
-    def _flags(self, item: Item, absent: Sequence[str]) -> str:
-        has = f"The row has: {', '.join(sorted(item.model_fields_set))}."
-        guess = self._unseen(item)[:1] or ["COLUMN"]
-        if self._without_output(item):
-            write = f", or have the generator write it with {_allow([OUTPUT])}" * bool(item.context)
-            return f"{has} Name the output's column, as in {_map(OUTPUT, guess)}{write}."
-        keys = self._fields.keys
-        names = ", under the names that they have in the labels" * bool(keys)
+    def _prose(self, item: Item) -> list[str]:
+        """The unseen fields that read as sentences do, unlike a locale, a date or a URL."""
+        texts = {name: (item.model_extra or {})[name] for name in self._unseen(item)}
+        return [
+            name
+            for name, text in texts.items()
+            if isinstance(text, str) and (text.split()[2:] or (text[10:] and not text.isascii()))
+        ]
+
+    def _output_flags(self, item: Item) -> str:
+        guess = [*self._prose(item), *self._unseen(item), "COLUMN"][:1]
+        write = f", or have the generator write it with {_allow([OUTPUT])}"
+        write *= bool(item.context) and type(item) is Item
+        return f"{_has(item)} Name the output's column, as in {_map(OUTPUT, guess)}{write}."
+
+    def _context_flags(self, item: Item, absent: Sequence[str]) -> str:
+        columns = self._keys or self._unseen(item)[:1] or ["COLUMN"]
+        names = ", under the names that they have in the labels" * bool(self._keys)
         return (
-            f"{has} Give the context's columns{names}, as in {_map(CONTEXT, keys or guess)}. "
+            f"{_has(item)} Give the context's columns{names}, as in {_map(CONTEXT, columns)}. "
             f"To judge without it, add {_allow(absent)}."
         )
 
+    def _say(self, text: str) -> None:
+        if text not in self.said:
+            self.said.add(text)
+            note(text)
 
-def _lacking(fields: Sequence[str]) -> str:
-    return f"the judge's labelled rows had {_listed(fields)}, which is missing here."
+
+def _with_output(inputs: Inputs, found: Found, writes: bool) -> tuple[Record, bool]:
+    """A judge's inputs, with an empty output if that is to be written, and whether it was given."""
+    judged, values = inputs.judged[0], found.values
+    if writes and judged not in values and inputs.others and plain(judged) not in CHAT_COLUMNS:
+        return values | {judged: ""}, False
+    if writes and awaits_reply(chat := values.get(judged, [])):
+        return values | {judged: [*chat, {"role": "assistant", "content": ""}]}, False
+    return values, True
+
+
+def _plain_texts(finder: Finder, record: Record, place: str) -> Found:
+    record = split_chat(record, finder.reading)
+    columns = finder.reading.match(list(record), TEXTS, place)
+    rest = renamed(record, columns)
+    return Found({name: rest.pop(name) for name in TEXTS if name in rest}, rest, columns)
+
+
+def _filled(item: Item, name: str) -> bool:
+    value: Any = item.context
+    if name != CONTEXT and isinstance(item.context, dict):
+        value = item.context.get(named(name.removeprefix(_INSIDE), item.context) or "")
+    return value not in (None, "", [], {})
+
+
+def _lacking(fields: Sequence[str], how: str) -> str:
+    return f"the judge's labelled rows had {_listed(fields)}, which is {how}."
+
+
+def _has(item: Item) -> str:
+    return f"The row has: {', '.join(sorted(item.model_fields_set))}."
 
 
 def _listed(names: Collection[str]) -> str:

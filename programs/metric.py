@@ -1,12 +1,13 @@
 """A frozen judge in other programs: as a plain function, and as a DSPy metric."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 import dspy
 
 from ..data.errors import InputError, Stopped
+from ..data.named_inputs import unpacked
 from ..data.project import user_cache
 from ..data.rows import Context
 from ..data.settings import Models, is_embedded
@@ -15,6 +16,7 @@ from ..models.model import Model
 from ..models.pool import ModelPool
 from ..models.routes import SERVER_PREFIX
 from .frozen import FrozenJudge, Origin, Verdict
+from .intake import EMPTY, Expected, Intake
 
 
 class ServedJudge:
@@ -28,9 +30,14 @@ class ServedJudge:
         judge: FrozenJudge | str | Path,
         lm: dspy.BaseLM | None = None,
         version: int | str | None = None,
+        allow_missing: Collection[str] = (),
     ) -> None:
-        if not isinstance(judge, FrozenJudge):
-            judge, version = FrozenJudge.load(judge), Origin.load(judge).version
+        if isinstance(judge, FrozenJudge):
+            self.expected = Expected(judge.shape)
+        else:
+            export, judge, version = judge, FrozenJudge.load(judge), Origin.load(judge).version
+            self.expected = Expected.of_export(judge.shape, export)
+        self._intake = Intake({"": self.expected}, allowed=allow_missing)
         self.judge, self.version = judge, version or judge.digest[:12]
         name = self.judge.model
         if lm is None and is_embedded(name):
@@ -42,9 +49,29 @@ class ServedJudge:
                 "Give an LM for that model, or tune a version for the other."
             )
 
-    def __call__(self, context: Context = "", output: str = "", **inputs: Any) -> Verdict:
-        held = self.judge.shape.inputs.split(self.judge.item(context, output, inputs))
-        return run(self.judge.verdict(self.model, *held))
+    def __call__(
+        self, context: Context | None = None, output: str | None = None, **inputs: Any
+    ) -> Verdict:
+        """Raises `InputError` for an item that the gate would refuse."""
+        names = self.judge.shape.inputs
+        if not names.usual and output is not None:
+            # A scorer or a metric has one context and one output, whatever the judge calls them.
+            inputs = unpacked({"context": context or "", "output": output} | inputs, names)
+            inputs.setdefault(names.judged[0], output)
+            if context and len(names.others) == 1:
+                inputs.setdefault(names.others[0], context)
+            if not context and "context" not in names.names:
+                inputs.pop("context", None)
+            context = output = None
+        item = self._intake.call(context, output, inputs)
+        return run(verdict_on(self.judge, self.model, item.context, item.output or ""))
+
+
+async def verdict_on(judge: FrozenJudge, model: Model, context: Context, output: str) -> Verdict:
+    """A blank output fails with no call, as at the gate: a judge finds no fault in nothing."""
+    if not output.strip():
+        return Verdict(judge.shape.scale.labels[0], EMPTY)
+    return await judge.verdict(model, context, output)
 
 
 def _inputs(example: Any) -> Context:
@@ -57,7 +84,8 @@ class JudgeMetric:
 
     Grades with no `pass_from` score from 0 to 1.
     `output` names the prediction's field to judge. `context` takes the example and gives the
-    judge's context; by default that is its `context` input, or else all its inputs.
+    judge's context; by default that is its `context` input, or else all its inputs. One that lacks
+    a field which the export's labelled rows had is refused, unless `allow_missing` lists it.
     """
 
     def __init__(
@@ -67,8 +95,10 @@ class JudgeMetric:
         *,
         output: str = "output",
         context: Callable[[Any], Context] = _inputs,
+        allow_missing: Collection[str] = (),
     ) -> None:
-        self._served, self._output, self._context = ServedJudge(judge, lm), output, context
+        self._served = ServedJudge(judge, lm, allow_missing=allow_missing)
+        self._output, self._context = output, context
 
     def __call__(
         self,
@@ -82,7 +112,9 @@ class JudgeMetric:
 
         A prediction is always true, so with one, a bootstrapping optimizer would keep FAILs too.
         """
-        verdict = self._served(self._context(gold), str(pred[self._output]))
+        context, output = self._context(gold), pred[self._output]
+        text = "" if output is None else str(output)
+        verdict = self._served(None if context == {} else context, text)
         if verdict.label == "ERROR":
             raise Stopped(f"The judge gave no verdict: {verdict.reason}")
         scale = self._served.judge.shape.scale

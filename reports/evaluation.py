@@ -110,9 +110,14 @@ class Evaluation:
         ]
 
     @property
+    def unjudged(self) -> int:
+        """Rows that count in no figure: those in ERROR, and those with no recorded verdict."""
+        return sum(each.result.errors for each in self.models) + len(self.missing or ())
+
+    @property
     def passed(self) -> bool:
-        """Whether every model reaches every floor."""
-        return not self.shortfalls
+        """Whether every row was judged, and every model reaches every floor."""
+        return not (self.shortfalls or self.unjudged)
 
     def as_json(self) -> dict[str, Any]:
         found = {

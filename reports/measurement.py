@@ -3,9 +3,10 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from statistics import fmean
+from typing import Any, Literal, TypeVar
 
 from ..data.scales import ERROR
 from ..metrics.correction import (
@@ -19,15 +20,17 @@ from ..metrics.correction import (
     raw_change,
 )
 from ..metrics.intervals import Difference, Estimate
+from ..programs.intake import EMPTY
 from ..programs.verdict import Verdict
 from .wording import direction, plural
 
 # Fewer labels on the outputs themselves say less than a test split does.
 LEAST_LABELLED = 20
 _WIDE = 0.3
-NO_CLAUSE = "(no clause matches the judge's reason)"
+NO_CLAUSE = "(the judge named no clause)"
 
 Method = Literal["test_split", "labelled_outputs"]
+Figure = TypeVar("Figure", Estimate, Difference)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +51,11 @@ class JudgedOutput:
     @property
     def reason(self) -> str:
         return self.verdict.reason
+
+    @property
+    def blank(self) -> bool:
+        """Such an output fails with no call to the judge."""
+        return not self.output.strip()
 
     @property
     def failed(self) -> bool:
@@ -89,7 +97,16 @@ class PassRate:
     def corrected(self) -> Estimate:
         if self.method == "labelled_outputs":
             return assisted_rate(self.votes)
-        return corrected_rate(self.raw, self.judge)
+        return corrected_rate(self.as_if_judged, self.judge)
+
+    @cached_property
+    def as_if_judged(self) -> Estimate:
+        """The raw rate, had the judge missed blank outputs as it misses other bad ones.
+
+        The correction takes those misses off again, and would otherwise take off too much.
+        """
+        blank = fmean([o.blank for o in self.outputs if o.label != ERROR] or [0])
+        return _moved(self.raw, blank, self.judge)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -124,11 +141,10 @@ class ClauseFailures:
 
 @dataclass(frozen=True)
 class Measurement:
-    """`cites_clauses` is false where each failure's clause was matched to its reason by wording."""
+    """One criterion's figures. With a `floor` or `fail_if_worse` it is a check."""
 
     criterion: str
     version: int
-    cites_clauses: bool
     now: PassRate
     baseline: PassRate | None = None
     floor: float | None = None
@@ -168,7 +184,10 @@ class Measurement:
     def change(self) -> Difference:
         """Corrected if the judge's test rows allow that, and otherwise raw."""
         judge = self.now.judge
-        return corrected_change(self.raw_change, judge) if judge.can_correct else self.raw_change
+        if not (judge.can_correct and self.pairs):
+            return self.raw_change
+        more_blank = fmean(pair.after.blank - pair.before.blank for pair in self.pairs)
+        return corrected_change(_moved(self.raw_change, more_blank, judge), judge)
 
     @cached_property
     def clauses(self) -> list[ClauseFailures]:
@@ -177,32 +196,72 @@ class Measurement:
         for side, found in ((self.now, new), (self.baseline, old)):
             for each in side.outputs if side else ():
                 if each.failed:
-                    found[each.verdict.clause].append(each.id)
+                    found[EMPTY if each.blank else each.verdict.clause].append(each.id)
         ranked = sorted({**new, **old}, key=lambda c: (-len(new[c]), -len(old[c])))
         return [ClauseFailures(c, new[c], len(old[c]) if self.baseline else None) for c in ranked]
 
     @property
-    def shortfalls(self) -> list[str]:
-        """Why the check fails. A floor holds the corrected rate or, with none, the raw one."""
-        found: list[str] = []
-        rate, kind = (self.corrected, "corrected") if self.now.method else (self.raw, "raw")
-        asked = self.floor is not None or self.fail_if_worse
-        blind = self.now.judge.near_chance and (self.fail_if_worse or not self.now.method)
-        if asked and (rate.value is None or (self.fail_if_worse and not self.pairs)):
-            return ["the judge gave too few verdicts to check anything."]
-        if asked and blind:
-            found.append("the judge is near chance, so its verdicts cannot pass a check.")
-        elif self.floor is not None and (rate.value or 0) < self.floor - 1e-9:
+    def checked(self) -> bool:
+        return self.floor is not None or self.fail_if_worse
+
+    @property
+    def failures(self) -> list[str]:
+        """Why the check fails, whatever verdicts are still missing."""
+        now, found = self.now, list[str]()
+        if not (self.checked and now.votes):
+            return found
+        if not now.judge.can_correct and (self.fail_if_worse or not now.method):
+            unproven = "is near chance" if now.judge.near_chance else "is not shown to beat chance"
             found.append(
-                f"the {kind} pass rate, {rate.value:.1%}, is under the floor of {self.floor:.1%}."
+                f"the judge {unproven}, so its verdicts cannot pass a check. "
+                f"{self._why_uncorrected}"
             )
-        if self.fail_if_worse and self.change.significant_loss:
-            found.append(f"the pass rate fell by more than chance explains: {points(self.change)}.")
+        elif self.floor is not None and (rate := self.corrected.value or 0) < self.floor - 1e-9:
+            found.append(
+                f"the corrected pass rate, {rate:.1%}, is under the floor of {self.floor:.1%}."
+            )
+        if self.baseline and (lost := self._lost):
+            found.append(
+                f"{now.file} lacks {len(lost):,} of the {len(self.baseline.outputs):,} ids of "
+                f"{self.baseline.file}, such as `{lost[0]}`. Run both on the same inputs."
+            )
+        if not self.fail_if_worse:
+            return found
+        if loss := next((c for c in (self.change, self.raw_change) if c.significant_loss), None):
+            found.append(f"the pass rate fell by more than chance explains: {points(loss)}.")
+        elif not (found or self._errors or self._could_show_a_loss):
+            found.append(
+                f"{plural(len(self.pairs), 'pair')} of outputs could not show a loss, even if "
+                "every one got worse. Run the app on more inputs."
+            )
         return found
+
+    @property
+    def shortfalls(self) -> list[str]:
+        """Why it has not `passed`."""
+        rerun = "got no verdict. A rerun asks again for those alone."
+        return self.failures + [f"{plural(self._errors, 'output')} {rerun}"] * bool(self._errors)
 
     @property
     def passed(self) -> bool:
         return not self.shortfalls
+
+    @property
+    def _errors(self) -> int:
+        return sum(len(side.errors) for side in (self.now, self.baseline) if side)
+
+    @cached_property
+    def _lost(self) -> list[str]:
+        """The baseline's ids with no new output. An app that crashes on an input leaves none."""
+        new = {each.id for each in self.now.outputs}
+        return [o.id for o in self.baseline.outputs if o.id not in new] if self.baseline else []
+
+    @cached_property
+    def _could_show_a_loss(self) -> bool:
+        shared = {pair.after.id for pair in self.pairs}
+        votes = [vote for vote in self.now.votes if vote.id in shared]
+        sides = ([replace(vote, judge=passed) for vote in votes] for passed in (True, False))
+        return raw_change(*sides).significant_loss
 
     @property
     def answer(self) -> str:
@@ -243,8 +302,6 @@ class Measurement:
                 f"On its test rows, version {self.version} of the judge {_record(judge)}. "
                 f"The correction assumes that it errs at those rates on {where}."
             )
-        if self.clauses and not self.cites_clauses:
-            said.append("Failures are matched to clauses by the wording of the judge's reasons.")
         return said
 
     @property
@@ -252,7 +309,8 @@ class Measurement:
         now, judge, said = self.now, self.now.judge, list[str]()
         if not judge.can_correct and (not now.method or self.baseline):
             what = "The change is" if now.method else "The figures are"
-            said.append(f"{what} not corrected for the judge's errors. {self._why_uncorrected}")
+            why = "" if self.failures else f" {self._why_uncorrected}"
+            said.append(f"{what} not corrected for the judge's errors.{why}")
         if now.labelled >= LEAST_LABELLED and now.method != "labelled_outputs":
             said.append(
                 f"People's labels on {now.labelled:,} of these outputs are not used: the judge "
@@ -263,12 +321,17 @@ class Measurement:
                 f"The corrected rate is rough, because the judge's errors are known from only "
                 f"{plural(judge.bad + judge.good, 'test row')}. {self._how_to_learn_more}"
             )
-        if now.method == "test_split" and _impossible(now.raw, judge):
+        if now.method == "test_split" and _impossible(now.as_if_judged, judge):
             said.append(
                 "No true pass rate would give this raw one, were the judge to err as it did on "
                 "its test rows. Rate some of these outputs, to measure its errors on them."
             )
         for side in filter(None, (now, self.baseline)):
+            if blank := [each.id for each in side.outputs if each.blank]:
+                said.append(
+                    f"{side.file} has {plural(len(blank), 'empty output')}, such as `{blank[0]}`. "
+                    "An empty output fails."
+                )
             if errors := side.errors:
                 said.append(
                     f"The figures leave out {plural(len(errors), 'output')} of {side.file} with "
@@ -276,7 +339,7 @@ class Measurement:
                 )
         if self.baseline:
             old, new = ({o.id for o in side.outputs} for side in (self.baseline, now))
-            if old != new:
+            if new - old or (old - new and not self.checked):
                 said.append(
                     f"The change leaves out {plural(len(new - old), 'id')} only in {now.file}, "
                     f"and {len(old - new):,} only in {self.baseline.file}."
@@ -295,10 +358,7 @@ class Measurement:
     @property
     def _how_to_learn_more(self) -> str:
         name = shlex.quote(self.criterion)
-        return (
-            "Rate more outputs drawn at random and add them. Then run "
-            f"`rart evaluate {name}` and `rart rubric approve {name} --version {self.version}`."
-        )
+        return f"Add labels of outputs drawn at random, and run `rart evaluate {name}`."
 
     def as_json(self) -> dict[str, Any]:
         counts = {n: getattr(self.now.judge, n) for n in ("caught", "bad", "kept", "good")}
@@ -340,6 +400,14 @@ def points(change: Difference) -> str:
         return "none"
     value, low, high = (100 * (each or 0) for each in (change.value, change.low, change.high))
     return f"{value:+.1f} points [{low:+.1f}, {high:+.1f}]"
+
+
+def _moved(raw: Figure, blank: float, judge: ErrorRates) -> Figure:
+    """By what the judge would have passed of this share of blank outputs."""
+    if raw.value is None or raw.low is None or raw.high is None or not (blank and judge.bad):
+        return raw
+    by = blank * (1 - judge.caught / judge.bad)
+    return replace(raw, value=raw.value + by, low=raw.low + by, high=raw.high + by)
 
 
 def _record(judge: ErrorRates) -> str:

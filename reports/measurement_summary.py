@@ -31,7 +31,7 @@ def tables(found: Measurement) -> Iterator[Table]:
         corrected = points(found.change) if found.now.judge.can_correct else "none"
         rates.append(["change", f"{len(found.pairs):,}", points(found.raw_change), corrected])
     yield Table("Pass rates, with 95% intervals", ["", "outputs", "raw", "corrected"], rates)
-    if found.clauses:
+    if any(each.clause for each in found.clauses):
         rows = [
             [f"{c.before:,}", f"{len(c.ids):,}", c.clause or NO_CLAUSE]
             if old
@@ -54,8 +54,7 @@ def markdown(measurements: Sequence[Measurement]) -> str:
     """GitHub's flavour. Users' text is in code spans, where it cannot link, mention or format."""
     parts: list[str] = []
     for found in measurements:
-        checked = found.floor is not None or found.fail_if_worse
-        verdict = (": passed" if found.passed else ": failed") * checked
+        verdict = ": passed" * found.checked if found.passed else ": failed"
         parts += [f"### {_code(found.criterion)}{verdict}", _prose(found.answer)]
         parts += (f"**Failed:** {_prose(each)}" for each in found.shortfalls)
         rates, *details = tables(found)

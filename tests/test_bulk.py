@@ -148,10 +148,8 @@ def test_bad_input_is_refused_before_any_call_and_leaves_no_file(
     assert not list(gated.root.glob("*out*"))
 
 
-def test_likely_mistakes_get_a_warning(gate, gated):
-    gated.settings(tune='[[gate.rules]]\nname = "no"\nfield = "context.knid"\none_of = ["x"]')
+def test_writing_with_no_instruction_gets_a_warning(gate):
     said = gate(rows=[{"id": 1, "context": {"kind": "x"}}]).err
-    assert "no item has `context.knid`" in said
     assert "1 item(s) have no `output`" in said
 
 

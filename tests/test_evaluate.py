@@ -60,3 +60,50 @@ def test_an_item_too_long_for_the_model_is_a_counted_error(project, server):
     done = project("evaluate", "--json", code=3)
     assert done.tone["confusion"]["PASS"] == {"FAIL": 0, "PASS": 5, "ERROR": 1}
     assert "too long for the model" in done.err
+
+
+FLOOR = "--no-reasons", "--fail-under", "specificity=0.3"
+
+
+def test_a_check_measures_the_guideline_and_the_model_as_they_are_now(project, server):
+    project("rubric", "approve", "tone", "--yes")
+    assert project("evaluate", *FLOOR, "--json").tone["approved"]
+    project.write("guidelines/tone.md", "Pass everything.")
+    found = project("evaluate", *FLOOR, "--json", code=1).tone
+    assert (found["version"], found["metrics"]["specificity"]["value"]) == (2, 0)
+    assert "not the approved version 1" in found["warnings"][0]
+    live = project("evaluate", "--no-reasons", "--json").tone
+    assert live["version"] == 1 and "has changed since version 1" in live["warnings"][0]
+    project("evaluate", *FLOOR, "--version", 1)
+    project.write("guidelines/tone.md", scripted.SEED)
+    project.settings(name="openai/weak")
+    server.first = lambda call: call.body["model"] == "weak" and {"label": "PASS", "reason": ""}
+    assert project("evaluate", *FLOOR, "--json", code=1).tone["model"] == "openai/weak"
+
+
+def test_a_check_asks_the_model_itself_and_an_unfinished_one_goes_on(project, server):
+    project.settings(model="retries = 0")
+    project("evaluate", "--no-reasons")
+    server.first = lambda call: "test-0 #kind" in call.text and scripted.Raw("?")
+    assert not project("evaluate", *FLOOR, "--json", code=3).tone["passed"]
+    server.first = lambda call: None
+    server.calls.clear()
+    project("evaluate", *FLOOR)
+    assert len(server.calls) == 1
+    server.judge = lambda call: {"label": "PASS", "reason": ""}
+    assert "The specificity is 0.000" in project("evaluate", *FLOOR, code=1).err
+    server.judge = scripted.judge
+    project("evaluate", *FLOOR)
+    server.first = lambda call: scripted.Raw("The model does not exist", status=404)
+    project("evaluate", *FLOOR, code=3)
+    project("evaluate", "--no-reasons")
+
+
+@pytest.mark.parametrize("given", [verdicts()[:2], verdicts(**{"test-3-f": "ERROR"})])
+def test_recorded_verdicts_with_gaps_pass_no_check(folder, given):
+    folder.rows(scripted.rows())
+    words = "evaluate", "--verdicts", folder.rows(given, "v.jsonl")
+    done = folder(*words, "--fail-under", "specificity=0.9", "--json", code=1)
+    assert done.tone["metrics"]["specificity"]["value"] == 1 and not done.tone["passed"]
+    assert "have no verdict" in done.err
+    folder(*words)

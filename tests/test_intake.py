@@ -39,8 +39,17 @@ def test_a_filter_never_serves_the_generators_text(gate, gated, server):
     assert (empty["outcome"], server.calls) == ("blocked", [])
     written = gate(table, "--retries", 0, "--allow-missing", "output")
     assert written.rows[0]["output"] == "about rain"
-    assert "--map output=blurb" in gate(table).err
+    assert "--map output=blurb" in gate(table, code=2).err
+    assert gate(table, "--allow-missing", "output").rows[0]["output"] == "about rain"
+    assert gate("id,context,locale\n1,rain,ko\n").rows[0]["output"] == "about rain"
     assert "context.blurb" in gate(table, "--allow-missing", "blurb", code=2).err
+
+
+def test_a_rule_on_a_field_that_no_item_has_is_refused(gate, gated):
+    gated.settings(tune='[[gate.rules]]\nname = "no-news"\nfield = "knd"\none_of = ["news"]')
+    table = "id,context,output,kind\n1,rain,fine,news\n"
+    assert "no item has `knd`" in gate(table, code=2).err
+    assert gate(table, "--allow-missing", "knd").rows[0]["outcome"] == "served"
 
 
 def test_the_projects_map_reads_items_as_it_reads_labels(gate, gated, server):

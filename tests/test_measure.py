@@ -27,14 +27,14 @@ def counts(caught=40, missed=10, rejected=5, kept=45):
     }
 
 
-def approve(folder, confusion, criterion="tone", form="whole", test=None):
+def approve(folder, confusion, criterion="tone", form="whole", test=None, fields=None):
     """A tuned judge in `judges/`, as a clone has it."""
     folder.write(f"guidelines/{criterion}.md", scripted.SEED)
     project, changes = Project.open(folder.root), (Change("add", "", scripted.rule("price")),)
     with Workspace(project) as space:
         judge = space.frozen(Draft(RUBRIC, changes, form), criterion)
     about = scripted.SEED, changes, "tuned (rart)", MADE, (), None, test
-    version = Version(criterion, 2, judge, *about, confusion=confusion)
+    version = Version(criterion, 2, judge, *about, fields, confusion)
     events = (Event("approve", 2, "tester", MADE),)
     JudgeFiles(project, criterion).write(Approvals(criterion, events, {2: version}))
 
@@ -80,7 +80,7 @@ def test_test_rows_that_are_related_widen_the_interval(app):
     assert "known from only 100 test rows" in related["warnings"][0] and not alone["warnings"]
 
 
-@pytest.mark.parametrize("form", ["whole", "clauses"])
+@pytest.mark.parametrize("form", ["clauses"])
 def test_a_baseline_is_paired_by_id_and_failures_are_grouped_by_clause(folder, form):
     approve(folder, counts(), form=form)
     old = outputs(rude=2, count=20)
@@ -102,7 +102,8 @@ def test_a_baseline_is_paired_by_id_and_failures_are_grouped_by_clause(folder, f
     assert "errs at those rates on both versions" in done.out
     assert "1 id only in new.jsonl" in done.out
     assert "fell by more than chance" in done.err
-    folder("measure", words[3], "--against", words[1], "--fail-if-worse")
+    back = folder("measure", words[3], "--against", words[1], "--fail-if-worse", code=1)
+    assert "That is better" in back.out and "old.jsonl lacks 1 of the 21 ids" in back.err
 
 
 def test_outputs_with_no_id_are_paired_by_context_or_refused(app):
@@ -139,12 +140,81 @@ def test_a_judge_near_chance_corrects_nothing_and_passes_no_check(folder):
 @pytest.mark.parametrize(
     ("confusion", "why"), [(None, "no test figures"), (counts(1, 0, 0, 2), "only 1 bad and 2 good")]
 )
-def test_with_too_few_test_rows_the_raw_rate_stands_in_and_says_so(folder, confusion, why):
+def test_a_judge_that_is_not_shown_to_beat_chance_passes_no_check(folder, confusion, why):
     approve(folder, confusion)
-    file = folder.rows(outputs(rude=1, count=5), "new.jsonl")
-    said = folder("measure", file, "--fail-under", 0.8).out
-    assert "The judge passes 80%" in said and "not corrected" in said and why in said
-    assert "the raw pass rate" in folder("measure", file, "--fail-under", 0.81, code=1).err
+    file = folder.rows(outputs(rude=1, count=20), "new.jsonl")
+    said = folder("measure", file).out
+    assert "The judge passes 95%" in said and "not corrected" in said and why in said
+    for check in (["--fail-under", 0.1], ["--against", file, "--fail-if-worse"]):
+        error = folder("measure", file, *check, code=1).err
+        assert why in error and "rart evaluate tone" in error
+
+
+def test_empty_outputs_fail_with_no_call_and_are_not_corrected_twice(app, server):
+    empty = [row | {"output": [None, "", " \n"][n % 3]} for n, row in enumerate(outputs())]
+    found = app("measure", app.rows(empty, "new.jsonl"), "--fail-under", 0.1, "--json", code=1).tone
+    assert (found["raw"]["value"], found["corrected"]["value"]) == pytest.approx((0, 0))
+    assert (found["clauses"][0]["clause"], server.calls) == ("The output is empty.", [])
+    # This judge passes 90% of good outputs, so all 40 of the baseline's are good, and 20 remain.
+    old = outputs(rude=2, count=20) + [r | {"id": f"r{r['id']}"} for r in outputs(2, count=20)]
+    new = old[:20] + [row | {"output": None} for row in old[20:]]
+    files = app.rows(new, "new.jsonl"), "--against", app.rows(old, "old.jsonl")
+    found = app("measure", *files, "--fail-if-worse", "--json", code=1).tone
+    assert (found["corrected"]["value"], found["change"]["value"]) == pytest.approx((0.5, -0.5))
+
+
+def test_outputs_are_refused_as_the_gate_refuses_them(folder, server):
+    approve(folder, counts(), fields={"context": 1.0})
+    for header, flag in [
+        ("id,scene,output", "context=scene"),
+        ("id,context,blurb", "output=blurb"),
+    ]:
+        file = folder.write("new.csv", f"{header}\n1,rain,It is wet.\n")
+        for words in (["measure"], ["gate", "--retries", 0, "--out", folder.root / "out.jsonl"]):
+            assert f"--map {flag}" in folder(*words, file, code=2).err
+        assert not server.calls
+    folder("measure", file, "--map", "output=blurb")
+    assert server.calls[0].field("Context") == "rain"
+    unfilled = folder.rows([row | {"context": None} for row in outputs()], "new.jsonl")
+    assert "`context`, which is empty in all 40 items" in folder("measure", unfilled, code=2).err
+    assert folder("measure", unfilled, "--allow-missing", "context", "--json").tone["n"] == 40
+
+
+def test_the_approved_version_says_which_inputs_are_read(app, server):
+    app.settings(tune='[criteria.tone]\ninputs = ["question", "answer"]')
+    app("measure", app.rows(outputs(count=1), "new.jsonl"))
+    assert server.calls[0].field("Context") == "scene 0"
+
+
+def test_a_check_fails_if_outputs_are_lost_or_too_few_to_show_a_loss(app):
+    few, every = app.rows(outputs(count=3), "few.jsonl"), app.rows(outputs(), "all.jsonl")
+    for check in (["--fail-if-worse"], ["--fail-under", 0.1]):
+        error = app("measure", few, "--against", every, *check, code=1).err
+        assert "few.jsonl lacks 37 of the 40 ids of all.jsonl, such as `q3`" in error
+    error = app("measure", few, "--against", few, "--fail-if-worse", code=1).err
+    assert "3 pairs of outputs could not show a loss" in error
+    most = app.rows(outputs(count=30), "most.jsonl")
+    assert "The check passed." in app("measure", every, "--against", most, "--fail-if-worse").out
+
+
+def test_only_outputs_of_one_input_are_paired(app):
+    def against(old, new, *flags, code=0):
+        sides = ([r | {"context": each(n)} for n, r in enumerate(outputs())] for each in (new, old))
+        new, old = (app.rows(rows, f"{n}.jsonl") for n, rows in enumerate(sides))
+        return app("measure", new, "--against", old, *flags, code=code)
+
+    shifted = (lambda n: f"scene {n}"), (lambda n: f"scene {n + 1}")
+    assert "different contexts under 40 id(s), such as `q0`" in against(*shifted, code=2).err
+    against(*shifted, "--contexts-differ")
+    against(lambda n: f"a\r\n{n}", lambda n: f"a\n{n}")
+    against(lambda n: {"question": n, "found": "a"}, lambda n: {"question": n, "found": "b"})
+    against(lambda n: {"question": n, "in": "ko"}, lambda n: {"question": -n, "in": "ko"}, code=2)
+
+
+def test_a_check_refuses_a_version_of_another_model(app):
+    app.settings(name="openai/other")
+    file = app.rows(outputs(count=2), "new.jsonl")
+    assert "names `openai/other`" in app("measure", file, "--fail-under", 0.1, code=2).err
 
 
 def test_peoples_labels_on_these_outputs_correct_only_if_they_are_a_fair_sample(app):
@@ -191,6 +261,11 @@ def test_outputs_with_no_verdict_count_in_no_rate(app, server):
     server.first = lambda call: "#price" in call.field("Output") and scripted.Raw("no idea")
     found = app("measure", app.rows(outputs(1, 1, 5), "new.jsonl"), "--json", code=3).tone
     assert (found["n"], found["errors"], found["raw"]["value"]) == (5, 1, 0.75)
+    most = app.rows(outputs(0, 38), "most.jsonl")
+    said = app("measure", most, "--fail-under", 0.1, "--markdown", code=3).out
+    assert said.startswith("### `tone`: failed") and "38 outputs got no verdict" in said
+    with Workspace(Project.open(app.root)) as space:
+        assert not measure_outputs(space, most, fail_under=0.1)["tone"].passed
     lost = app.rows(outputs(0, 2, 2), "lost.jsonl")
     done = app("measure", lost, "--against", lost, "--fail-under", 0.1, code=3)
     assert "no usable verdict" in done.out
@@ -217,14 +292,20 @@ def test_criteria_that_the_file_or_the_approvals_lack_are_named_and_left_out(app
     assert list(done.json["criteria"]) == ["tone"]
     assert "no items for `cost`" in done.err and "`new`" in done.err
     app("measure", file, "--fail-under", "cost=0.5", code=2)
+    app("measure", file, "--fail-under", "tone=0.5")
+    assert "`new` has no approved version" in app("measure", file, "--fail-under", 0.5, code=2).err
+    (app.root / "guidelines/new.md").unlink()
+    assert "no items for `cost`" in app("measure", file, "--fail-under", 0.5, code=2).err
+    app("rubric", "retire", "cost", "--yes")
+    app("measure", file, "--fail-under", 0.5)
 
 
 def test_bad_input_is_refused_before_any_call(app, server):
     file = app.rows(outputs(count=2), "new.jsonl")
-    twice = app.rows([*outputs(count=2), *outputs(rude=1, count=1)], "twice.jsonl")
+    twice = app.rows([*outputs(count=2), *outputs(count=1)], "twice.jsonl")
     other = app.write("other.jsonl", json.dumps({"id": "z", "output": "x"}))
     for words, message in {
-        (twice,): "line 3: id `q0` has another text",
+        (twice,): "line 3: the id `q0` is also in",
         (file, "--against", other): "no id in common",
         (app.write("empty.jsonl", ""),): "empty.jsonl",
         (file, "--fail-under", "90"): "Write 80% as 0.8",

@@ -4,7 +4,6 @@ import http.client
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import threading
@@ -129,21 +128,13 @@ def test_approvals_and_rollbacks_take_effect_with_no_restart(serve, gated):
     eventually(lambda: ask("/health")[0] == ask("/v1/judge", {"output": "a"})[0] == 503)
 
 
-def test_it_follows_a_store_that_was_lost_and_restored(serve, gated):
-    gated.write("guidelines/tone.md", "Pass everything")
-    gated("rubric", "approve", "tone", "--yes")
-    shutil.rmtree(gated.root / "judges")
-    ask, store = serve(), gated.root / ".rart/mlflow.db"
-    copy = shutil.copy(store, gated.root / "copy.db")
-    store.unlink()
-    versions = {"cost": 1, "tone": 2}
-    degraded = {"status": "degraded", "versions": versions, "problems": ["approvals"]}
-    eventually(lambda: ask("/health") == (200, degraded))
-    assert ask("/v1/judge", {"output": "#rude"})[1]["outcome"] == "served"
-    shutil.move(copy, store)
-    gated.store().reconnect()
-    gated("rubric", "rollback", "tone", "--yes")
-    eventually(lambda: ask("/health")[1] == {"status": "ok", "versions": versions | {"tone": 1}})
+def test_it_serves_nothing_while_the_approvals_are_gone(serve, gated):
+    ask, judges = serve(), gated.root / "judges"
+    moved = judges.rename(gated.root / "elsewhere")
+    eventually(lambda: ask("/health")[1].get("problems") == ["versions"])
+    assert ask("/v1/judge", {"output": "fine"})[0] == 503
+    moved.rename(judges)
+    eventually(lambda: ask("/health")[1] == {"status": "ok", "versions": {"cost": 1, "tone": 1}})
     assert ask("/v1/judge", {"output": "#rude"})[1]["outcome"] == "dropped"
 
 
@@ -179,7 +170,7 @@ def test_a_request_is_read_by_the_map_and_must_have_the_labels_fields(serve, gat
     ask = serve("--retries", "0")
     for route, body, said in (
         ("judge", {"context": {"topic": "t"}, "output": "a"}, "--allow-missing context.notes"),
-        ("revise", {"topic": "t", "notes": [], "blurb": "a"}, "give the `output`"),
+        ("revise", {"topic": "t", "notes": [], "blurb": "a"}, "no `output` to judge"),
     ):
         status, answer = ask(f"/v1/{route}", body)
         assert (status, said in answer["detail"][0]["msg"]) == (422, True)

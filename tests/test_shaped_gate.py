@@ -13,7 +13,7 @@ from rart.data.errors import InputError
 from rart.data.inputs import Inputs
 from rart.data.rules import Rule
 from rart.programs import Gate, Judge
-from rart.programs.intake import Inspector, Intake
+from rart.programs.intake import Expected, Intake
 
 RAG = '[criteria.tone]\ninputs = ["question", "passages", "answer"]\n'
 GRADES = 'scale = ["bad", "fair", "good"]\npass_from = "fair"\n'
@@ -55,7 +55,7 @@ def gate(project, file, *flags, code=0):
 
 def inspector(*judges, rules=()):
     shapes = {f"c{at}": Shape(Inputs(tuple(names.split()))) for at, names in enumerate(judges)}
-    return Inspector(Intake(), [Rule(**rule) for rule in rules], 3, shapes)
+    return Intake({n: Expected(s) for n, s in shapes.items()}, [Rule(**r) for r in rules], 3)
 
 
 def test_a_graded_judge_gates_named_columns_and_a_missing_one_costs_no_call(shaped, server):

@@ -70,7 +70,7 @@ def gate_service(live: ReloadingGate, token: str | None, max_requests: int) -> G
         nonlocal under_way
         given = body.model_dump(exclude_unset=True)
         try:
-            item = live.inspector.request(given, body.id, only_judge=retries == 0)
+            item = live.spec.intake.request(given, body.id, only_judge=retries == 0)
         except InputError as error:
             fault = {"type": "value_error", "loc": ["body"], "msg": f"Value error, {error}"}
             raise RequestValidationError([fault]) from None
