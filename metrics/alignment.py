@@ -1,38 +1,39 @@
-"""How well a judge's verdicts agree with people's labels and rationales.
+"""How well a judge's verdicts agree with people's labels and rationales, on any scale.
 
-Each row falls into one cell, and each metric is a function of the cells' counts. So one
+Each row adds a vector of terms to some sums, and each metric is a function of those sums. So one
 formula serves a single figure and thousands of resamples alike.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from enum import IntEnum
-from typing import Literal
+from functools import cache, cached_property
+from statistics import fmean
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..data.rows import Label, VerdictLabel
+from ..data.rows import Label, Row, VerdictLabel
+from ..data.scales import BINARY, ERROR, Scale
 from ..data.settings import Weights
 
 Floats = NDArray[np.float64]
 ReasonMatch = Literal["same", "different", "error"]
+Terms = tuple[int, ...]
 DEFAULT_WEIGHTS = Weights()
+_MOMENTS = 7
 
 
-class Cell(IntEnum):
-    SAME_REASON = 0
-    OTHER_REASON = 1
-    REASON_ERROR = 2
-    CAUGHT_UNEXPLAINED = 3
-    MISSED = 4
-    MISSED_UNEXPLAINED = 5
-    FAIL_ERROR = 6
-    FAIL_ERROR_UNEXPLAINED = 7
-    PASSED = 8
-    FALSE_FAIL = 9
-    PASS_ERROR = 10
+class Case(NamedTuple):
+    """All of an `Outcome` that its terms depend on."""
+
+    human: Label
+    judge: VerdictLabel
+    explained: bool
+    match: ReasonMatch | None
+    flipped: bool
+    longer: Label | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,8 @@ class Outcome:
 
     For a pair, `flipped` says that the two orders got different verdicts, and `longer` is the
     label of the longer text, if one is longer.
+
+    A row from the sample of a `week` had a `chance` of being drawn, which every figure undoes.
     """
 
     id: str
@@ -55,40 +58,46 @@ class Outcome:
     match: ReasonMatch | None = None
     flipped: bool = False
     longer: Label | None = None
+    chance: float | None = None
+    week: str | None = None
 
-    def stored(self) -> dict[str, str | bool | None]:
-        """As a result file holds it. Only a pair has `flipped` or `longer`."""
-        unset = [name for name in ("flipped", "longer") if not getattr(self, name)]
+    def stored(self) -> dict[str, str | bool | float | None]:
+        """As a result file holds it, without the fields that only some rows have."""
+        unset = [n for n in ("flipped", "longer", "chance", "week") if not getattr(self, n)]
         return {name: value for name, value in asdict(self).items() if name not in unset}
 
     @property
-    def cell(self) -> Cell:
-        if self.human == "PASS":
-            return _IF_PASSED[self.judge]
-        if not self.explained:
-            return _IF_UNEXPLAINED[self.judge]
-        if self.judge == "FAIL":
-            return _IF_BOTH_FAILED[self.match or "error"]
-        return Cell.MISSED if self.judge == "PASS" else Cell.FAIL_ERROR
+    def case(self) -> Case:
+        return Case(self.human, self.judge, self.explained, self.match, self.flipped, self.longer)
 
 
-_IF_PASSED = {"PASS": Cell.PASSED, "FAIL": Cell.FALSE_FAIL, "ERROR": Cell.PASS_ERROR}
-_IF_UNEXPLAINED = {
-    "PASS": Cell.MISSED_UNEXPLAINED,
-    "FAIL": Cell.CAUGHT_UNEXPLAINED,
-    "ERROR": Cell.FAIL_ERROR_UNEXPLAINED,
-}
-_IF_BOTH_FAILED = {
-    "same": Cell.SAME_REASON,
-    "different": Cell.OTHER_REASON,
-    "error": Cell.REASON_ERROR,
-}
-_ERROR_AS_MISS = {
-    Cell.REASON_ERROR: Cell.OTHER_REASON,
-    Cell.FAIL_ERROR: Cell.MISSED,
-    Cell.FAIL_ERROR_UNEXPLAINED: Cell.MISSED_UNEXPLAINED,
-    Cell.PASS_ERROR: Cell.FALSE_FAIL,
-}
+def drawn(row: Row) -> tuple[float | None, str | None]:
+    """A weekly sample's `chance` and `week`. Any other row's are a user's own columns."""
+    fields = row.model_extra or {}
+    week, gated = fields.get("week"), fields.get("outcome") in ("served", "revised", "dropped")
+    try:
+        chance = float(fields["chance"]) if gated or row.source == "production" else 0
+    except (KeyError, TypeError, ValueError):
+        chance = 0
+    return (chance, str(week) if week else None) if 0 < chance <= 1 else (None, None)
+
+
+def row_weights(rows: Iterable[Outcome | Row]) -> Floats:
+    """How much each row counts: 1, or in a weekly sample the inverse of its chance of being drawn.
+
+    A week's weights have a mean of 1. Otherwise a busy week would drown every other label.
+    """
+    draws = [drawn(row) if isinstance(row, Row) else (row.chance, row.week) for row in rows]
+    weeks: dict[str | None, list[float]] = defaultdict(list)
+    for chance, week in draws:
+        weeks[week] += [1 / chance] if chance else []
+    mean = {week: fmean(inverses) for week, inverses in weeks.items() if inverses}
+    return np.array([1 / chance / mean[week] if chance else 1.0 for chance, week in draws]).round(9)
+
+
+def uneven(rows: Iterable[Outcome | Row]) -> bool:
+    """Whether plain counts of these rows would mislead."""
+    return bool((row_weights(rows) != 1).any())
 
 
 def alignment(
@@ -96,85 +105,137 @@ def alignment(
     weights: Weights = DEFAULT_WEIGHTS,
     *,
     errors_as_misses: bool = False,
+    scale: Scale = BINARY,
 ) -> dict[str, float | None]:
     """Every metric; None where its denominator is empty.
 
-    An ERROR is neither PASS nor FAIL, so its row is left out, unless `errors_as_misses` is set,
+    An ERROR is neither right nor wrong, so its row is left out, unless `errors_as_misses` is set,
     as it is when rubrics are ranked.
     """
-    counts = np.zeros(len(Cell))
-    for outcome in outcomes:
-        cell = outcome.cell
-        counts[_ERROR_AS_MISS.get(cell, cell) if errors_as_misses else cell] += 1
-    found = from_counts(counts, weights)
-    return {name: None if np.isnan(value) else float(value) for name, (value, _) in found.items()}
+    totals, rows = Totals(scale), list(outcomes)
+    terms = np.array([totals.terms(row.case, errors_as_misses) for row in rows], dtype=float)
+    found = totals.metrics(row_weights(rows) @ terms.reshape(-1, totals.size), weights)
+    return {name: None if np.isnan(value) else float(value) for name, value in found.items()}
 
 
-def confusion(outcomes: Iterable[Outcome]) -> dict[str, dict[str, int]]:
-    """Counts by the person's label, then by the judge's verdict."""
+def confusion(outcomes: Iterable[Outcome], scale: Scale = BINARY) -> dict[str, dict[str, int]]:
+    """Rows by the person's label, then by the judge's verdict, with ERROR last. Not weighted."""
     counts = Counter((outcome.human, outcome.judge) for outcome in outcomes)
-    return {
-        human: {judge: counts[human, judge] for judge in ("FAIL", "PASS", "ERROR")}
-        for human in ("FAIL", "PASS")
+    return {a: {b: counts[a, b] for b in (*scale.labels, ERROR)} for a in scale.labels}
+
+
+@dataclass(frozen=True)
+class Totals:
+    """One scale's sums, whose last axis is the terms.
+
+    Those are each rate's numerator and denominator, the reasons that could not be compared, and
+    the moments of the labels' ranks.
+    """
+
+    scale: Scale
+
+    @cached_property
+    def reasoned(self) -> str:
+        return "reasoned_specificity" if self.scale.binary else "reasoned_accuracy"
+
+    @cached_property
+    def rates(self) -> tuple[str, ...]:
+        reasons = ("reason_agreement", self.reasoned)
+        if self.scale.kind == "pairwise":
+            return ("agreement", "order_flips", "longer_judge", "longer_people", *reasons)
+        gated = () if self.scale.pass_from is None else ("specificity", "recall")
+        if self.scale.binary:
+            return (*gated, *reasons, "accuracy")
+        return ("within_one", "accuracy", *gated, *reasons)
+
+    @property
+    def size(self) -> int:
+        return 2 * len(self.rates) + 1 + _MOMENTS
+
+    def rate_of(self, human: Label) -> str:
+        """The rate that says how often a row with this label is right."""
+        if self.scale.binary:
+            return "recall" if self.scale.passes(human) else "specificity"
+        return "accuracy" if self.scale.kind == "graded" else "agreement"
+
+    def terms(self, case: Case, errors_as_misses: bool = False) -> Terms:
+        """What one row adds to the sums."""
+        return _terms(self, case, errors_as_misses)
+
+    def tally(self, sums: Floats, rate: str) -> tuple[Floats, Floats]:
+        """A rate's numerator and denominator."""
+        at = 2 * self.rates.index(rate)
+        return sums[..., at], sums[..., at + 1]
+
+    def metrics(self, sums: Floats, weights: Weights) -> dict[str, Floats]:
+        """Every metric, NaN where it is undefined."""
+        found = {name: _ratio(*self.tally(sums, name)) for name in self.rates}
+        found[self.reasoned] = reasons = self._reasoned(sums)
+        if self.scale.binary:
+            parts = np.stack([found[name] for name, _ in weights], axis=-1)
+            known = np.array([value for _, value in weights]) * ~np.isnan(parts)
+            found["score"] = _ratio(np.nansum(parts * known, axis=-1), known.sum(axis=-1))
+            found["balanced_accuracy"] = (found["specificity"] + found["recall"]) / 2
+            accuracy = found.pop("accuracy")
+            return found | {"accuracy": accuracy, "kappa": self._kappa(sums)}
+        if self.scale.kind == "graded":
+            found = {"weighted_kappa": self._kappa(sums)} | found
+        labels = np.maximum(next(iter(found.values())), 0)
+        part = weights.reasoned_specificity / sum(value for _, value in weights)
+        score = np.where(np.isnan(reasons), labels, (1 - part) * labels + part * reasons)
+        return found | {"score": score}
+
+    def _reasoned(self, sums: Floats) -> Floats:
+        """Only a row with the right label can be lost to the meta-judge's errors.
+
+        So as large a share of the rows with a wrong label is left out, or the rate would fall.
+        """
+        same, rows = self.tally(sums, self.reasoned)
+        compared, unread = self.tally(sums, "reason_agreement")[1], sums[..., -_MOMENTS - 1]
+        lost = np.nan_to_num(_ratio(unread, compared + unread))
+        return _ratio(same, rows - lost * (rows - compared))
+
+    def _kappa(self, sums: Floats) -> Floats:
+        """Cohen's, with quadratic weights, which on two labels is the plain one.
+
+        An ERROR that counts is as far off as the scale is long, and adds the least that any grade
+        could to the disagreement expected by chance. So it never does better than a grade.
+        """
+        rows, human, human2, errors, judge, judge2, off2 = np.moveaxis(sums[..., -_MOMENTS:], -1, 0)
+        expected = rows * (human2 + judge2) - 2 * human * judge - errors * _ratio(human**2, rows)
+        observed = rows * (off2 + errors * (len(self.scale.labels) - 1) ** 2)
+        return np.maximum(_ratio(expected - observed, expected), -1)
+
+
+@cache
+def _terms(totals: Totals, case: Case, errors_as_misses: bool) -> Terms:
+    scale, human, judge = totals.scale, case.human, case.judge
+    if judge == ERROR and not errors_as_misses:
+        return (0,) * totals.size
+    if judge == ERROR and scale.binary:
+        judge = scale.labels[1 - scale.rank(human)]
+    answered, right, same = judge != ERROR, judge == human, case.match == "same"
+    explained = case.explained and scale.needs_reason(human)
+    compared = explained and (errors_as_misses or case.match not in (None, "error"))
+    unequal = answered and case.longer is not None
+    theirs, its = scale.rank(human), scale.rank(judge) if answered else 0
+    shares = {
+        "agreement": (right, True),
+        "accuracy": (right, True),
+        "within_one": (answered and abs(its - theirs) <= 1, True),
+        "specificity": (answered and not scale.passes(judge), not scale.passes(human)),
+        "recall": (scale.passes(judge), scale.passes(human)),
+        "order_flips": (case.flipped or not answered, True),
+        "longer_judge": (judge == case.longer, unequal),
+        "longer_people": (human == case.longer, unequal),
+        "reason_agreement": (same, right and compared),
+        totals.reasoned: (right and same, compared if right else explained),
     }
+    tallies = (shares[name] for name in totals.rates)
+    counted = [n for part, whole in tallies for n in (part and whole, whole)]
+    moments = 1, theirs, theirs**2, not answered, its, its**2, answered * (theirs - its) ** 2
+    return tuple(map(int, (*counted, right and explained and not compared, *moments)))
 
 
-def from_counts(counts: Floats, weights: Weights) -> dict[str, tuple[Floats, Floats]]:
-    """Each metric (NaN if undefined) and the rows behind it. The last axis is the cells."""
-    tallied = tallies(counts)
-    rates = {name: _share(*counted) for name, counted in tallied.items()}
-    found = {name: (rate, tallied[name][1]) for name, rate in rates.items()}
-    accuracy, (_, rows) = found.pop("accuracy"), found.pop("fail_share")
-    made = from_rates(rates, weights)
-    return found | {
-        "score": (made["score"], rows),
-        "balanced_accuracy": (made["balanced_accuracy"], rows),
-        "accuracy": accuracy,
-        # From the counts it is exact, and defined where people gave only one label.
-        "kappa": (_kappa(*tallied["specificity"], *tallied["recall"]), rows),
-    }
-
-
-def tallies(counts: Floats) -> dict[str, tuple[Floats, Floats]]:
-    """Each rate's numerator and denominator. `fail_share` is of the rows that people failed."""
-
-    def total(*cells: Cell) -> Floats:
-        return counts[..., list(cells)].sum(axis=-1)
-
-    same = total(Cell.SAME_REASON)
-    compared = total(Cell.SAME_REASON, Cell.OTHER_REASON)
-    caught = compared + total(Cell.REASON_ERROR, Cell.CAUGHT_UNEXPLAINED)
-    fails = caught + total(Cell.MISSED, Cell.MISSED_UNEXPLAINED)
-    passed, passes = total(Cell.PASSED), total(Cell.PASSED, Cell.FALSE_FAIL)
-    return {
-        "specificity": (caught, fails),
-        "recall": (passed, passes),
-        "reason_agreement": (same, compared),
-        "reasoned_specificity": (same, compared + total(Cell.MISSED)),
-        "accuracy": (caught + passed, fails + passes),
-        "fail_share": (fails, fails + passes),
-    }
-
-
-def from_rates(rates: Mapping[str, Floats], weights: Weights) -> dict[str, Floats]:
-    """The metrics that are made of several rates."""
-    specificity, recall, fails = rates["specificity"], rates["recall"], rates["fail_share"]
-    terms = np.stack([rates[name] for name, _ in weights], axis=-1)
-    weight = np.array([value for _, value in weights]) * ~np.isnan(terms)
-    return {
-        "score": _share(np.nansum(terms * weight, axis=-1), weight.sum(axis=-1)),
-        "balanced_accuracy": (specificity + recall) / 2,
-        "kappa": _kappa(specificity * fails, fails, recall * (1 - fails), 1 - fails),
-    }
-
-
-def _kappa(caught: Floats, fails: Floats, passed: Floats, passes: Floats) -> Floats:
-    missed, false_fails = fails - caught, passes - passed
-    return _share(
-        2 * (caught * passed - missed * false_fails),
-        (caught + false_fails) * passes + (missed + passed) * fails,
-    )
-
-
-def _share(part: Floats, whole: Floats) -> Floats:
-    return part / np.where(whole > 0, whole, np.nan)
+def _ratio(part: Floats, whole: Floats) -> Floats:
+    return part / np.where(whole > 1e-7, whole, np.nan)

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from math import isclose
 from typing import Any, Self
 
 import numpy as np
 
 from ..data.scales import ERROR, FAIL, PASS, Scale
 from .alignment import Floats, Outcome
-from .intervals import Difference, Estimate, estimates, paired, rate
+from .intervals import Difference, Estimate, paired, rate, rate_of
 from .shares import ALPHA
 
 # The correction divides by the judge's skill, so under this it would multiply any error by five.
@@ -33,8 +32,8 @@ class Vote:
 class ErrorRates:
     """On labelled rows, a judge `caught` some of the `bad` outputs and `kept` some `good` ones.
 
-    `measured` may have its specificity and recall with intervals that allow for related rows,
-    which the counts cannot show.
+    `measured` has its specificity and recall as they were estimated, with the rows' weights and
+    clusters, which the counts cannot show.
     """
 
     caught: int
@@ -87,8 +86,7 @@ class ErrorRates:
         if not whole:
             return Estimate()
         known = self.measured.get(name, Estimate())
-        fits = known.value is not None and isclose(known.value, part / whole)
-        return known if fits else rate(part / whole, whole)
+        return rate(part / whole, whole) if known.value is None else known
 
 
 def pass_rate(votes: Sequence[Vote]) -> Estimate:
@@ -105,7 +103,7 @@ def corrected_rate(raw: Estimate, errors: ErrorRates) -> Estimate:
     if raw.value is None or not errors.can_correct:
         return Estimate()
     specificity, recall = errors.specificity, errors.recall
-    least, most = 1 - errors.caught / errors.bad, errors.kept / errors.good
+    least, most = 1 - (specificity.value or 0), recall.value or 0
     # No true rate gives a raw one outside this range. Left there, it would shrink the interval.
     possible = min(max(raw.value, least), most)
     _, low, high = _sum((1, raw), (-_RATES, recall), (1 - _RATES, specificity))
@@ -167,16 +165,12 @@ def corrected_change(raw: Difference, errors: ErrorRates) -> Difference:
 
 
 def _share(answers: Sequence[tuple[Vote, bool]]) -> Estimate:
-    return estimates(_outcomes(answers))["recall"] if answers else Estimate()
+    return rate_of(_outcomes(answers), "recall")
 
 
 def _outcomes(answers: Sequence[tuple[Vote, bool]]) -> list[Outcome]:
     """With every label a PASS, recall is the share of yeses, and has clustered intervals."""
-    related = len({vote.cluster for vote, _ in answers}) > 1
-    return [
-        Outcome(vote.id, vote.cluster if related else vote.id, PASS, PASS if yes else FAIL)
-        for vote, yes in answers
-    ]
+    return [Outcome(vote.id, vote.cluster, PASS, PASS if yes else FAIL) for vote, yes in answers]
 
 
 def _sum(*terms: tuple[Floats | float, Estimate]) -> tuple[Floats, Floats, Floats]:

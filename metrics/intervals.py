@@ -1,22 +1,34 @@
-"""95% intervals for the metrics, and a paired test of one judge against another."""
+"""95% intervals for the metrics, and a paired test of one judge against another, on any scale.
+
+A rate has the interval of any share. Every other figure, and every change, comes from a Bayesian
+bootstrap by cluster. Each of its limits allows for one more row, unseen, that pulls that way as
+far as a row can: without it, ten FAILs that were all caught would prove that none is ever missed.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import permutations
-from math import sqrt
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..data.scales import BINARY, Scale
 from ..data.settings import Weights
-from .alignment import DEFAULT_WEIGHTS, Cell, Floats, Outcome, from_counts, from_rates, tallies
+from .alignment import DEFAULT_WEIGHTS, Case, Floats, Outcome, Terms, Totals, row_weights
 from .shares import ALPHA as ALPHA
 from .shares import Share, limits
 
-RESAMPLES = 4000
-_CAUGHT_OR_MISSED_UNEXPLAINED = (Cell.CAUGHT_UNEXPLAINED, Cell.MISSED_UNEXPLAINED)
+RESAMPLES = 3999
+# A limit is the draw with this many beyond it, so that it passes zero exactly when p < ALPHA.
+_BEYOND = round(ALPHA / 2 * (RESAMPLES + 1)) - 2
+# A whole unseen row gives Clopper and Pearson's limits, which are wider than they need be.
+_UNSEEN = 0.75
+
+# From sums as [side, ..., term] to each metric.
+Figures = Callable[[Floats], dict[str, Floats]]
 
 
 @dataclass(frozen=True)
@@ -34,13 +46,6 @@ class Difference(Estimate):
 
     p: float | None = None
 
-    @classmethod
-    def of(cls, value: float, low: float, high: float, p: float) -> Self:
-        """Where the test finds no change, the interval is stretched to reach zero."""
-        return (
-            cls(value, low, high, p) if p < ALPHA else cls(value, min(low, 0.0), max(high, 0.0), p)
-        )
-
     @property
     def significant_gain(self) -> bool:
         return (self.low or 0) > 0
@@ -51,78 +56,72 @@ class Difference(Estimate):
 
 
 def estimates(
-    outcomes: Sequence[Outcome], weights: Weights = DEFAULT_WEIGHTS
+    outcomes: Sequence[Outcome], weights: Weights = DEFAULT_WEIGHTS, *, scale: Scale = BINARY
 ) -> dict[str, Estimate]:
-    """Every metric with its interval.
-
-    Each rate has an interval of its own, on fewer rows than there are where related rows move
-    together. The other metrics are made of rates, and combine their intervals as MOVER does.
-    """
-    # Rows that all share one cluster say nothing of other clusters, and count as independent.
-    related = len({outcome.cluster for outcome in outcomes}) > 1
-    (kinds,), times = _cluster_kinds([(outcome,) for outcome in outcomes], 1, related)
-    shares = {name: Share.of(*counted, times) for name, counted in tallies(kinds).items()}
-    rates = {name: share for name, share in shares.items() if share}
-    names = list(rates)
-    # Row 0 holds the rates as measured. Each further row moves one of them to one of its limits.
-    points = np.tile([rates[name].value for name in names], (1 + 2 * len(names), 1))
-    for at, name in enumerate(names):
-        points[1 + 2 * at : 3 + 2 * at, at] = rates[name].limits
-    unknown = {name: np.full(len(points), np.nan) for name in shares}
-    moved = from_rates(unknown | dict(zip(names, points.T, strict=True)), weights)
-    together = _correlations(rates)
+    """Every metric with its interval."""
+    totals = Totals(scale)
+    sample = _Sample.of(totals, [outcomes])
+    one_label = len({o.human for o in outcomes if o.judge in scale.labels}) == 1
+    bootstrap = _Bootstrap(sample, lambda sums: totals.metrics(sums[0], weights), _UNSEEN)
     found: dict[str, Estimate] = {}
-    for name, (measured, _) in from_counts(times @ kinds, weights).items():
-        value, least = float(measured), -1.0 if name == "kappa" else 0.0
+    for name, value in bootstrap.values.items():
         if np.isnan(value):
             found[name] = Estimate()
-        elif name in rates:
-            found[name] = Estimate(value, *rates[name].limits)
-        elif np.isnan(moved[name]).any():
+        elif share := sample.shares.get(name):
+            found[name] = rate(value, share.worth)
+        elif one_label and ("kappa" in name or scale.kind == "graded"):
             # Kappa is 0 where people gave only one label, whatever the judge is like.
-            found[name] = Estimate(value, least, 1.0)
+            found[name] = Estimate(value, 0.0 if name == "score" else -1.0, 1.0)
         else:
-            shifts = (moved[name][1:] - moved[name][0]).reshape(-1, 2)
-            down, up = (np.maximum(side * shifts, 0).max(axis=1) for side in (-1, 1))
-            low, high = value - sqrt(down @ together @ down), value + sqrt(up @ together @ up)
-            found[name] = Estimate(value, max(low, least), min(high, 1.0))
+            low, high, _ = bootstrap.limits(name)
+            found[name] = Estimate(value, low, high)
     return found
 
 
 def paired(
-    before: Iterable[Outcome], after: Iterable[Outcome], weights: Weights = DEFAULT_WEIGHTS
+    before: Iterable[Outcome],
+    after: Iterable[Outcome],
+    weights: Weights = DEFAULT_WEIGHTS,
+    *,
+    scale: Scale = BINARY,
 ) -> dict[str, Difference]:
-    """The change in each metric over the rows that both sides hold with the same human label.
+    """The change in each metric, over the rows that both judged and that have one human label.
 
-    The interval is a paired bootstrap by cluster, which allows for changes that the rows happen
-    not to show. The p-value is from a permutation test that swaps before and after within
-    clusters; on independent rows it is McNemar's exact test.
+    The interval leaves out zero exactly when p is under 0.05. For a rate on unrelated rows, that
+    is McNemar's exact test.
     """
-    earlier = {(outcome.id, outcome.human): outcome for outcome in before}
-    pairs = [(earlier[o.id, o.human], o) for o in after if (o.id, o.human) in earlier]
-    (old, new), times = _cluster_kinds(pairs, sides=2)
+    totals = Totals(scale)
+    earlier = {(o.id, o.human): o for o in before if o.judge in scale.labels}
+    later = [o for o in after if o.judge in scale.labels and (o.id, o.human) in earlier]
+    pairs = [_alike(earlier[o.id, o.human], o) for o in later]
 
-    def change(before: Floats, after: Floats) -> dict[str, Floats]:
-        first = from_counts(before, weights)
-        return {name: v - first[name][0] for name, (v, _) in from_counts(after, weights).items()}
+    def change(sums: Floats) -> dict[str, Floats]:
+        return {name: new - old for name, (old, new) in totals.metrics(sums, weights).items()}
 
-    draws = _resample(times)
-    resampled = change(draws @ old, draws @ new)
-    unseen_old, unseen_new = _unseen_changes((old + new) / 2, times)
-    widened = change(draws @ old + unseen_old, draws @ new + unseen_new)
-    swapped = np.random.default_rng(0).binomial(times, 0.5, (RESAMPLES, len(times))) @ (new - old)
-    by_chance = change(times @ old + swapped, times @ new - swapped)
-    found: dict[str, Difference] = {}
-    for name, value in change(times @ old, times @ new).items():
-        if np.isnan(value):
-            found[name] = Difference()
-            continue
-        p = permutation_p(by_chance[name], float(value))
-        if name == "reason_agreement":
-            # Swapping also moves rows in and out of its denominator, which alone can make p small.
-            p = max(p, bootstrap_p(resampled[name]))
-        found[name] = Difference.of(float(value), *_percentiles(widened[name], float(value)), p)
-    return found
+    sides = [[pair[side] for pair in pairs] for side in (0, 1)]
+    bootstrap = _Bootstrap(_Sample.of(totals, sides), change, 1)
+    return {
+        name: Difference() if np.isnan(value) else Difference(value, *bootstrap.limits(name))
+        for name, value in bootstrap.values.items()
+    }
+
+
+def rate_of(outcomes: Sequence[Outcome], name: str) -> Estimate:
+    """One rate of PASS and FAIL, as `estimates` gives it, with no resampling for the others."""
+    share = _Sample.of(Totals(BINARY), [outcomes]).shares.get(name)
+    return rate(share.value, share.worth) if share else Estimate()
+
+
+def rate(value: float, rows: float) -> Estimate:
+    """A share of independent rows, with its interval."""
+    low, high = limits(value, rows)
+    return Estimate(value, min(low, value), max(high, value))
+
+
+def margin(value: float, rows: int) -> float:
+    """Half the width of that interval."""
+    low, high = limits(value, rows)
+    return (high - low) / 2
 
 
 def sign_test(gains: Iterable[float]) -> float | None:
@@ -135,88 +134,127 @@ def sign_test(gains: Iterable[float]) -> float | None:
     return float(statistics.binomtest(sum(signs), len(signs)).pvalue) if enough else None
 
 
-def rate(value: float, rows: float) -> Estimate:
-    """A share of independent rows, with its interval."""
-    return Estimate(value, *limits(value, rows))
+def _alike(old: Outcome, new: Outcome) -> tuple[Outcome, Outcome]:
+    """One row, counted the same way on both sides, whichever release or run measured each."""
+    known = new if new.chance else old
+    both = {"explained": old.explained and new.explained, "cluster": new.cluster}
+    first, second = (replace(o, chance=known.chance, week=known.week, **both) for o in (old, new))
+    return first, second
 
 
-def margin(value: float, rows: int) -> float:
-    """Half the width of that interval."""
-    low, high = limits(value, rows)
-    return (high - low) / 2
+@dataclass(frozen=True)
+class _Sample:
+    """Weighted sums as [side, kind of cluster, term], and how many `times` each kind occurs.
 
-
-def _cluster_kinds(
-    rows: Sequence[tuple[Outcome, ...]], sides: int, related: bool = True
-) -> tuple[Floats, NDArray[np.int64]]:
-    """Cell counts as [side, kind of cluster, cell], and how often each kind occurs.
-
-    Clusters with equal counts are one kind, so resampling costs little however many rows there are.
+    Clusters with equal sums are one kind, so resampling costs little however many rows there are.
     """
-    clusters: dict[str | int, list[tuple[Cell, ...]]] = defaultdict(list)
-    for at, row in enumerate(rows):
-        clusters[row[-1].cluster if related else at].append(tuple(side.cell for side in row))
-    kinds = sorted(Counter(tuple(sorted(cells)) for cells in clusters.values()).items())
-    counts = np.zeros((sides, len(kinds), len(Cell)))
-    for kind, (members, _) in enumerate(kinds):
-        for cells in members:
-            counts[range(sides), kind, cells] += 1
-    return counts, np.array([times for _, times in kinds], dtype=np.int64)
+
+    totals: Totals
+    kinds: Floats
+    times: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, totals: Totals, sides: Sequence[Sequence[Outcome]]) -> Self:
+        rows = sides[0]
+        weights = row_weights(rows)
+        # The few heavy rows decide how much is known, and the next row seen may be one of them.
+        # So the unit is a heavy row: the mean weight, with each row counted by its weight.
+        weights /= round(float(weights @ weights) / len(rows), 9) if rows else 1
+        # Rows that all share one cluster say nothing of other clusters, and count as unrelated.
+        related = len({row.cluster for row in rows}) > 1
+        clusters: dict[str | int, list[tuple[float, tuple[Terms, ...]]]] = defaultdict(list)
+        for at, (row, weight) in enumerate(zip(rows, weights.tolist(), strict=True)):
+            terms = tuple(totals.terms(side[at].case) for side in sides)
+            clusters[row.cluster if related else at].append((weight, terms))
+        counted = sorted(Counter(tuple(sorted(members)) for members in clusters.values()).items())
+        kinds = np.zeros((len(sides), len(counted), totals.size))
+        for at, (members, _) in enumerate(counted):
+            for weight, terms in members:
+                kinds[:, at] += weight * np.array(terms)
+        return cls(totals, kinds, np.array([times for _, times in counted], dtype=np.int64))
+
+    @cached_property
+    def shares(self) -> dict[str, Share]:
+        """Each rate that has rows, over all the sides."""
+        tally, kinds = self.totals.tally, self.kinds.mean(axis=0)
+        found = {name: Share.of(*tally(kinds, name), self.times) for name in self.totals.rates}
+        return {name: share for name, share in found.items() if share}
+
+    def together(self, rate: str) -> float:
+        """How many rows move as one in a rate: as they stand, or as they changed."""
+        if rate not in self.shares:
+            return 1
+        parts = self.totals.tally(self.kinds, rate)[0]
+        moved = np.abs(parts[-1] - parts[0])
+        changed = float(self.times @ moved**2) / float(self.times @ moved) if moved.any() else 0
+        return max(self.shares[rate].together, changed)
 
 
-def _correlations(rates: Mapping[str, Share]) -> Floats:
-    """How far the rates' errors go together. One is never trusted to undo another."""
-    found = np.eye(len(rates))
-    for (i, first), (j, second) in permutations(enumerate(rates), 2):
-        measured = rates[first].correlation(rates[second])
-        same_rows = {first, second} == {"specificity", "reasoned_specificity"}
-        found[i, j] = float(same_rows) if measured is None else max(measured, 0)
-    return found
+@dataclass(frozen=True)
+class _Bootstrap:
+    """`unseen` is how much of an unseen row each limit allows for."""
+
+    sample: _Sample
+    figures: Figures
+    unseen: float
+
+    @cached_property
+    def values(self) -> dict[str, float]:
+        return {name: float(value) for name, value in self.figures(self._sums).items()}
+
+    def limits(self, name: str) -> tuple[float, float, float]:
+        """The interval, and the two-sided p-value of zero, from the same draws."""
+        rows, moved = self._possible
+        low, high = (
+            np.sort(sign * self._pulled(name, rows[:, np.nanargmin(sign * moved[name])]).round(12))
+            for sign in (1, -1)
+        )
+        across = min(int((low <= 0).sum()), int((high <= 0).sum()))
+        value, p = self.values[name], min(1.0, 2 * (1 + across) / (1 + RESAMPLES))
+        return min(float(low[_BEYOND]), value) + 0.0, max(-float(high[_BEYOND]), value) + 0.0, p
+
+    def _pulled(self, name: str, row: Floats) -> Floats:
+        resampled, amounts = self._draws
+        return self.figures(resampled + amounts[:, None] * row[:, None])[name]
+
+    @cached_property
+    def _sums(self) -> Floats:
+        return self.sample.times @ self.sample.kinds
+
+    @cached_property
+    def _draws(self) -> tuple[Floats, Floats]:
+        """The resampled sums as [side, draw, term], and the unseen row's weight in each draw."""
+        dice, times = np.random.default_rng(0), self.sample.times
+        amounts = dice.gamma(self.unseen, size=RESAMPLES)
+        return dice.gamma(times, size=(RESAMPLES, len(times))) @ self.sample.kinds, amounts
+
+    @cached_property
+    def _possible(self) -> tuple[Floats, dict[str, Floats]]:
+        """Each row that could be seen next, as [side, row, term], and the figures with it.
+
+        It stands for as many rows as move together, and adds nothing to an undefined rate.
+        """
+        sample, totals = self.sample, self.sample.totals
+        humans, terms = _possible_rows(totals, len(sample.kinds))
+        sizes = {human: sample.together(totals.rate_of(human)) for human in totals.scale.labels}
+        rows = terms * np.array([sizes[human] for human in humans])[:, None]
+        for name in set(totals.rates) - sample.shares.keys():
+            for count in totals.tally(rows, name):
+                count[:] = 0
+        return rows, self.figures(self._sums[:, None] + rows)
 
 
-def _unseen_changes(kinds: Floats, times: NDArray[np.int64]) -> tuple[Floats, Floats]:
-    """Counts to add to each resample, before and after: about one row that changed in each way.
-
-    Without them, ten FAILs that all kept their verdict would prove that no FAIL ever changes.
-    """
-    tallied = tallies(kinds)
-    explained = bool(times @ tallied["reasoned_specificity"][1])
-    caught = (Cell.SAME_REASON, Cell.MISSED) if explained else _CAUGHT_OR_MISSED_UNEXPLAINED
-    changes = {
-        "specificity": caught,
-        "recall": (Cell.PASSED, Cell.FALSE_FAIL),
-        "reason_agreement": (Cell.SAME_REASON, Cell.OTHER_REASON),
-    }
-    dice = np.random.default_rng(1)
-    added = np.zeros((2, RESAMPLES, len(Cell)))
-    for name, cells in changes.items():
-        if share := Share.of(*tallied[name], times):
-            rows = tallied[name][1]
-            # Few clusters show only roughly how rows move together, so twice that is allowed for.
-            size = min(2 * share.together, float(times @ rows**2) / float(times @ rows))
-            for before, after in permutations(cells):
-                count = dice.exponential(size, RESAMPLES)
-                added[0, :, before] += count
-                added[1, :, after] += count
-    return added[0], added[1]
-
-
-def _resample(times: NDArray[np.int64]) -> NDArray[np.int64]:
-    if not len(times):
-        return np.zeros((RESAMPLES, 0), dtype=np.int64)
-    return np.random.default_rng(0).multinomial(times.sum(), times / times.sum(), RESAMPLES)
-
-
-def _percentiles(resampled: Floats, value: float) -> tuple[float, float]:
-    low, high = np.nanquantile(resampled, [ALPHA / 2, 1 - ALPHA / 2])
-    return min(float(low), value), max(float(high), value)
-
-
-def permutation_p(by_chance: Floats, value: float) -> float:
-    known = by_chance[~np.isnan(by_chance)]
-    return (1 + int((np.abs(known) >= abs(value) - 1e-12).sum())) / (1 + len(known))
-
-
-def bootstrap_p(changes: Floats) -> float:
-    known = changes[~np.isnan(changes)]
-    return min(1, 2 * float(min(np.mean(known <= 1e-12), np.mean(known >= -1e-12))))
+@cache
+def _possible_rows(totals: Totals, sides: int) -> tuple[list[str], Floats]:
+    """Each one's human label, and its terms as [side, row, term]."""
+    scale = totals.scale
+    # A grade that went from right to the far end would make every change look like chance.
+    reach = max(1, (len(scale.labels) - 1) // sides)
+    found: set[tuple[str, tuple[Terms, ...]]] = set()
+    for human, longer in product(scale.labels, scale.labels[:2]):
+        judges = [j for j in scale.labels if abs(scale.rank(j) - scale.rank(human)) <= reach]
+        cases = product(judges, ("same", "different"), (False, True))
+        terms = {totals.terms(Case(human, j, True, m, flip, longer)) for j, m, flip in cases}
+        found |= {(human, row) for row in product(terms, repeat=sides)}
+    rows = sorted(found)
+    return [human for human, _ in rows], np.array([t for _, t in rows], float).swapaxes(0, 1)

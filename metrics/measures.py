@@ -1,18 +1,13 @@
 """What is measured on each scale. Code that shows or compares judges asks here for the names."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-import numpy as np
-
-from ..data.scales import BINARY, ERROR, Scale
+from ..data.scales import BINARY, Scale
 from ..data.settings import Weights
-from . import intervals, resampling
-from .alignment import DEFAULT_WEIGHTS, Outcome, alignment
-from .intervals import Difference, Estimate
-from .totals import Totals
+from .alignment import DEFAULT_WEIGHTS, Outcome, Totals, alignment, confusion
+from .intervals import Difference, Estimate, estimates, paired
 
 REASON_METRICS = ("reason_agreement", "reasoned_specificity", "reasoned_accuracy")
 _NOT_GAINS = ("order_flips", "longer_judge", "longer_people")
@@ -44,20 +39,13 @@ class Measures:
         errors_as_misses: bool = False,
     ) -> dict[str, float | None]:
         """Every metric; None where it is undefined. An ERROR is left out, or else is a miss."""
-        if self.scale.binary:
-            return alignment(outcomes, weights, errors_as_misses=errors_as_misses)
-        totals = Totals(self.scale)
-        terms = (totals.terms(outcome, errors_as_misses=errors_as_misses) for outcome in outcomes)
-        found = totals.metrics(sum(terms, np.zeros(totals.size)), weights)
-        return {name: None if np.isnan(value) else float(value) for name, value in found.items()}
+        return alignment(outcomes, weights, errors_as_misses=errors_as_misses, scale=self.scale)
 
     def estimates(
         self, outcomes: Sequence[Outcome], weights: Weights = DEFAULT_WEIGHTS
     ) -> dict[str, Estimate]:
         """Every metric with its 95% interval."""
-        if self.scale.binary:
-            return intervals.estimates(outcomes, weights)
-        return resampling.estimates(Totals(self.scale), outcomes, weights)
+        return estimates(outcomes, weights, scale=self.scale)
 
     def paired(
         self,
@@ -65,22 +53,16 @@ class Measures:
         after: Iterable[Outcome],
         weights: Weights = DEFAULT_WEIGHTS,
     ) -> dict[str, Difference]:
-        """The change in each metric, over the rows that both hold with the same human label."""
-        if self.scale.binary:
-            return intervals.paired(before, after, weights)
-        return resampling.paired(Totals(self.scale), before, after, weights)
+        """The change in each metric, over the rows that both judged with the same human label."""
+        return paired(before, after, weights, scale=self.scale)
 
     def confusion(self, outcomes: Iterable[Outcome]) -> dict[str, dict[str, int]]:
         """Counts by the person's label, then by the judge's verdict, with ERROR last."""
-        counts = Counter((outcome.human, outcome.judge) for outcome in outcomes)
-        labels = self.scale.labels
-        return {a: {b: counts[a, b] for b in (*labels, ERROR)} for a in labels}
+        return confusion(outcomes, self.scale)
 
 
 @cache
 def measures(scale: Scale = BINARY) -> Measures:
-    if scale.binary:
-        return Measures(scale, tuple(alignment(())), "balanced_accuracy", "reasoned_specificity")
-    totals = Totals(scale)
-    names = tuple(totals.metrics(np.zeros(totals.size), DEFAULT_WEIGHTS))
-    return Measures(scale, names, names[0], "reasoned_accuracy")
+    names = tuple(alignment((), scale=scale))
+    headline = "balanced_accuracy" if scale.binary else names[0]
+    return Measures(scale, names, headline, Totals(scale).reasoned)

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data.scales import ERROR, Scale
-from .alignment import DEFAULT_WEIGHTS, Floats, Outcome
-from .totals import Totals
+from .alignment import DEFAULT_WEIGHTS, Floats, Outcome, Totals
 
 Flags = NDArray[np.bool_]
 _CUTS = 200
@@ -22,9 +21,13 @@ class Lead:
     z: float = 0
 
 
-def separation(failed: Flags, scores: Floats) -> float:
+def separation(failed: Flags, scores: Floats, weights: Floats | None = None) -> float:
     """The chance that a FAIL outscores a PASS (AUC). On labels it is balanced accuracy."""
-    return float(_placements(failed, scores)[0].mean())
+    weights = np.ones(len(scores)) if weights is None else weights
+    order = np.argsort(scores[~failed])
+    passes, under = scores[~failed][order], np.append(0, np.cumsum(weights[~failed][order]))
+    twice = sum(under[np.searchsorted(passes, scores[failed], side)] for side in ("left", "right"))
+    return float(np.average(twice, weights=weights[failed]) / (2 * under[-1]))
 
 
 def separation_lead(failed: Flags, old: Floats, new: Floats) -> Lead:
@@ -44,7 +47,7 @@ def kappa_lead(scale: Scale, old: Sequence[Outcome], new: Sequence[Outcome]) -> 
 
     def kappas(outcomes: Sequence[Outcome]) -> Floats:
         """On all the rows, and then without each."""
-        terms = np.array([totals.terms(outcome, errors_as_misses=True) for outcome in outcomes])
+        terms = np.array([totals.terms(o.case, errors_as_misses=True) for o in outcomes], float)
         sums = terms.sum(axis=0) - np.vstack([np.zeros(totals.size), terms])
         return np.nan_to_num(totals.metrics(sums, DEFAULT_WEIGHTS)["weighted_kappa"])
 
@@ -80,7 +83,9 @@ def share_lead(old: Flags, new: Flags) -> Lead:
     )
 
 
-def best_cut(failed: Flags, scores: Floats, min_recall: float = 0) -> float:
+def best_cut(
+    failed: Flags, scores: Floats, min_recall: float = 0, weights: Floats | None = None
+) -> float:
     """The score over which to fail, for the best balanced accuracy that keeps `min_recall`.
 
     Each row counts in part on either side of a nearby cut, or the best one would sit at the edge
@@ -90,8 +95,10 @@ def best_cut(failed: Flags, scores: Floats, min_recall: float = 0) -> float:
     width: float = max(float(spread.std()), float(scores.std()) / 4, 1e-6) * len(scores) ** -0.2
     cuts = np.linspace(float(scores.min()) - width, float(scores.max()) + 3 * width, _CUTS)
     fails = (1 + np.tanh((scores - cuts[:, None]) / width)) / 2
-    caught, passed = fails[:, failed].mean(axis=1), 1 - fails[:, ~failed].mean(axis=1)
-    floor = min_recall + (min_recall * (1 - min_recall) / (~failed).sum()) ** 0.5
+    weights = np.ones(len(scores)) if weights is None else weights
+    bad, good = (weights * side / (weights @ side) for side in (failed, ~failed))
+    caught, passed = fails @ bad, 1 - fails @ good
+    floor = min_recall + (min_recall * (1 - min_recall) * float(good @ good)) ** 0.5
     # Only a cut far over every row has a recall of 1, and it catches nothing.
     allowed = passed >= min(floor, (1 + min_recall) / 2, 0.99)
     return float(cuts[np.where(allowed, caught + passed, -1).argmax()])

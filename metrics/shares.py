@@ -1,7 +1,6 @@
-"""The 95% interval of one share of rows, which may be few and may come in clusters."""
+"""The 95% interval of one share of rows, which may be few, weighted or in clusters."""
 
 from dataclasses import dataclass
-from math import sqrt
 from typing import Any, Self
 
 import numpy as np
@@ -15,15 +14,11 @@ LEAST_COVERAGE = 0.92
 
 @dataclass(frozen=True)
 class Share:
-    """`errors` has a term for each kind of cluster, and their squares sum to the variance.
-
-    `together` is how many of the rows are worth one independent row.
-    """
+    """A share of `rows`, which say as much as `worth` unrelated rows of equal weight would."""
 
     value: float
-    limits: tuple[float, float]
-    errors: Floats
-    together: float
+    rows: float
+    worth: float
 
     @classmethod
     def of(cls, parts: Floats, wholes: Floats, times: NDArray[np.int64]) -> Self | None:
@@ -32,20 +27,22 @@ class Share:
         if not rows:
             return None
         value = float(times @ parts) / rows
-        errors = np.sqrt(times) * (parts - value * wholes) / rows
         # What the rows are worth if those of a cluster always agree.
         worth = rows**2 / float(times @ wholes**2)
-        variance, clusters = float(errors @ errors), int(times @ (wholes > 0))
-        if variance > 1e-12 and clusters < rows:
-            unbiased = variance * clusters / (clusters - 1)
-            measured = min(rows, value * (1 - value) / unbiased)
-            worth = max(worth, measured * _trust(clusters, rows))
-        return cls(value, limits(value, worth), errors, rows / worth)
+        variance = float(times @ (parts - value * wholes) ** 2) / rows**2
+        if variance > 1e-12:
+            # That is too much where the heavy clusters are the ones that go wrong.
+            shown, clusters = value * (1 - value) / variance, int(times @ (wholes > 0))
+            worth = min(worth, round(shown, 9))
+            if clusters < rows:
+                measured = min(rows, shown * (clusters - 1) / clusters)
+                worth = max(worth, measured * _trust(clusters, rows))
+        return cls(value, rows, min(worth, rows))
 
-    def correlation(self, other: "Share") -> float | None:
-        """None if either shows no spread to measure it by."""
-        spread = sqrt((self.errors @ self.errors) * (other.errors @ other.errors))
-        return float(self.errors @ other.errors) / spread if spread > 1e-12 else None
+    @property
+    def together(self) -> float:
+        """How many of the rows are worth one unrelated row."""
+        return self.rows / self.worth
 
 
 def limits(value: float, rows: float) -> tuple[float, float]:

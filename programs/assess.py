@@ -9,7 +9,7 @@ from ..data.files import to_json
 from ..data.inputs import PAIR, Inputs
 from ..data.rows import Row
 from ..data.scales import ERROR
-from ..metrics.alignment import Outcome, ReasonMatch
+from ..metrics.alignment import Outcome, ReasonMatch, drawn
 from ..models.endpoint import Failure
 from ..models.local import MAX_SLOTS
 from ..models.loop import run_each
@@ -44,7 +44,8 @@ class Judged:
         row, verdict = self.row, self.verdict
         explained = self.reasons_measured and row.explained
         pair = (verdict.flipped, _longer(row)) if row.on_scale.kind == "pairwise" else (False, None)
-        return Outcome(row.id, row.cluster, row.label, verdict.label, explained, self.match, *pair)
+        said = row.label, verdict.label, explained, self.match
+        return Outcome(row.id, row.cluster, *said, *pair, *drawn(row))
 
     @property
     def mistake(self) -> str | None:
@@ -94,8 +95,12 @@ def for_rows(
     )
 
 
-def compare_reasons(meta_judge: MetaJudge, judged: Sequence[Judged], title: str) -> list[Judged]:
+def compare_reasons(
+    meta_judge: MetaJudge | None, judged: Sequence[Judged], title: str
+) -> list[Judged]:
     """The same rows, with the meta-judge's finding on each that is `comparable`."""
+    if meta_judge is None:
+        return list(judged)
     model = meta_judge.model()
 
     async def compared(item: Judged) -> Judged:
@@ -104,12 +109,15 @@ def compare_reasons(meta_judge: MetaJudge, judged: Sequence[Judged], title: str)
             return Judged(row, verdict, True)
         if not verdict.reason:
             return Judged(row, verdict, True, "different", "the judge gave no reason")
+        if _plain(verdict.reason) == _plain(row.rationale):
+            return Judged(row, verdict, True, "same", "the words are the same")
         found = await meta_judge.on(row.on_scale).ask(
             model,
             context=row.context,
             output=row.output,
             human_reason=row.rationale,
             judge_reason=verdict.reason,
+            also_failed=row.also_failed or (),
         )
         if isinstance(found, Failure):
             return Judged(row, verdict, True, "error", found.cause)
@@ -117,3 +125,7 @@ def compare_reasons(meta_judge: MetaJudge, judged: Sequence[Judged], title: str)
         return Judged(row, verdict, True, match, found["reason"])
 
     return run_each(compared, judged, model.endpoint.settings.concurrency, f"{title}, reasons")
+
+
+def _plain(reason: str) -> str:
+    return " ".join(reason.casefold().split()).rstrip(".")

@@ -6,10 +6,9 @@ from random import Random
 
 import numpy as np
 
+from rart.data.scales import BINARY
 from rart.metrics import Outcome, estimates, paired
-from rart.metrics.alignment import DEFAULT_WEIGHTS, Cell, from_counts
-
-_CELLS = [Cell.SAME_REASON, Cell.OTHER_REASON, Cell.MISSED, Cell.PASSED, Cell.FALSE_FAIL]
+from rart.metrics.alignment import DEFAULT_WEIGHTS, Case, Totals
 
 
 @dataclass(frozen=True)
@@ -19,17 +18,16 @@ class Truth:
     reason_agreement: float
 
     def metrics(self, fails, passes):
-        caught, agree = fails * self.specificity, self.reason_agreement
-        counts = np.zeros(len(Cell))
-        passed = passes * self.recall
-        counts[_CELLS] = (
-            caught * agree,
-            caught * (1 - agree),
-            fails - caught,
-            passed,
-            passes - passed,
-        )
-        return {name: float(v) for name, (v, _) in from_counts(counts, DEFAULT_WEIGHTS).items()}
+        caught, passed, totals = fails * self.specificity, passes * self.recall, Totals(BINARY)
+        counts = {
+            ("FAIL", "FAIL", True, "same"): caught * self.reason_agreement,
+            ("FAIL", "FAIL", True, "different"): caught * (1 - self.reason_agreement),
+            ("FAIL", "PASS", True, None): fails - caught,
+            ("PASS", "PASS", False, None): passed,
+            ("PASS", "FAIL", False, None): passes - passed,
+        }
+        sums = sum(n * np.array(totals.terms(Case(*c, False, None))) for c, n in counts.items())
+        return {name: float(v) for name, v in totals.metrics(sums, DEFAULT_WEIGHTS).items()}
 
     def outcome(self, name, cluster, human, luck):
         if human == "PASS":

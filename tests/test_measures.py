@@ -66,8 +66,8 @@ def test_the_rates_of_grades():
             "specificity": 3 / 4,
             "recall": 1 / 2,
             "reason_agreement": 1 / 2,
-            "reasoned_accuracy": 1 / 3,
-            "score": (4 * kappa + 1 / 3) / 5,
+            "reasoned_accuracy": 1 / 2 * 3 / 4,
+            "score": (4 * kappa + 3 / 8) / 5,
         }
     )
     ranked = measures(GRADES).values(rows, errors_as_misses=True)

@@ -22,7 +22,7 @@ from ...data.splits import stratified, with_splits
 from ...models.endpoint import Failure
 from ...models.loop import run
 from ...models.model import estimate_tokens
-from ...optimizers.clauses import inserted
+from ...optimizers.edits import inserted
 from ...programs.patterns import Found, PatternFinder
 from ..workspace import Workspace
 
