@@ -47,8 +47,9 @@ class ModelSettings(Section):
     temperature: float | None = Field(default=None, ge=0, le=2)
     """By default 0. None is sent to a model whose profile says that it takes none."""
     max_tokens: int | None = Field(default=None, ge=1)
-    """The longest reply. By default 2,048, or 16,000 for a thinking model. An embedded model gets
-    1,024, except that SmolLM gets 160 in every role but the scorer."""
+    """The longest reply. By default 2,048, or 4,096 for the reflector and 16,000 for a thinking
+    model. An embedded model gets 1,024, except that SmolLM gets 160 in every role but the scorer.
+    """
     parameters: dict[str, Any] = {}
     """More generation options, by OpenAI's names, such as `{ top_p = 0.9 }`."""
     context_tokens: int = Field(default=4096, ge=256)

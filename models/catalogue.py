@@ -6,10 +6,17 @@ from typing import Any
 from ..data.profiles import Profile, keeps_own_temperature, prefix
 from ..data.settings import ModelSettings, Price
 from .internals import model_info
+from .replies import Tokens
 from .routes import resolved
 
 # Of a model on one of these, the catalogue has the most that it could read, and not what is served.
 _OWN_SERVERS = ("ollama", "vllm")
+_RATES = {
+    "input": "input_cost_per_token",
+    "output": "output_cost_per_token",
+    "cache_read": "cache_read_input_token_cost",
+    "cache_write": "cache_creation_input_token_cost",
+}
 
 
 def profile(settings: ModelSettings) -> Profile:
@@ -36,12 +43,17 @@ def price(settings: ModelSettings) -> Price | None:
     if "input_cost_per_token" not in known or "output_cost_per_token" not in known:
         return None
     return Price(
-        input=known["input_cost_per_token"] * 1e6, output=known["output_cost_per_token"] * 1e6
+        **{own: known[key] * 1e6 for own, key in _RATES.items() if known.get(key) is not None}
     )
 
 
-def cost(of: Price | None, input_tokens: int, output_tokens: int) -> float | None:
-    return (input_tokens * of.input + output_tokens * of.output) / 1e6 if of else None
+def cost(of: Price | None, used: Tokens) -> float | None:
+    if of is None:
+        return None
+    read, write = (of.input if rate is None else rate for rate in (of.cache_read, of.cache_write))
+    fresh = max(0, used.input - used.cache_read - used.cache_write)
+    prompt = fresh * of.input + used.cache_read * read + used.cache_write * write
+    return (prompt + used.output * of.output) / 1e6
 
 
 def _catalogued(settings: ModelSettings) -> dict[str, Any]:

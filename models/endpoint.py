@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -19,22 +19,30 @@ from ..data.progress import note
 from ..data.settings import ModelSettings, Price
 from . import faults
 from .catalogue import cost, profile
-from .concessions import Concessions
+from .concessions import FEW_LOGPROBS, Attempts, Concessions
 from .destinations import Destination
 from .faults import without_keys as without_keys
 from .internals import as_lm_error
 from .ledger import Usage, record
 from .plain import PlainRoute
 from .replies import Failure as Failure
-from .replies import tokens_of
-from .routes import DEFAULT_TIMEOUT, Route
+from .replies import Tokens, tokens_of
+from .routes import DEFAULT_TIMEOUT, EngineRoute, Route
 from .throttle import Throttle
+from .wire import caches_only_if_marked, known_refusals, optional_in, without
 
 MAX_RETRY_AFTER = 300.0
 MAX_FAILURES_IN_A_ROW = 8
 
 _MAX_RATE_LIMITS = 30
 _HARMLESS = (lm15.Message.user("This is a test of the connection. Reply as briefly as you can."),)
+_CONCEDED = {
+    "response_format": "JSON schemas, and is asked without",
+    "logprobs": "log-probabilities, and is asked without",
+    "top_logprobs": f"so many `top_logprobs`, and is asked for {FEW_LOGPROBS}",
+    "temperature": "a temperature, and is asked without",
+    "max_tokens": "`max_tokens`, and is sent `max_completion_tokens`",
+}
 Timer = Callable[[float], None]
 _backoff = tenacity.wait_random_exponential(multiplier=0.5, min=0.1, max=30)
 
@@ -59,7 +67,11 @@ class Endpoint:
 
     @cached_property
     def _concessions(self) -> Concessions:
-        return Concessions(self.settings, self.profile)
+        return Concessions(known_refusals(self.settings, self.profile))
+
+    @cached_property
+    def needs_cache_mark(self) -> bool:
+        return isinstance(self.route, EngineRoute) and caches_only_if_marked(self.settings)
 
     async def send(
         self, request: lm15.Request, role: str, timer: Timer | None = None
@@ -70,9 +82,7 @@ class Endpoint:
             note(str(Destination(role, self.settings.name, self._host)))
         async with self._slots:
             try:
-                return await self._concessions.send(
-                    request, lambda r: self._with_retries(r, role, timer)
-                )
+                return await self._conceding(request, lambda r: self._with_retries(r, role, timer))
             except dspy.LMError as error:
                 return await self._failure(error, request, role)
 
@@ -85,8 +95,25 @@ class Endpoint:
         if self._stopped:
             self._stopped, self._failures = None, 0
 
-    def cost(self, input_tokens: int, output_tokens: int) -> float | None:
-        return cost(self.price, input_tokens, output_tokens)
+    def cost(self, *tokens: int) -> float | None:
+        """Of the counts that `Tokens` holds, in its order."""
+        return cost(self.price, Tokens(*tokens))
+
+    async def _conceding(
+        self, request: lm15.Request, send: Callable[[lm15.Request], Awaitable[lm15.Response]]
+    ) -> lm15.Response:
+        """Send the request and, while it is refused, each smaller one that is worth a try."""
+        attempts = Attempts(self._concessions, optional_in(request.config))
+        while True:
+            try:
+                response = await send(without(request, attempts.left_out))
+            except dspy.LMError as error:
+                if not attempts.try_again(error.message, error.status, faults.about_form(error)):
+                    raise
+            else:
+                for part in sorted(attempts.answered()):
+                    note(f"Model `{self.settings.name}` refuses {_CONCEDED[part]} from now on.")
+                return response
 
     async def _with_retries(
         self, request: lm15.Request, role: str, timer: Timer | None
@@ -167,9 +194,14 @@ class Endpoint:
         advice = self._advice(error)
         if advice and not (faults.may_be_the_items(error) and await self._is_up(request, role)):
             where = f" at {self.settings.base_url}" if self.settings.base_url else ""
+            retired = (
+                "\nIf the model is retired, name another in rart.toml. Then measure and approve "
+                f"the same rubric on it:\n{faults.MOVE_JUDGE}"
+            )
             self._stopped = self._stopped or Stopped(
                 f"Model `{self.settings.name}`{where}: {cause.rstrip('.')}. {advice}, "
                 "then run the command again. Finished calls are kept."
+                + (retired if role == "judge" and faults.unknown_model(error) else "")
             )
             raise self._stopped
         return Failure(cause)
@@ -183,7 +215,7 @@ class Endpoint:
             if self._failures:
                 harmless = replace(request, messages=_HARMLESS)
                 with suppress(dspy.LMError):
-                    await self._concessions.send(harmless, lambda r: self._in_turn(r, role))
+                    await self._conceding(harmless, lambda r: self._in_turn(r, role))
                     return True
             return not self._failures
 

@@ -8,6 +8,13 @@ from typing import Any
 
 import dspy
 
+MOVE_JUDGE = (
+    "  rart rubric list CRITERION    # makes it a candidate, version N\n"
+    "  rart evaluate CRITERION --version N\n"
+    "  rart rubric approve CRITERION --version N"
+)
+
+_RETIRED = re.compile(r"model_(not_found|decommissioned)|ModelDeprecated|not a valid model", re.I)
 _TOO_LONG = re.compile(r"context (size|length|window)|too long|too many tokens", re.IGNORECASE)
 _REFUSED = re.compile(
     r"content.?(filter|policy|management policy)|(input|prompt) was flagged|invalid_prompt"
@@ -35,7 +42,16 @@ def refused(error: dspy.LMError) -> bool:
 
 
 def unknown_model(error: dspy.LMError) -> bool:
-    return isinstance(error, dspy.LMUnsupportedModelError) or error.status == 404
+    """Also one that its provider has retired."""
+    if isinstance(error, dspy.LMUnsupportedModelError) or error.status in (404, 410):
+        return True
+    return error.status == 400 and bool(_RETIRED.search(f"{error.provider_code} {error.message}"))
+
+
+def about_form(error: dspy.LMError) -> bool:
+    """Whether the error may be about a part of the request that can be conceded."""
+    invalid = isinstance(error, dspy.LMInvalidRequestError | dspy.LMUnsupportedFeatureError)
+    return invalid and not (too_long(error) or refused(error) or unknown_model(error))
 
 
 def may_be_the_items(error: dspy.LMError) -> bool:

@@ -54,9 +54,9 @@ class Usage:
         used = cls(seconds=seconds or 0.0, timed=int(seconds is not None))
         if cached:
             used.cached, used.cached_cost = 1, cost
-            used.cached_input_tokens, used.cached_output_tokens = tokens
+            used.cached_input_tokens, used.cached_output_tokens = tokens[:2]
         else:
-            used.cost, (used.input_tokens, used.output_tokens) = cost, tokens
+            used.cost, (used.input_tokens, used.output_tokens) = cost, tokens[:2]
         return used
 
     def add(self, other: "Usage") -> None:

@@ -3,11 +3,20 @@
 import asyncio
 import json
 import math
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import (
+    AsyncIterator,
+    Callable,
+    Coroutine,
+    Generator,
+    Iterable,
+    Iterator,
+    Mapping,
+)
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any, Generic, Self, TypeVar
 from weakref import WeakValueDictionary
 
@@ -20,7 +29,7 @@ from ..data.files import digest
 from ..data.profiles import Profile
 from ..data.settings import ModelSettings
 from .cache import Cache, gave
-from .cuts import CUT_PROMPT, dropped_text, was_cut
+from .cuts import CUT_PROMPT, PADDING, dropped_text, is_cut, may_be_cut, tokens_read
 from .endpoint import Endpoint
 from .internals import BuildsRequests, request_for
 from .ledger import Usage, admit, record
@@ -30,13 +39,22 @@ from .replies import Failure, text_messages
 from .replies import Reply as Reply
 from .routes import LMRoute
 from .watching import is_watched
-from .wire import build_config, build_request, for_wire, generation_options, spelled_out
+from .wire import (
+    build_config,
+    build_request,
+    for_wire,
+    generation_options,
+    spelled_out,
+    with_cache_mark,
+)
 
 Messages = list[dict[str, str]]
 Schema = dict[str, Any]
 Parsed = TypeVar("Parsed")
 _Answerer = Callable[[lm15.Request], Coroutine[Any, Any, lm15.Response]]
 
+# The counts that Ollama's cut leaves, at its usual contexts.
+_HALVED = {2**power + kept for power in range(10, 18) for kept in (2, 3)}
 _in_flight: "WeakValueDictionary[str, asyncio.Lock]" = WeakValueDictionary()
 # DSPy gives an engine the request alone, and a call has more to it: its rollout, its parser.
 _answerer: ContextVar[_Answerer] = ContextVar("answerer")
@@ -49,13 +67,18 @@ def estimate_tokens(text: str) -> int:
 
 @dataclass
 class _Call(Generic[Parsed]):
-    """One request, and what came of it. `paid` is the response, unless the cache had the reply."""
+    """One request, and what came of it. `paid` is the response, unless the cache had the reply.
+
+    `stored_keys` are others that the cache may have the reply under.
+    """
 
     key: str
     messages: Messages
     request: Callable[[], lm15.Request]
     parse: Callable[[Reply], Parsed]
     cached: bool
+    shared: str | None = None
+    stored_keys: Iterable[str] = ()
     reply: Reply | None = None
     paid: lm15.Response | None = None
 
@@ -128,21 +151,30 @@ class Model(BuildsRequests, SelfCounting, dspy.BaseLM):
         schema: Schema | None,
         parse: Callable[[Reply], Parsed],
         options: Mapping[str, Any] | None = None,
+        shared: str | None = None,
     ) -> Parsed | Failure:
-        """Get and parse a reply. One on which `parse` raises ValueError is not kept."""
+        """Get and parse a reply. One on which `parse` raises ValueError is not kept.
+
+        `shared` is what the user's message starts with for every item, for a provider's cache.
+        """
         options = options or {}
         parameters = self.parameters(options)
         rollout = options.get("rollout_id", self.kwargs.get("rollout_id"))
         # As text, the schema keeps its order of keys, which is the order that a reply takes.
         shape = json.dumps([parameters, schema], default=repr)
-        key = digest([self.model, self._identity, shape, rollout, messages])
+
+        def key(of: object) -> str:
+            return digest([self.model, self._identity, of, rollout, messages])
 
         def request() -> lm15.Request:
             if shape not in self._configs:
                 self._configs[shape] = self._config(parameters, schema)
             return build_request(self.model, messages, self._configs[shape])
 
-        call = _Call(key, messages, request, parse, self._uses_cache(options.get("cache")))
+        own = key([json.dumps(parameters, default=repr, sort_keys=True), json.dumps(schema)])
+        stored = (key(json.dumps([each, schema], default=repr)) for each in _orders(parameters))
+        cached = self._uses_cache(options.get("cache"))
+        call = _Call(own, messages, request, parse, cached, shared, stored)
         if self._plain:
             token = call_options.set(options)
             try:
@@ -187,7 +219,8 @@ class Model(BuildsRequests, SelfCounting, dspy.BaseLM):
             # `lm(text, n=3)` sends one request three times.
             key = digest([self._identity, spelled_out([sent(), rollout]), earlier])
             earlier += 1
-            call = _Call(key, text_messages(request), sent, _with_text, self._uses_cache(cache))
+            # An adapter puts a program's instructions in the system message.
+            call = _Call(key, text_messages(request), sent, _with_text, self._uses_cache(cache), "")
             reply = await self._answer(call)
             if isinstance(reply, Failure):
                 raise dspy.LMProviderError(reply.cause, model=self.model)
@@ -219,42 +252,74 @@ class Model(BuildsRequests, SelfCounting, dspy.BaseLM):
         cache = self._cache if call.cached else None
         # A twin of a request under way waits for it, and then finds it in the cache.
         async with _in_flight.setdefault(call.key, asyncio.Lock()):
-            if cache and (reply := self._kept(cache, call)):
-                call.reply, cost = reply, self.endpoint.cost(*reply.tokens)
-                record(self.role, Usage.of_reply(reply.tokens, cost, reply.seconds, cached=True))
-                gave(cache, call.key)
-                return call.parse(reply)
+            if cache and (kept := self._kept(cache, call)):
+                key, reply = kept
+                # Another reader may have kept it. One that is of no use here is asked for again.
+                with suppress(ValueError):
+                    parsed = call.parse(reply)
+                    call.reply, cost = reply, self.endpoint.cost(*reply.tokens)
+                    used = Usage.of_reply(reply.tokens, cost, reply.seconds, cached=True)
+                    record(self.role, used)
+                    gave(cache, key)
+                    return parsed
             times: list[float] = []
-            response = await self.endpoint.send(call.request(), self.role, times.append)
+            request = call.request()
+            if call.shared is not None and self.endpoint.needs_cache_mark:
+                request = with_cache_mark(request, call.shared)
+            response = await self.endpoint.send(request, self.role, times.append)
             if isinstance(response, Failure):
                 return response
             call.paid, call.reply = response, Reply.of(response, times[-1] if times else None)
-            if fault := self._fault(call.messages, response):
+            if fault := await self._cut(call, response) or self._fault(response):
                 return Failure(fault)
             try:
                 parsed = call.parse(call.reply)
             except ValueError as error:
                 return Failure(f"{error}: {call.reply.text[:200]!r}")
             if cache:
-                cache.put(call.key, json.dumps(vars(call.reply)))
+                cache.put(call.key, json.dumps(vars(call.reply) | {"whole": True}))
                 gave(cache, call.key)
             return parsed
 
     def _uses_cache(self, wish: bool | None) -> bool:
         return self.cache if wish is None else wish
 
-    def _kept(self, cache: Cache, call: _Call[Any]) -> Reply | None:
-        if not (kept := cache.get(call.key)):
-            return None
-        reply = Reply(**json.loads(kept))
-        # A cache may hold replies to cut prompts, from before rart looked for them.
-        on_server = self.endpoint.settings.base_url
-        return None if on_server and dropped_text(call.messages, reply.tokens[0]) else reply
+    def _kept(self, cache: Cache, call: _Call[Any]) -> tuple[str, Reply] | None:
+        """The cache's reply, and the key that it is under."""
+        for key in chain([call.key], call.stored_keys):
+            # An entry that is empty or damaged stands for none.
+            with suppress(ValueError, TypeError, AttributeError):
+                if not (text := cache.get(key)):
+                    continue
+                fields = json.loads(text)
+                whole, reply = fields.pop("whole", False), Reply(**fields)
+                # Stored replies with no such mark may be to prompts that Ollama cut.
+                read = reply.tokens[0]
+                doubtful = not whole and self.endpoint.settings.base_url
+                if not (doubtful and (read in _HALVED or dropped_text(call.messages, read))):
+                    return key, reply
+        return None
 
-    def _fault(self, messages: Messages, response: lm15.Response) -> str | None:
+    async def _cut(self, call: _Call[Any], response: lm15.Response) -> str | None:
+        """The cause of an ERROR, unless the server read all of the prompt."""
+        body = response.provider_data or {}
+        if self.endpoint.settings.embedded or not (read := tokens_read(body)):
+            return None
+        cut = is_cut(call.messages, body)
+        if not cut and may_be_cut(body, self.profile.context_tokens):
+            request = call.request()
+            *earlier, last = request.messages
+            longer = replace(last, parts=(lm15.TextPart((last.text or "") + PADDING),))
+            again = await self.endpoint.send(
+                replace(request, messages=(*earlier, longer)), self.role
+            )
+            if isinstance(again, Failure):
+                return again.cause
+            cut = tokens_read(again.provider_data or {}) == read
+        return CUT_PROMPT.format(tokens=read) if cut else None
+
+    def _fault(self, response: lm15.Response) -> str | None:
         """Why a reply that came with no error cannot be used, however well it parses."""
-        if not self.endpoint.settings.embedded and was_cut(messages, response, self.profile):
-            return CUT_PROMPT.format(tokens=response.usage.input_tokens)
         if response.finish_reason == "length":
             return f"the reply was cut off; raise `max_tokens` for the {self.role}"
         parts = response.message.parts
@@ -283,6 +348,15 @@ class Model(BuildsRequests, SelfCounting, dspy.BaseLM):
 
     def dump_state(self) -> dict[str, Any]:
         return self._lm.dump_state()
+
+
+def _orders(parameters: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Stored keys hold the parameters in order, with the log-probabilities' two in any place."""
+    moving = [(key, parameters[key]) for key in ("logprobs", "top_logprobs") if key in parameters]
+    rest = [pair for pair in parameters.items() if pair not in moving]
+    yield dict(parameters)
+    for place in range(len(rest) + 1) if moving else ():
+        yield dict([*rest[:place], *moving, *rest[place:]])
 
 
 @contextmanager

@@ -16,9 +16,10 @@ from ..data.files import digest
 from ..data.settings import ModelSettings
 from . import faults
 from .catalogue import cost, price
-from .internals import is_cached
+from .internals import is_cached, posts_to_responses
 from .ledger import BudgetSpent, Usage, admit, capped, record
-from .replies import tokens_of
+from .replies import Tokens, tokens_of
+from .routes import unstored
 from .wire import CLIENT_KEYS, spelled_out
 
 _dspy: Any = dspy
@@ -42,6 +43,7 @@ class PlainRoute:
     async def send(self, request: lm15.Request) -> lm15.Response:
         lm, given = self._lm, call_options.get() or {}
         options = {k: v for k, v in given.items() if k in CLIENT_KEYS | _CONTROLS}
+        request = unstored(request) if posts_to_responses(lm) else request
         with ExitStack() as stack:
             if isinstance(lm, DummyLM):
                 # It writes its answers' fields as the current adapter would, and we read JSON.
@@ -149,10 +151,10 @@ def _metered(
         yield meter
     if meter.outputs is None:
         return
-    seconds, tokens = None, (0, 0)
+    seconds, tokens = None, Tokens()
     if meter.paid:
         seconds = time.monotonic() - start
-        tokens = _total(meter, "prompt_tokens"), _total(meter, "completion_tokens")
+        tokens = Tokens(*map(sum, zip(*map(_tokens, meter.paid), strict=True)))
     else:
         record(role, Usage(calls=-entered))
         tokens = tokens_of(meter.outputs) if isinstance(meter.outputs, lm15.Response) else tokens
@@ -165,13 +167,15 @@ def address(lm: dspy.BaseLM) -> str | None:
     return options.get("api_base") or options.get("base_url")
 
 
-def _total(meter: _Meter, key: str) -> int:
-    return sum(usage.get(key) or 0 for usage in meter.paid)
+def _tokens(usage: Mapping[str, Any]) -> Tokens:
+    counts: dict[str, Any] = {**usage, **(usage.get("prompt_tokens_details") or {})}
+    keys = "prompt_tokens", "completion_tokens", "cached_tokens", "cache_creation_tokens"
+    return Tokens(*(counts.get(key) or 0 for key in keys))
 
 
-def _cost(lm: dspy.BaseLM, tokens: tuple[int, int]) -> float | None:
+def _cost(lm: dspy.BaseLM, tokens: Tokens) -> float | None:
     hosted = isinstance(lm, dspy.LM) and isinstance(lm.engine, str) and not address(lm)
-    return cost(price(ModelSettings(name=lm.model)), *tokens) if hosted else None
+    return cost(price(ModelSettings(name=lm.model)), tokens) if hosted else None
 
 
 def _key(lm: Any, prompt: Any, options: Mapping[str, Any]) -> str:

@@ -10,14 +10,15 @@ from ..data.profiles import prefix
 from ..data.settings import Models, ModelSettings, RoleName
 from .cache import Cache, CallCache
 from .catalogue import price, profile
-from .concessions import switched_off
 from .destinations import host
 from .endpoint import Endpoint
+from .faults import MOVE_JUDGE
 from .local import LocalRoute, slots
 from .loop import run
 from .model import Model
 from .routes import Route, remote_route
 from .weights import fingerprint
+from .wire import switched_off
 
 LOGPROBS = {"logprobs": True, "top_logprobs": 8}
 _REASONING_TOKENS = 16_000
@@ -61,7 +62,8 @@ class ModelPool:
         elif name != settings.name and prefix(name) != prefix(settings.name):
             raise InputError(
                 f"This version was made for the model `{name}`, and rart.toml names "
-                f"`{settings.name}`. Set [model.judge] back, or use a newer version."
+                f"`{settings.name}`. Set [model.judge] back. Or measure and approve the same "
+                f"rubric on the new model:\n{MOVE_JUDGE}"
             )
         return self._model("judge", settings.model_copy(update={"name": name}), frozen_parameters)
 
@@ -91,6 +93,9 @@ def parameters(settings: ModelSettings, role: RoleName) -> dict[str, Any]:
     if settings.embedded:
         defaults["max_tokens"] = 160 if able.needs_help and role != "scorer" else 1024
     else:
+        if role == "reflector":
+            # It drafts a whole rubric in one reply.
+            defaults["max_tokens"] = 4096
         if able.thinking:
             # Hidden reasoning counts against the reply.
             defaults["max_tokens"] = _REASONING_TOKENS

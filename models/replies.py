@@ -1,9 +1,10 @@
 """A reply as rart keeps it, and the way to and from DSPy's types."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from dspy import lm15
 
@@ -15,11 +16,21 @@ class Failure:
     cause: str
 
 
+class Tokens(NamedTuple):
+    """What a call used. The last two are the parts of `input` that a provider's cache took."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
 @dataclass(frozen=True)
 class Reply:
     """A model's text and, if they were asked for, its log-probabilities in OpenAI's shape.
 
-    `seconds` is how long it took when it was paid for, if that is known.
+    `tokens` are the fields of `Tokens`, or the first two. `seconds` is how long it took when
+    it was paid for, if that is known.
     """
 
     text: str
@@ -30,7 +41,9 @@ class Reply:
     @classmethod
     def of(cls, response: lm15.Response, seconds: float | None) -> Self:
         # A reply may hold half of a surrogate pair, which no file can.
-        text = _text(response.message.parts).encode(errors="replace").decode()
+        text = (
+            _text(response.message.parts, response.provider_data).encode(errors="replace").decode()
+        )
         return cls(text, listed_logprobs(response.logprobs), tokens_of(response), seconds)
 
     def response(self, model: str, paid: lm15.Response | None) -> lm15.Response:
@@ -66,8 +79,10 @@ def listed_logprobs(steps: Iterable[lm15.TokenLogprob] | None) -> list[dict[str,
     return listed or None
 
 
-def tokens_of(response: lm15.Response) -> tuple[int, int]:
-    return response.usage.input_tokens or 0, response.usage.output_tokens or 0
+def tokens_of(response: lm15.Response) -> Tokens:
+    used = response.usage
+    counts = used.input_tokens, used.output_tokens, used.cache_read_tokens, used.cache_write_tokens
+    return Tokens(*(count or 0 for count in counts))
 
 
 def text_messages(prompt: Any) -> list[dict[str, str]]:
@@ -79,9 +94,28 @@ def text_messages(prompt: Any) -> list[dict[str, str]]:
     return [{"role": "system", "content": system}, *turns]
 
 
-def _text(parts: Iterable[object]) -> str:
+def _text(parts: Iterable[object], body: object = None) -> str:
     return "".join(
-        part.text if isinstance(part, lm15.TextPart) else json.dumps(part.value, ensure_ascii=False)
+        part.text if isinstance(part, lm15.TextPart) else _as_written(part.value, body)
         for part in parts
         if isinstance(part, lm15.TextPart | lm15.DataPart)
     )
+
+
+def _as_written(value: object, body: object) -> str:
+    """The model's own text of a value. DSPy parses it, and keeps the last of a key given twice."""
+    for text in _strings(body):
+        with suppress(ValueError, RecursionError):
+            if text.lstrip().startswith("{") and json.loads(text) == value:
+                return text
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _strings(body: Any) -> Iterator[str]:
+    """Each protocol has the text in another place."""
+    if isinstance(body, str):
+        yield body
+    elif isinstance(body, dict | list):
+        held: Any = body
+        for each in held.values() if isinstance(body, dict) else held:
+            yield from _strings(each)

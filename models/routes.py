@@ -12,7 +12,7 @@ from ..data.errors import InputError
 from ..data.profiles import SERVER_PREFIX as SERVER_PREFIX
 from ..data.settings import ModelSettings
 from .faults import read_whole
-from .internals import Backend, async_router, backend, reread_errors, unwatched
+from .internals import Backend, async_router, backend, posts_to_responses, reread_errors, unwatched
 
 DEFAULT_TIMEOUT = 120.0
 
@@ -26,8 +26,8 @@ class Route(Protocol):
 class EngineRoute:
     """Straight to DSPy's async client, which takes a tenth of the CPU that `dspy.LM` does."""
 
-    def __init__(self, to: Backend, router: Any, transport: Any) -> None:
-        self._provider, self._model = to.provider, to.model
+    def __init__(self, to: Backend, router: Any, transport: Any, stores: bool) -> None:
+        self._provider, self._model, self._stores = to.provider, to.model, stores
         self._router, self._transport = router, transport
         self._client: Any = None
 
@@ -36,6 +36,7 @@ class EngineRoute:
         if self._client is None:
             self._client = self._router.lm(f"{self._provider}:{self._model}")
             reread_errors(self._client, read_whole)
+        request = unstored(request) if self._stores else request
         return await self._client.complete(replace(request, model=self._model))
 
     async def close(self) -> None:
@@ -49,6 +50,7 @@ class LMRoute:
         self._lm: Any = lm
 
     async def send(self, request: lm15.Request) -> lm15.Response:
+        request = unstored(request) if posts_to_responses(self._lm) else request
         with unwatched():
             return await asyncio.to_thread(self._lm, replace(request, model=self._lm.model))
 
@@ -56,12 +58,21 @@ class LMRoute:
         self._lm.close()
 
 
+def unstored(request: lm15.Request) -> lm15.Request:
+    """OpenAI's /responses keeps a request for 30 days or more, unless it is told not to."""
+    if request.config.store is not None:
+        return request
+    return replace(request, config=replace(request.config, store=False))
+
+
 def remote_route(settings: ModelSettings, key: str | None = None) -> Route:
     """The route to a provider or an OpenAI-style server."""
     lm = _lm(settings, key or os.environ.get(settings.api_key_env or "", "").strip())
     to, timeout = backend(lm), settings.timeout or DEFAULT_TIMEOUT
     if to and to.native:
-        return EngineRoute(to, *async_router(to, timeout, settings.concurrency))
+        return EngineRoute(
+            to, *async_router(to, timeout, settings.concurrency), posts_to_responses(lm)
+        )
     return LMRoute(lm)
 
 

@@ -9,12 +9,12 @@ import dspy
 from dspy import lm15
 
 from ..data.errors import InputError
-from ..data.profiles import SERVER_PREFIX, names_provider, needs_completion_tokens
+from ..data.profiles import SERVER_PREFIX, Profile, names_provider, needs_completion_tokens
 from ..data.settings import ModelSettings
 from .catalogue import profile
-from .concessions import Concessions
+from .concessions import FEW_LOGPROBS, optional_parts
 from .internals import request_for
-from .routes import idle_client
+from .routes import idle_client, resolved
 
 # Options of a `dspy.LM` that say where a request goes or how often, and are not part of it.
 CLIENT_KEYS = frozenset(
@@ -25,6 +25,8 @@ _NOT_SENT = CLIENT_KEYS | {"cache", "rollout_id", "n", "num_generations"}
 _SPELLINGS = ({"max_tokens", "max_completion_tokens"}, {"reasoning", "reasoning_effort"})
 # Only ever asked what it would send.
 _ANY_SERVER = "http://127.0.0.1/v1"
+# Anthropic caches no prefix under some hundreds of tokens, so such a prompt is left as it is.
+_SHORTEST_CACHED = 2048
 
 
 def generation_options(
@@ -98,6 +100,68 @@ def build_request(
     return lm15.Request(model=model, messages=turns, system=system, config=config)
 
 
+def optional_in(config: lm15.Config) -> set[str]:
+    """The parts of a request that can be conceded."""
+    return optional_parts(
+        {
+            "response_format": config.response_format,
+            "logprobs": config.logprobs is not None,
+            "top_logprobs": config.logprobs,
+            "temperature": config.temperature,
+            "max_tokens": (config.extensions or {}).get("max_tokens"),
+        }
+    )
+
+
+def without(request: lm15.Request, parts: set[str]) -> lm15.Request:
+    """The request with these parts conceded."""
+    if not parts:
+        return request
+    config = request.config
+    changes: dict[str, Any] = dict.fromkeys(parts & {"response_format", "logprobs", "temperature"})
+    if "top_logprobs" in parts:
+        changes.setdefault("logprobs", FEW_LOGPROBS)
+    if "max_tokens" in parts:
+        # Outside the extensions, DSPy sends it as `max_completion_tokens`.
+        others = dict(config.extensions or {})
+        changes |= {"max_tokens": others.pop("max_tokens"), "extensions": others or None}
+    return replace(request, config=replace(config, **changes))
+
+
+def switched_off(own: Profile) -> list[str]:
+    """The keys with which the user's own profile takes a part out of every request."""
+    keys = own.model_dump(include={"json_schema", "logprobs"}, exclude_unset=True)
+    return sorted(key for key, value in keys.items() if not value)
+
+
+def known_refusals(settings: ModelSettings, able: Profile) -> set[str]:
+    """The parts that are conceded from the first request on."""
+    no_schema = set[str]() if able.json_schema else {"response_format"}
+    return no_schema | ({"logprobs"} & {*switched_off(settings.profile)})
+
+
+def caches_only_if_marked(settings: ModelSettings) -> bool:
+    """Other providers find a prompt's shared start by themselves."""
+    found = None if settings.base_url or settings.embedded else resolved(settings)
+    return found is not None and found[0] == "anthropic"
+
+
+def with_cache_mark(request: lm15.Request, shared: str) -> lm15.Request:
+    """Ask Anthropic to cache the system message and `shared`, the start of the user's message."""
+    system, text = str(request.system or ""), request.messages[0].text or ""
+    if request.config.cache or len((system + shared).encode()) < _SHORTEST_CACHED:
+        return request
+    rest = text.removeprefix(shared)
+    if rest == text or not shared.strip() or not rest.strip() or request.messages[1:]:
+        stable = lm15.CacheConfig(prefix="stable")
+        return replace(request, config=replace(request.config, cache=stable))
+    # DSPy can mark only the end of a message, and two messages would be another prompt.
+    start = {"type": "text", "text": shared, "cache_control": {"type": "ephemeral"}}
+    turn: Any = {"role": "user", "content": [start, {"type": "text", "text": rest}]}
+    extensions: Any = {**(request.config.extensions or {}), "messages": [turn]}
+    return replace(request, config=replace(request.config, extensions=extensions))
+
+
 def chat_body(
     name: str,
     parameters: Mapping[str, Any],
@@ -122,7 +186,8 @@ def chat_body(
     options = generation_options(parameters)
     config = build_config(lm, "judge", options, schema, settings)
     request = build_request(model, [{"role": "user", "content": "."}], config)
-    sent: Any = client.build_request(Concessions(settings, able).fitted(request), stream=False)
+    request = without(request, known_refusals(settings, able))
+    sent: Any = client.build_request(request, stream=False)
     return {key: value for key, value in json.loads(sent.body).items() if key != "messages"}
 
 

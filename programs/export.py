@@ -9,6 +9,7 @@ from ..data.errors import InputError
 from ..data.files import to_json
 from ..data.profiles import prefix
 from ..data.settings import ModelSettings
+from ..models import concessions, cuts
 from ..models.model import Messages
 from ..models.wire import chat_body
 from . import portable, portable_server, runtime
@@ -150,7 +151,7 @@ def export(
             names=", ".join(names),
             item="{" + ", ".join(f'"{name}": {name}' for name in names) + "}",
             use=_USE[scale.kind],
-            source=joined(runtime, portable, portable_server),
+            source=joined(runtime, cuts, portable, concessions, portable_server),
             judge=pformat(document, width=92, sort_dicts=False),
             bodies=pformat(_bodies(judge, served), width=91, sort_dicts=False),
         )

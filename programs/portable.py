@@ -6,6 +6,7 @@ The python export holds a copy of this file. It decides as `FrozenJudge.verdict`
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..models.cuts import CUT_PROMPT, PADDING, is_cut, may_be_cut, tokens_read
 from .runtime import (
     apply_cutoff,
     asking_why,
@@ -52,11 +53,7 @@ def judge_item(
     frozen: Mapping[str, Any], bodies: Mapping[str, Any], item: Mapping[str, object], send: Send
 ) -> dict[str, Any]:
     """`bodies` has the request for a `label`, and for each label's `reason`, less the messages."""
-
-    def ask(body: Mapping[str, Any], chat: list[dict[str, str]]) -> Any:
-        return send({"model": body["model"], "messages": chat, **body})
-
-    replies = [ask(bodies["label"], chat) for chat in label_chats(frozen, item)]
+    replies = [_ask(send, bodies["label"], chat) for chat in label_chats(frozen, item)]
     try:
         verdict = _decided(frozen, [_said(reply) for reply in replies])
     except ValueError as error:
@@ -64,7 +61,7 @@ def judge_item(
     label = verdict["label"]
     if verdict["reason"] or label not in bodies.get("reason", {}):
         return verdict
-    reply = ask(bodies["reason"][label], reason_chat(frozen, item, label))
+    reply = _ask(send, bodies["reason"][label], reason_chat(frozen, item, label))
     try:
         again = read_verdict(_said(reply)[0], frozen.get("scale"))
     except ValueError as error:
@@ -80,6 +77,21 @@ def passes(frozen: Mapping[str, Any], label: str) -> bool:
     return label in frozen["scale"][frozen["scale"].index(lowest) :]
 
 
+def _ask(send: Send, body: Mapping[str, Any], chat: list[dict[str, str]]) -> Any:
+    """The chat completion or, if the server cut the prompt, the ValueError that says so."""
+
+    def completion(messages: list[dict[str, str]]) -> Any:
+        reply = send({"model": body["model"], "messages": messages, **body})
+        return reply.model_dump() if hasattr(reply, "model_dump") else reply
+
+    reply = completion(chat)
+    cut = is_cut(chat, reply)
+    if not cut and may_be_cut(reply):
+        longer = [*chat[:-1], {**chat[-1], "content": chat[-1]["content"] + PADDING}]
+        cut = tokens_read(completion(longer)) == tokens_read(reply)
+    return ValueError(CUT_PROMPT.format(tokens=tokens_read(reply))) if cut else reply
+
+
 def _decided(frozen: Mapping[str, Any], replies: list[tuple[str, Any]]) -> dict[str, Any]:
     if checks := frozen.get("checks"):
         return combine(checks, [read_check(frozen["template"], *reply) for reply in replies])
@@ -92,8 +104,10 @@ def _decided(frozen: Mapping[str, Any], replies: list[tuple[str, Any]]) -> dict[
 
 def _said(reply: Any) -> tuple[str, Any]:
     """The text and the log-probabilities in a chat completion."""
+    if isinstance(reply, ValueError):
+        raise reply
     try:
-        choice = (reply.model_dump() if hasattr(reply, "model_dump") else reply)["choices"][0]
+        choice = reply["choices"][0]
         message, ended = choice["message"], choice.get("finish_reason")
         if ended == "length":
             raise ValueError("the reply was cut off by `max_tokens`")

@@ -1,6 +1,6 @@
 """A client for an OpenAI-style server, on the standard library alone.
 
-The python export holds a copy of this file. It retries and concedes as `rart.models` does.
+The python export holds a copy of this file.
 """
 
 import http.client
@@ -14,15 +14,8 @@ import urllib.parse
 import urllib.request
 from typing import Any
 
-# Each part of a request that can be done without, and the words by which an error names it.
-_OPTIONAL = {
-    "response_format": "response_?format|schema",
-    "logprobs": "log.?prob",
-    "temperature": "temperature",
-    "max_tokens": "max_completion_tokens",
-}
-# Servers word these two refusals in many ways, so they are also tried when an error names none.
-_GUESSES = ({"logprobs"}, {"response_format"}, {"logprobs", "response_format"})
+from ..models.concessions import FEW_LOGPROBS, Attempts, Concessions, optional_parts
+
 _WAIT_ASKED = re.compile(r'(?i)(?:"retryDelay"\s*:\s*"|(?:try again|retry) in )(\d+\.?\d*) ?s')
 # Most quotas are for a minute, so a limit that names no wait is sat out for longer than that.
 _PATIENCE, _LONGEST_WAIT = 90.0, 300.0
@@ -64,34 +57,19 @@ class Server:
         self._opener = urllib.request.build_opener(
             urllib.request.ProxyHandler({} if near else None)
         )
-        self._refused: set[str] = set()
-        self._taken: set[str] = set()
+        self._concessions = Concessions()
 
     def __call__(self, body: dict[str, Any]) -> Any:
         body = body | {"model": self._model or body["model"]}
-        # Any other temperature is the user's own choice, and a part once taken is never given up.
-        parts = {key for key in _OPTIONAL.keys() & body if key != "temperature" or body[key] == 0}
-        spare = parts - self._taken
-        sure = left_out = self._refused & parts
-        tried: list[set[str]] = []
+        attempts = Attempts(self._concessions, optional_parts(body))
         while True:
             try:
-                reply = self._with_retries(_without(body, left_out))
+                reply = self._with_retries(_without(body, attempts.left_out))
             except ServerError as error:
-                tried.append(left_out)
-                objects = error.status in (400, 422)
-                named = {k for k, words in _OPTIONAL.items() if re.search(words, str(error), re.I)}
-                # An error that echoes the request names every part, and so none. OpenAI answers
-                # 403 where a model gives no log-probabilities.
-                if len(named) == 1 and (objects or error.status == 403):
-                    sure = sure | (named & spare)
-                choices = [sure, *(sure | each for each in _GUESSES if objects and each <= spare)]
-                if not (untried := [each for each in choices if each not in tried]):
+                if not attempts.try_again(str(error), error.status, error.status in (400, 422)):
                     raise
-                left_out = untried[0]
             else:
-                self._refused |= left_out
-                self._taken |= parts - left_out
+                attempts.answered()
                 return reply
 
     def _with_retries(self, body: dict[str, Any]) -> Any:
@@ -133,6 +111,8 @@ class Server:
 
 
 def _without(body: dict[str, Any], parts: set[str]) -> dict[str, Any]:
-    gone = parts | {"top_logprobs"} if "logprobs" in parts else parts
+    gone = parts | {"top_logprobs"} if "logprobs" in parts else parts - {"top_logprobs"}
+    if "top_logprobs" in parts:
+        body = body | {"top_logprobs": FEW_LOGPROBS}
     renamed = {"max_completion_tokens": body["max_tokens"]} if "max_tokens" in parts else {}
     return {key: value for key, value in body.items() if key not in gone} | renamed

@@ -1,11 +1,13 @@
-"""The embedded engine, on the smallest SmolLM2."""
+"""The embedded engines: ours on the smallest SmolLM2, and llama.cpp on a made-up model."""
 
 import json
 import re
 import sys
 from types import SimpleNamespace
 
+import gguf
 import numpy as np
+import psutil
 import pytest
 from dspy import lm15
 from hypothesis import given
@@ -233,3 +235,41 @@ def test_the_telemetry_of_openvino_is_never_imported(model):
     loaded = [name for name, module in sys.modules.items() if module]
     assert "openvino" in loaded
     assert not [name for name in loaded if name.startswith(("openvino_tele", "openvino.tools.ovc"))]
+
+
+def write_gguf(path, width=32):
+    """A model of one layer and random weights, whose tokens are bytes."""
+    writer, random = gguf.GGUFWriter(path, "llama"), np.random.default_rng(0)
+    writer.add_context_length(2048)
+    writer.add_embedding_length(width)
+    writer.add_feed_forward_length(width)
+    writer.add_block_count(1)
+    writer.add_head_count(1)
+    writer.add_layer_norm_rms_eps(1e-5)
+    words = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(words)
+    writer.add_token_types([2, 3, 3, *[6] * 256])
+    writer.add_chat_template("chatml")
+    shapes = {"token_embd": (len(words), width), "output_norm": (width,)}
+    shapes |= {f"blk.0.{name}_norm": (width,) for name in ("attn", "ffn")}
+    square = "attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"
+    shapes |= {f"blk.0.{name}": (width, width) for name in square}
+    for name, shape in shapes.items():
+        writer.add_tensor(f"{name}.weight", random.normal(0, 0.1, shape).astype(np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def test_a_gguf_file_is_served_by_a_child_that_ends_with_the_pool(tmp_path):
+    def servers():
+        return [p for p in psutil.Process().children() if "llama_server" in " ".join(p.cmdline())]
+
+    write_gguf(tmp_path / "tiny.gguf")
+    settings = Models(name="local/tiny.gguf", max_tokens=100)
+    with ModelPool(settings, tmp_path, tmp_path / "calls.sqlite") as pool:
+        reply = ask(pool.model("judge"), "Hello.", {"enum": ["yes", "no"]})
+        assert json.loads(reply.text) in ("yes", "no") and len(servers()) == 1
+    assert not servers()

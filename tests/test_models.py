@@ -1,16 +1,22 @@
 """Reaching models: limits, retries, the cache and the ledger."""
 
+import json
+import sqlite3
 import threading
 import time
+from contextlib import closing
 
 import pytest
 from scripted import SEED, Raw, Server
 
 from rart.data import InputError, Stopped
+from rart.data.files import digest
 from rart.data.rows import Row
 from rart.data.settings import Models
 from rart.models import endpoint
 from rart.models.ledger import BudgetSpent, Ledger
+from rart.models.loop import run
+from rart.models.pool import LOGPROBS
 from rart.models.weights import model_file
 from rart.programs import Judge
 from rart.programs.assess import judge_rows
@@ -123,6 +129,53 @@ def test_the_cache_is_keyed_on_all_that_shapes_a_reply(pool, server):
         verdicts(pool(**change), ["a"])
     verdicts(pool(), ["a"], "Another rubric.")
     assert len(server.calls) == 7
+
+
+CHAT = [{"role": "system", "content": "Judge."}, {"role": "user", "content": "A"}]
+USUAL = {"temperature": 0.0, "max_tokens": 2048}
+
+
+def store(models, parameters, text, tokens=100):
+    """An entry with its parameters in order, as the first releases keyed it."""
+    served = models.model("judge").endpoint.settings.base_url
+    key = digest(["openai/scripted", served, json.dumps([parameters, None]), None, CHAT])
+    models.cache.put(key, json.dumps({"text": text, "logprobs": None, "tokens": [tokens, 1]}))
+
+
+def said(model, parse=lambda reply: reply.text):
+    return run(model.ask(CHAT, None, parse))
+
+
+def test_the_order_of_the_parameters_costs_no_call(pool, server):
+    server.first, models = lambda call: Raw("fresh"), pool()
+    extra = {"a": 1, "b": 2}
+    for order in (list, reversed):
+        given = USUAL | LOGPROBS | {"extra_body": dict(order(extra.items()))}
+        assert said(models.frozen("openai/scripted", dict(order(given.items())))) == "fresh"
+    assert len(server.calls) == 1
+
+
+@pytest.mark.parametrize("stored", [USUAL | LOGPROBS, LOGPROBS | USUAL])
+@pytest.mark.parametrize("asked", [USUAL | LOGPROBS, LOGPROBS | USUAL])
+def test_a_reply_stored_under_either_order_is_found(pool, stored, asked):
+    store(models := pool(), stored, "stored")
+    assert said(models.frozen("openai/scripted", asked)) == "stored"
+
+
+def test_a_stored_reply_to_a_prompt_that_ollama_halved_is_asked_for_again(pool, server):
+    server.first = lambda call: Raw("fresh")
+    store(models := pool(), USUAL, "stored", tokens=2050)
+    assert said(models.model("judge")) == "fresh"
+
+
+def test_a_cached_reply_that_cannot_be_read_is_asked_for_again(pool, server, tmp_path):
+    server.first = lambda call: Raw("7")
+    store(models := pool(), USUAL, "seven")
+    assert said(models.model("judge"), lambda reply: int(reply.text)) == 7
+    with closing(sqlite3.connect(tmp_path / "calls.sqlite")) as db, db:
+        db.execute("UPDATE replies_v1 SET reply = '{\"te'")
+    assert [said(models.model("judge")) for _ in "ab"] == ["7", "7"]
+    assert len(server.calls) == 2
 
 
 def test_the_ledger_counts_by_role_and_its_cap_is_exact(pool, server):

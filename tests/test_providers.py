@@ -2,9 +2,12 @@
 
 import importlib.util
 import json
+import re
 import threading
 import time
+from types import SimpleNamespace
 
+import dspy
 import pytest
 import scripted
 from dspy._vendor.lm15.router import LITELLM_PROVIDER_PREFIXES
@@ -20,9 +23,12 @@ from rart.data.settings import Models, ModelSettings
 from rart.models import throttle
 from rart.models.cuts import dropped_text
 from rart.models.destinations import destinations
+from rart.models.ledger import Ledger
+from rart.models.loop import run
 from rart.models.pool import LOGPROBS, parameters
 from rart.models.wire import chat_body
-from rart.programs import Judge
+from rart.programs import FrozenJudge, Judge
+from rart.programs.export import export
 
 URL = "http://127.0.0.1:11434/v1"
 PASSED = json.dumps({"label": "PASS", "reason": "fine"})
@@ -73,6 +79,26 @@ def completion(prompt_tokens=100, **more):
     return {"model": "m", "choices": [choice], "usage": usage, **more}
 
 
+def exported(pool, **cutoffs):
+    judge = Judge(scripted.SEED).with_rubric(scripted.SEED, "whole", cutoffs)
+    judge.set_lm(model := pool.model("judge"))
+    exec(export(judge.freeze(), "python", {}, model.endpoint.settings), names := {})
+    return SimpleNamespace(**names)
+
+
+def in_protocol(name, text, **usage):
+    """A reply with this text, as the provider of that model words it."""
+    part = {"type": "output_text", "text": text}
+    documents = {
+        "openai": {"status": "completed", "output": [{"type": "message", "content": [part]}]},
+        "anthropic": {"content": [{"type": "text", "text": text}], "stop_reason": "end_turn"},
+        "gemini": {
+            "candidates": [{"content": {"parts": [{"text": text}]}, "finishReason": "STOP"}]
+        },
+    }
+    return 200, {"id": "1", "model": name, "usage": usage, **documents[name.partition("/")[0]]}
+
+
 def labels(pool, outputs):
     return [verdict.label for verdict in verdicts(pool, outputs)]
 
@@ -100,6 +126,25 @@ def test_a_key_does_not_follow_another_model_to_another_host():
     for shared, own in [({"base_url": URL}, moved), ({}, {"name": "gpt-5"})]:
         models = Models(name="anthropic/claude", api_key_env="K", judge=own, **shared)
         assert models.for_role("judge").api_key_env is None
+
+
+def test_a_role_on_its_own_server_is_not_sent_the_shared_key(project, server, monkeypatch):
+    monkeypatch.setenv("SHARED_KEY", "sk-shared")
+    own = scripted.Server()
+    project.settings(model=f'api_key_env = "SHARED_KEY"\njudge.base_url = "{own.url}"')
+    try:
+        project("evaluate", "--reasons")
+    finally:
+        own.close()
+    assert {call.headers["authorization"] for call in own.calls} == {"Bearer none"}
+    assert {call.headers["authorization"] for call in server.calls} == {"Bearer sk-shared"}
+
+
+def test_a_key_stays_with_its_host_and_a_price_with_its_model():
+    shared = {"name": "a", "base_url": URL, "api_key_env": "K", "price": {"input": 1, "output": 1}}
+    models = Models(**shared, judge={"base_url": f"{URL}/other"}, reflector={"name": "b"})
+    judge, reflector = models.for_role("judge"), models.for_role("reflector")
+    assert (judge.api_key_env, judge.price.input, reflector.price) == ("K", 1, None)
 
 
 def test_each_roles_host_is_known_with_no_key_and_no_call(monkeypatch):
@@ -277,17 +322,68 @@ def test_a_prompt_that_the_server_cut_is_an_error(pool, server, word):
     assert "only 2,050 tokens" in long.reason and "OLLAMA_CONTEXT_LENGTH" in long.reason
 
 
-@pytest.mark.parametrize(
-    ("fingerprint", "profile", "label"),
-    [
-        ("fp_ollama", {}, "ERROR"),
-        ("fp_ollama", {"context_tokens": 8192}, "PASS"),
-        ("other", {}, "PASS"),
-        ("other", {"context_tokens": 2048}, "ERROR"),
-    ],
-)
-def test_a_prompt_that_just_fills_the_context_was_cut(pool, server, fingerprint, profile, label):
-    server.first = lambda call: Raw(document=completion(2048, system_fingerprint=fingerprint))
+def ollama(context, count, keep=4):
+    """Ollama with this context, where `count` gives a text's tokens. With no `keep`, an old one."""
+
+    def answer(call):
+        read = count(call.text)
+        if read >= context:
+            read = context - (context - keep) // 2 if keep else context
+        return Raw(document=completion(read, system_fingerprint="fp_ollama"))
+
+    return answer
+
+
+@pytest.mark.parametrize("keep", [4, 5, 24, None])
+@pytest.mark.parametrize("context", [2048, 4096, 10_000, 24_576])
+def test_ollamas_cut_prompts_are_errors_and_its_whole_ones_are_not(pool, server, context, keep):
+    # Each digit is a token, which no estimate from the text's length would expect.
+    server.first = ollama(context, lambda text: text.count("7") + text.count(" ."), keep)
+    half = context // 2
+    sizes = [300, half - 1, half, half + 2, half + 3, context - 1, context + 1, 3 * context]
+    models, outputs = pool(), ["7" * size for size in sizes]
+    expected = ["PASS"] * 6 + ["ERROR"] * 2
+    assert labels(models, outputs) == expected
+    server.calls.clear()
+    assert labels(models, outputs[:6]) == expected[:6] and not server.calls
+    module = exported(models)
+    found = [module.judge("", output, module.Server(server.url)) for output in outputs]
+    assert [verdict["label"] for verdict in found] == expected
+    assert "context length" in found[-1]["reason"]
+
+
+def test_the_export_of_a_program_knows_a_cut_prompt(server, tmp_path, monkeypatch):
+    (tmp_path / "cut_judge.py").write_text(
+        "import dspy\njudge = dspy.Predict('context, output -> label, reason')"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    named = {
+        "name": "cut_judge:judge",
+        "predictor": "self",
+        "code": "",
+        "label": "label",
+        "reason": "reason",
+    }
+    frozen = FrozenJudge(
+        format=2,
+        rubric="R",
+        template={},
+        response_schema={},
+        model="m",
+        parameters={},
+        program=named,
+    )
+    exec(export(frozen, "python", {}), module := {})
+    server.first = ollama(4096, lambda text: text.count("7") + text.count(" ."))
+    lm = dspy.LM("openai/m", api_base=server.url, api_key="none", model_type="chat", cache=False)
+    with dspy.context(adapter=dspy.JSONAdapter()):
+        found = [module["judge"]("", "7" * size, lm)["label"] for size in (2050, 4200)]
+    assert found == ["PASS", "ERROR"]
+
+
+@pytest.mark.parametrize(("profile", "label"), [({}, "PASS"), ({"context_tokens": 2048}, "ERROR")])
+def test_a_prompt_that_fills_the_context_of_another_server_was_cut(pool, server, profile, label):
+    server.first = lambda call: Raw(document=completion(2048))
     assert labels(pool(profile=profile), ["word " * 2000]) == [label]
 
 
@@ -366,9 +462,9 @@ def test_a_name_that_lost_its_prefix_is_explained(pool, server):
     ("refusals", "calls"),
     [
         ({"logprobs": Raw("You are not allowed to request logprobs from this model", 403)}, 4),
-        ({"logprobs": Raw("unknown field", 400)}, 4),
-        ({"response_format": Raw("unknown field", 422)}, 5),
-        ({"logprobs": Raw("no", 400), "response_format": Raw("no", 400)}, 6),
+        ({"logprobs": Raw("unknown field", 400)}, 5),
+        ({"response_format": Raw("unknown field", 422)}, 6),
+        ({"logprobs": Raw("no", 400), "response_format": Raw("no", 400)}, 8),
         (
             {
                 "max_tokens": Raw("Use 'max_completion_tokens' instead.", 400),
@@ -443,3 +539,157 @@ def test_a_reasoning_model_is_asked_for_no_summary(hosted, server, bodies):
 def test_a_provider_that_needs_litellm_names_the_extra(hosted, name):
     with pytest.raises(InputError, match=r"pip install .*\[litellm\]"):
         verdicts(hosted(name), "a")
+
+
+TWO_LABELS = '{"label": "FAIL", "reason": "rude", "label": "PASS"}'
+HOSTED = ["openai/gpt-5", "anthropic/claude-haiku-4-5", "gemini/gemini-2.5-flash"]
+
+
+def test_the_gate_does_not_serve_a_reply_with_two_labels(gated, server):
+    server.first = lambda call: "grim" in call.text and Raw(TWO_LABELS)
+    items = gated.rows([{"id": 1, "output": "grim"}, {"id": 2, "output": "kind"}], "items.jsonl")
+    gated("gate", items, "--out", gated.root / "out.jsonl", code=3)
+    assert [row["outcome"] for row in read(gated.root / "out.jsonl")] == ["error", "served"]
+
+
+@pytest.mark.parametrize("name", HOSTED)
+@pytest.mark.parametrize(("text", "label"), [(TWO_LABELS, "ERROR"), (PASSED, "PASS")])
+def test_two_labels_are_an_error_in_every_protocol(hosted, server, bodies, name, text, label):
+    server.first = lambda call: in_protocol(name, text)
+    assert labels(hosted(name), "a") == [label]
+
+
+def test_two_labels_are_an_error_on_a_plain_lm_and_from_its_cache(server):
+    server.first = lambda call: Raw(TWO_LABELS)
+    lm = dspy.LM("openai/m", api_base=server.url, api_key="none", model_type="chat")
+    for _ in range(2):
+        with dspy.context(lm=lm), pytest.raises(dspy.AdapterParseError, match="not one JSON"):
+            Judge(scripted.SEED)(context="", output=server.url)
+
+
+def test_openai_is_told_not_to_store_requests(hosted, server, bodies):
+    server.first = lambda call: in_protocol("openai/gpt-5", PASSED)
+    models = hosted("openai/gpt-5")
+    verdicts(models, "a")
+    models.model("judge")("A program's own call.")
+    with dspy.context(lm=dspy.LM("openai/gpt-5", api_key="none", cache=False)):
+        Judge(scripted.SEED)(context="", output="a")
+    verdicts(hosted("openai/gpt-5", parameters={"store": True}), "a")
+    assert [call.body["store"] for call in server.calls] == [False, False, False, True]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "Range of top_logprobs should be [0, 5]",
+        "Requested sample logprobs of 8, which is greater than max allowed: 5",
+        "invalid parameter",
+    ],
+)
+def test_a_server_that_gives_few_alternatives_still_serves_a_cutoff(pool, server, refusal):
+    server.judge = scripted.with_probabilities(0.05, 0.3)
+    server.first = lambda call: call.body["top_logprobs"] > 5 and Raw(refusal, 400)
+    models = pool(concurrency=1)
+    module, outputs = exported(models, **{"": 0.2}), ["kind", "#rude"]
+    frozen, model, send = (
+        FrozenJudge(**module.JUDGE),
+        models.model("judge"),
+        module.Server(server.url),
+    )
+    for judge in (
+        lambda text: run(frozen.verdict(model, "", text)).label,
+        lambda text: module.judge("", text, send)["label"],
+    ):
+        server.calls.clear()
+        assert list(map(judge, outputs)) == ["PASS", "FAIL"]
+        asked = [call.body["top_logprobs"] for call in server.calls]
+        assert asked[0] == 8 and set(asked[1:]) == {5}
+
+
+def test_anthropic_is_asked_to_cache_what_items_share(hosted, server, bodies):
+    server.first = lambda call: in_protocol(HOSTED[1], PASSED)
+    model, rubric = hosted(HOSTED[1]).model("judge"), "Be strict. " * 400
+    for shared in (rubric, "Short."):
+        turns = [
+            {"role": "system", "content": "Judge."},
+            {"role": "user", "content": f"{shared}\nA"},
+        ]
+        run(model.ask(turns, None, str, shared=shared))
+    model(dspy.lm15.Request(model.model, (dspy.lm15.Message.user("A"),), system=rubric))
+    long, short, program = (call.body for call in server.calls)
+    mark = {"cache_control": {"type": "ephemeral"}}
+    blocks = [{"type": "text", "text": rubric, **mark}, {"type": "text", "text": "\nA"}]
+    assert long["messages"] == [{"role": "user", "content": blocks}]
+    assert "cache_control" not in str(short)
+    assert program["system"] == [{"type": "text", "text": rubric, **mark}]
+
+
+@pytest.mark.parametrize(
+    ("name", "usage", "dollars"),
+    [
+        # A million tokens cost 1.25 fresh, 0.125 from the cache, and 10 written.
+        (
+            "openai/gpt-5",
+            {"input_tokens": 10_000, "input_tokens_details": {"cached_tokens": 9000}},
+            1000 * 1.25 + 9000 * 0.125 + 10 * 10,
+        ),
+        # And here 1 fresh, 0.1 from the cache, 1.25 into it, and 5 written.
+        (
+            "anthropic/claude-haiku-4-5",
+            {
+                "input_tokens": 100,
+                "cache_read_input_tokens": 8000,
+                "cache_creation_input_tokens": 400,
+            },
+            100 + 8000 * 0.1 + 400 * 1.25 + 10 * 5,
+        ),
+    ],
+)
+def test_tokens_from_a_providers_cache_cost_what_it_bills(
+    hosted, server, bodies, name, usage, dollars
+):
+    server.first = lambda call: in_protocol(name, PASSED, output_tokens=10, **usage)
+    with Ledger().open() as ledger:
+        verdicts(hosted(name), "aa")
+    with Ledger().open() as plain, dspy.context(lm=dspy.LM(name, api_key="none", cache=False)):
+        Judge(scripted.SEED)(context="", output="a")
+    used = ledger.roles["judge"]
+    costs = [used.cost, used.cached_cost, plain.roles["judge"].cost]
+    assert costs == pytest.approx([dollars / 1e6] * 3)
+
+
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [
+        (404, {"code": "model_not_found", "message": "The model `old` has been deprecated"}),
+        (410, {"code": "ModelDeprecated", "message": "The model is deprecated"}),
+        (400, {"code": "model_decommissioned", "message": "The model is no longer supported"}),
+    ],
+)
+def test_a_retired_model_stops_the_job_at_once(pool, server, bodies, status, error):
+    server.first = lambda call: (status, {"error": error})
+    with pytest.raises(Stopped, match="If the model is retired"):
+        verdicts(pool(concurrency=1), "abc")
+    assert len(server.calls) == 1
+
+
+def test_the_commands_in_that_error_move_the_rubric_to_another_model(project, server):
+    project("tune")
+    project("rubric", "approve", "tone", "--yes")
+    before = json.loads(project("export", "tone").out)
+    server.first = lambda call: call.body["model"] == "scripted" and Raw("No such model", 404)
+    items = project.rows([{"id": 1, "context": "c", "output": "new"}], "items.jsonl")
+    gate = "gate", items, "--out", project.root / "out.jsonl"
+    stopped = project(*gate, code=3)
+    commands = re.findall(r"(?m)^  rart ([^#\n]+)", stopped.out + stopped.err)
+    assert len(commands) == 3
+    project.settings(name="openai/newer")
+    for command in commands:
+        names = {"CRITERION": "tone", "N": before["version"] + 1}
+        words = [names.get(word, word) for word in command.split()]
+        project(*words, *["--yes"] * ("approve" in words))
+    after = json.loads(project("export", "tone").out)
+    assert (after["model"], after["rubric"]) == ("openai/newer", before["rubric"])
+    assert "#price" in after["rubric"]
+    project(*gate[:-1], project.root / "again.jsonl")
+    assert server.calls[-1].body["model"] == "newer"
