@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 from dspy import lm15
 
@@ -111,11 +111,12 @@ def _as_written(value: object, body: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _strings(body: Any) -> Iterator[str]:
+def _strings(body: object) -> Iterator[str]:
     """Each protocol has the text in another place."""
     if isinstance(body, str):
         yield body
-    elif isinstance(body, dict | list):
-        held: Any = body
-        for each in held.values() if isinstance(body, dict) else held:
+    elif isinstance(body, dict):
+        yield from _strings(list(cast("dict[str, object]", body).values()))
+    elif isinstance(body, list):
+        for each in cast("list[object]", body):
             yield from _strings(each)

@@ -268,8 +268,9 @@ def test_a_gguf_file_is_served_by_a_child_that_ends_with_the_pool(tmp_path):
         return [p for p in psutil.Process().children() if "llama_server" in " ".join(p.cmdline())]
 
     write_gguf(tmp_path / "tiny.gguf")
-    settings = Models(name="local/tiny.gguf", max_tokens=100)
+    # Random weights would never end a reply by themselves.
+    settings = Models(name="local/tiny.gguf", parameters={"logit_bias": {"2": 100}})
     with ModelPool(settings, tmp_path, tmp_path / "calls.sqlite") as pool:
-        reply = ask(pool.model("judge"), "Hello.", {"enum": ["yes", "no"]})
-        assert json.loads(reply.text) in ("yes", "no") and len(servers()) == 1
+        reply = ask(pool.model("judge"), "Hello.", None)
+        assert reply.tokens[0] > len("Hello.") and len(servers()) == 1
     assert not servers()
