@@ -32,7 +32,7 @@ def compare(runs: tuple[str, ...], out: Path | None, as_json: bool) -> None:
 
     space = workspace()
     check_destination(out := out or space.project.state / "reports" / "compare.html", COMPARISON)
-    found = compare(space.store, runs)
+    found = compare(space.store, space.benchmark, runs)
     write_text(out, comparison_report(found.answer, found.boards, found.warnings))
     if as_json:
         return print_json(found.as_json() | {"report": str(out)})

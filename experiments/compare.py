@@ -8,13 +8,15 @@ from typing import Any
 
 from ..data.errors import InputError
 from ..data.project import Lost
+from ..data.rows import Row
 from ..data.scales import BINARY, PAIRWISE, Scale
 from ..data.settings import Weights
+from ..metrics.alignment import uneven
 from ..metrics.intervals import Estimate
 from ..metrics.measures import measures
 from ..reports.comparison import Board, Entry
 from ..reports.expense import Expense
-from ..reports.results import HEADLINE, stored_outcomes
+from ..reports.results import HEADLINE, as_json, stored_outcomes
 from ..reports.wording import plural
 from ..tracking.store import RunRecord, Store
 
@@ -140,9 +142,9 @@ class Comparison:
         }
 
 
-def compare(store: Store, asked: Sequence[str] = ()) -> Comparison:
+def compare(store: Store, rows: Sequence[Row], asked: Sequence[str] = ()) -> Comparison:
     """The runs whose ids start as asked, or the latest. A parent run stands for its children."""
-    runs = [_read(store, run) for run in _chosen(store, asked)]
+    runs = [_weighted(store, _read(store, run), rows) for run in _chosen(store, asked)]
     groups: dict[tuple[str, str, str, Scale], list[Compared]] = {}
     for each in runs:
         if each.after:
@@ -206,6 +208,22 @@ def _read(store: Store, run: RunRecord) -> Compared:
     with suppress(Lost):
         stored = store.read_json(run.id, "test/after.json")
     return Compared(run, summary, stored)
+
+
+def _weighted(store: Store, found: Compared, rows: Sequence[Row]) -> Compared:
+    """Earlier releases did not weight a weekly sample's rows, so their figures are made again."""
+    own = [row for row in rows if row.criterion == found.run.parameters.get("criterion")]
+    after = stored_outcomes(found.stored, own) if found.stored else []
+    if not uneven(after) or uneven(stored_outcomes(found.stored)):
+        return found
+    measured, weights = measures(found.scale), found.weights or Weights()
+    figures = {"after": as_json(measured.estimates(after, weights)), "before": None, "gain": None}
+    with suppress(Lost):
+        before = stored_outcomes(store.read_json(found.run.id, "test/before.json"), own)
+        figures["before"] = as_json(measured.estimates(before, weights))
+        figures["gain"] = as_json(measured.paired(before, after, weights))
+    stored = {**found.stored, "outcomes": [outcome.stored() for outcome in after]}
+    return Compared(found.run, {**found.summary, **figures}, stored)
 
 
 def _number(text: str) -> int | None:

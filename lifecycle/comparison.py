@@ -11,6 +11,7 @@ from ..reports.diff import rubric_diff
 from ..reports.results import as_json, stored_outcomes
 from ..reports.wording import interval
 from ..tracking.versions import Version, Versions
+from .tested import with_true_figures
 from .workspace import Workspace
 
 
@@ -47,7 +48,7 @@ def baseline(versions: Versions, version: Version) -> Version:
 
 def compare_versions(space: Workspace, criterion: str, old: Version, new: Version) -> Comparison:
     versions = Versions(space, criterion)
-    old, new = versions.with_latest_test(old), versions.with_latest_test(new)
+    old, new = (with_true_figures(space, versions.with_latest_test(v)) for v in (old, new))
     names = f"version {old.number}", f"version {new.number}"
     diff = rubric_diff(old.judge.rubric, new.judge.rubric, *names)
     warnings = list(new.conflicts)
@@ -80,11 +81,12 @@ def compare_versions(space: Workspace, criterion: str, old: Version, new: Versio
     scale = new.judge.shape.scale
     if not (old.test and new.test) or old.number == new.number or old.judge.shape.scale != scale:
         return Comparison(old, new, diff, None, warnings)
+    rows = [row for row in space.benchmark if row.criterion == criterion]
     sides: list[list[Outcome]] = []
     for version, test in ((old, old.test), (new, new.test)):
         number = version.number
         try:
-            sides.append(stored_outcomes(versions.test_result(version)))
+            sides.append(stored_outcomes(versions.test_result(version), rows))
         except Lost as error:
             warnings.append(
                 f"Version {number} scored {interval(test['metrics']['score'])} on {test['n']} test "

@@ -1,12 +1,13 @@
 """A judge's results on some rows, as they are shown and stored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from ..data.rows import Row
 from ..data.scales import BINARY, Scale
 from ..data.settings import Weights
-from ..metrics.alignment import DEFAULT_WEIGHTS, Outcome
+from ..metrics.alignment import DEFAULT_WEIGHTS, Outcome, drawn
 from ..metrics.intervals import Estimate
 from ..metrics.measures import measures
 from ..models.ledger import Ledger
@@ -117,8 +118,10 @@ def _scale(judged: Sequence[Judged]) -> Scale:
     return judged[0].row.on_scale if judged else BINARY
 
 
-def stored_outcomes(stored: Mapping[str, Any]) -> list[Outcome]:
-    return [Outcome(**outcome) for outcome in stored["outcomes"]]
+def stored_outcomes(stored: Mapping[str, Any], rows: Iterable[Row] = ()) -> list[Outcome]:
+    """Earlier releases stored no `chance`, so it comes from the criterion's `rows`."""
+    draws = {row.id: dict(zip(("chance", "week"), drawn(row), strict=True)) for row in rows}
+    return [Outcome(**draws.get(each["id"], {}) | each) for each in stored["outcomes"]]
 
 
 def as_json(metrics: Mapping[str, Estimate]) -> dict[str, dict[str, float | None]]:
