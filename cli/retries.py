@@ -79,7 +79,7 @@ def retries(
     failed = {name: found for name, found in study["generators"].items() if found["errors"]}
     for name, found in failed.items():
         note(
-            f"rart: {name}: {found['errors']} item(s) ended in error and are left out "
+            f"rart: {name}: {found['errors']} item(s) ended in error and count as not served "
             f"({found['first_error']}). A rerun asks again for those."
         )
     return 3 if failed else 0

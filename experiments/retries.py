@@ -88,6 +88,9 @@ def _traces(spec: GateSpec, items: Sequence[Item], title: str) -> list[Trace]:
                 decision = await gate.decide(
                     item, after_attempt=lambda: spent.append((own.asked, own.full_cost))
                 )
+            if decision.outcome == "error":
+                # The call that failed was made too.
+                spent.append((own.asked, own.full_cost))
             return Trace(decision, spent)
 
         return run_each(traced, items, spec.width, title)
@@ -95,12 +98,14 @@ def _traces(spec: GateSpec, items: Sequence[Item], title: str) -> list[Trace]:
 
 def _summary(traces: Sequence[Trace], retries: int) -> dict[str, Any]:
     errors = [trace.decision.cause for trace in traces if trace.decision.outcome == "error"]
-    counted = [trace for trace in traces if trace.decision.outcome != "error" and trace.spent]
+    # An item in error is not served. It is likeliest to be one that needed retries, so leaving it
+    # out would flatter the generator.
+    counted = [trace for trace in traces if trace.spent]
     curve = [_point(counted, budget) for budget in range(retries + 1)] if counted else []
     enough = (p for p in curve if curve[-1]["served"] - p["served"] <= ENOUGH * len(counted))
     return {
         "n": len(counted),
-        "blocked": len(traces) - len(counted) - len(errors),
+        "blocked": len(traces) - len(counted),
         "errors": len(errors),
         "first_error": next(iter(errors), None),
         "suggested_retries": next((point["retries"] for point in enough), None),

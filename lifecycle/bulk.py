@@ -12,7 +12,7 @@ from ..data.files import held, replacing
 from ..data.items import OUTCOMES, Decision, Item, Result
 from ..data.progress import bar, note
 from ..data.read_options import ReadOptions
-from ..data.scales import FAIL
+from ..data.scales import ERROR, FAIL
 from ..models.ledger import Ledger
 from ..models.loop import drain
 from ..programs.gate_spec import GateSpec
@@ -49,8 +49,11 @@ class Tally:
         self.outcomes[result.outcome] += 1
         if result.outcome == "error":
             self.first_error = self.first_error or f"`{result.id}`: {result.cause}"
-            return
-        self.first_attempts += bool(result.attempts)
+        # An error in a revision does not undo the failure of the first attempt.
+        self.first_attempts += any(
+            all(found.label != ERROR for found in first.verdicts.values())
+            for first in result.attempts[:1]
+        )
         self.broken_rules.update(result.rules.keys())
         for number, attempt in enumerate(result.attempts):
             failed = [name for name, found in attempt.verdicts.items() if found.label == FAIL]

@@ -30,6 +30,11 @@ def advice(found: Json) -> str:
     curve = found["curve"]
     first, chosen, last = curve[0], curve[found["suggested_retries"]], curve[-1]
     start, tried = f"{first['pass_rate']:.0%}", _retries(last["retries"])
+    if (errors := found["errors"]) > 0.01 * found["n"]:
+        return (
+            f"{last['pass_rate']:.0%} of items pass within {tried}, but {errors:,} of "
+            f"{found['n']:,} ended in error, so mend that before you choose a number of retries."
+        )
     if not found["levelled"]:
         return (
             f"The pass rate has not levelled off after {tried}: it is {last['pass_rate']:.0%}, "

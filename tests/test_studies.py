@@ -42,6 +42,19 @@ def test_the_retries_curve_is_what_each_budget_would_have_given_and_cost(gated, 
     assert model["curve"][1]["cost_per_served"] == pytest.approx(paid / 4)
 
 
+def test_an_item_that_the_generator_fails_on_is_not_served(gated):
+    gated.settings(tune='[gate]\ngenerator = "my.py:broken"')
+    gated.write("my.py", "def broken(context, attempts): raise OSError('no room')")
+    file = gated.rows(items(8), "in.jsonl")
+    study = gated("experiment", "retries", file, "--retries", 2, "--json", code=3).json
+    (found,) = study["generators"].values()
+    assert (found["n"], found["blocked"], found["errors"]) == (8, 0, 6)
+    assert [point["pass_rate"] for point in found["curve"]] == [0.25] * 3
+    assert "25% of items pass within 2 retries, but 6 of 8 ended in error" in study["answer"]
+    real = gated("gate", file, "--out", gated.root / "o.jsonl", "--json", code=3).json
+    assert real["first_attempt_pass_rate"] == 0.25
+
+
 def test_an_effect_is_welchs_on_units_however_many_rows_each_has(folder):
     dice = random.Random(0)
     units = [(f"u{n}", ("control", "Gate")[n % 2], dice.gauss(n % 2, 1)) for n in range(40)]
