@@ -133,6 +133,20 @@ def test_a_new_fault_is_flagged_learned_approved_and_rolled_back(live, server):
     assert len(live("monitor", "trend", "--json").json["weeks"]) == 3
 
 
+def test_a_week_under_the_band_is_not_called_steady(live):
+    ratings = rated_week(live, "w", rationales=False)
+    rows = read(ratings)
+    missed = next(row["id"] for row in reversed(rows) if row["outcome"] == "served")
+    for row in rows:
+        row["label"] = "FAIL" if row["id"] == missed or "#rude" in row["output"] else "PASS"
+    week = live("monitor", "drift", live.rows(rows, ratings.name), "--rule", "paired", "--json")
+    assert not week.json["drift"] and any(check["band"] for check in week.json["checks"])
+    trend = live("monitor", "trend", "--json").json
+    assert trend["weeks"][0]["finding"] == "doubt"
+    assert "may be slipping on tone" in trend["answer"]
+    assert "Steady" not in Path(trend["report"]).read_text()
+
+
 def test_a_sample_is_stratified_weighted_blind_and_repeatable(live):
     results, out = gate(live, "w", count=800), live.root / "s.jsonl"
     words = ["monitor", "sample", results, "--out", out, "--new-field", "fresh", "--size"]

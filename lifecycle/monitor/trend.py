@@ -20,6 +20,7 @@ FINDINGS = {
     "which still agrees with people.",
     "hard": "A hard week: the raters agree less among themselves, "
     "and the judge keeps up with them.",
+    "doubt": "The judge may be slipping: only one of the two rules finds it behind the raters.",
     "unresolved": "Earlier drift still stands: this week has too little data to clear it.",
     "unknown": "Not enough data to tell.",
     "steady": "Steady.",
@@ -106,6 +107,12 @@ def answer(weeks: Sequence[Record]) -> str:
         )
     if last["finding"] == "unknown":
         return f"There are too few ratings in {name} to tell whether the judge keeps up."
+    if last["finding"] == "doubt":
+        behind = ", ".join(dict.fromkeys(c["criterion"] for c in _flagged(last)))
+        return (
+            f"The judge may be slipping on {behind} in {name}: the {last['rule']} rule, which "
+            "decides, finds no drift, but the other rule does."
+        )
     but = _BESIDES.get(last["finding"], "")
     if undecided := sum(check[last["rule"]] is None for check in last["checks"]):
         but += f"; {undecided} of {len(last['checks'])} checks had too little data"
@@ -125,11 +132,17 @@ def finding(week: Record, earlier: Sequence[Record]) -> str:
         return "judge"
     if week["drift"] is None:
         return "unknown"
+    if any(check["paired"] or not hard for check in _flagged(week)):
+        return "doubt"
     if (passed := week["first_attempt_pass_rate"]) is not None:
         at_most = rate(passed, sum(week["outcomes"].values())).high
         if fall(lambda w: w["first_attempt_pass_rate"], at_most) >= _PASS_RATE_FALL:
             return "generator" if _versions(week) == _versions(earlier[-1]) else "version"
     return "hard" if hard else "steady"
+
+
+def _flagged(week: Record) -> list[Record]:
+    return [check for check in week["checks"] if check["band"] or check["paired"]]
 
 
 def _agreement(week: Record) -> float | None:
