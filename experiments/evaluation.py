@@ -77,6 +77,7 @@ def test_record(result: Result, run_id: str, artifact: str) -> dict[str, Any]:
         "errors": result.errors,
         "data_digest": data_digest(item.row for item in result.judged),
         "metrics": as_json(result.metrics),
+        "weighted": True,
     }
 
 

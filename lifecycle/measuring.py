@@ -21,6 +21,7 @@ from ..tracking.versions import Version, Versions, live_number
 from .approval import approved_judge
 from .approved_gate import expected_by, known_criteria
 from .outputs import paired, peoples_labels, read_outputs
+from .tested import with_true_figures
 from .workspace import Workspace
 
 
@@ -74,7 +75,7 @@ def measure_outputs(
     names = names if len(set(names)) == len(names) else list(map(str, paths))
     found: dict[str, Measurement] = {}
     for name, files in read.items():
-        version = judges[name]
+        version = with_true_figures(space, judges[name])
         now, *old = (_pass_rate(space, version, *side) for side in zip(names, files, strict=True))
         baseline, floor = next(iter(old), None), floors.get(name, floors.get(""))
         found[name] = Measurement(name, version.number, now, baseline, floor, fail_if_worse)
