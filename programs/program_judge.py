@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError
 
 from ..data.criteria import Shape, load_program, program_inputs
 from ..data.errors import InputError
@@ -22,6 +22,7 @@ from ..models.loop import together
 from ..models.model import Messages, Model
 from ..models.replies import text_messages
 from .fields import described
+from .helpers import helper_digests
 from .own import call, copy_of, own_lm
 from .parts import Parts, label_on
 from .prompt_slots import check_slots
@@ -33,7 +34,10 @@ if TYPE_CHECKING:
 
 
 class ProgramName(BaseModel):
-    """Where a frozen judge's program is imported from. `code` changes with its prompt or logic."""
+    """Where a frozen judge's program is imported from. `code` changes with its prompt or logic.
+
+    `helpers` has a digest of each thing in the user's code that it uses. Early versions have none.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -42,15 +46,25 @@ class ProgramName(BaseModel):
     label: str
     reason: str | None
     code: str
+    helpers: dict[str, str] = Field(default={}, exclude_if=lambda value: not value)
+
+    def covers(self, today: "ProgramName") -> bool:
+        """Whether nothing that it records has changed."""
+        same = self.model_dump(exclude={"helpers"}) == today.model_dump(exclude={"helpers"})
+        return same and self.helpers.items() <= today.helpers.items()
 
     def load(self, shape: Shape) -> "ProgramJudge":
         program = load_program(self.name)
         parts = Parts.of(program, self.predictor, self.label, self.reason)
-        judge = ProgramJudge(program, parts, shape, self.name)
-        if judge.code != self.code:
+        rubric = dict(program.named_predictors())[parts.predictor].signature.instructions
+        helpers = self.helpers and helper_digests(self.name, rubric, self.helpers)
+        judge = ProgramJudge(program, parts, shape, self.name, helpers=helpers)
+        edited = [name for name, _ in sorted(helpers.items() ^ self.helpers.items())]
+        if judge.code != self.code or edited:
+            where = f", in `{edited[0]}`," if edited else ""
             raise InputError(
-                f"The program `{self.name}` has changed since this judge was measured. Put it "
-                "back, or measure and approve a version for the new one: rart evaluate"
+                f"The program `{self.name}` has changed{where} since this judge was measured. "
+                "Put it back, or measure and approve a version for the new one: rart evaluate"
             )
         return judge
 
@@ -67,6 +81,7 @@ class ProgramJudge:
     shape: Shape
     name: str | None = None
     lm: Model | None = None
+    helpers: dict[str, str] | None = None
 
     role: ClassVar[str] = "judge"
 
@@ -76,6 +91,9 @@ class ProgramJudge:
                 f"The program reads {', '.join(program_inputs(self.program))}, but `inputs` lists "
                 f"{', '.join(names)}. Make them the same, or leave `inputs` out."
             )
+        if self.name and self.helpers is None:
+            # Now, while the rubric is the one in the program's source. Copies keep them.
+            object.__setattr__(self, "helpers", helper_digests(self.name, self.rubric))
 
     @classmethod
     def of(
@@ -136,7 +154,9 @@ class ProgramJudge:
             response_schema={},
             model=model.model,
             parameters=model.parameters(),
-            program=ProgramName(name=self.name, code=self.code, **asdict(self.parts)),
+            program=ProgramName(
+                name=self.name, code=self.code, helpers=self.helpers or {}, **asdict(self.parts)
+            ),
             **shape_fields(self.shape),
         )
 
