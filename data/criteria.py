@@ -1,6 +1,7 @@
 """A `[criteria.NAME]` table: the inputs, the scale and the prompt of one criterion's judge."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass, field
 from keyword import iskeyword
 from pathlib import Path
@@ -12,10 +13,14 @@ from pydantic import Field, model_validator
 from .errors import InputError
 from .files import read_text
 from .inputs import PAIR, Inputs
+from .merges import refuse_conflict
 from .scales import BINARY, Scale
 from .section import Section
 
 SLOT = re.compile(r"\{\{\s*([^\W\d]\w*)\s*\}\}")
+# Not the braces of `${HOME}`, `x^{n}` or `\frac{a}{b}`.
+_SINGLE = re.compile(r"(?<![{}$^_\\A-Za-z])\{([^\W\d]\w*)\}(?!\})")
+_CODE = re.compile(r"(?<!`)`[^`\n]+`(?!`)")
 _OURS = {
     "id",
     "criterion",
@@ -108,7 +113,12 @@ class CriterionSettings(Section):
         return chosen.signature.instructions.strip() if chosen else ""
 
     def read_template(self, root: Path) -> str | None:
-        return read_text(root / self.template).replace("\r\n", "\n") if self.template else None
+        if not self.template:
+            return None
+        text = read_text(path := root / self.template).replace("\r\n", "\n")
+        refuse_conflict(path, text, "Keep the lines that you want, and delete the markers.")
+        refuse_single_braces(text, str(path))
+        return text
 
 
 def _is_name(name: str) -> bool:
@@ -118,6 +128,21 @@ def _is_name(name: str) -> bool:
 def slots(text: str) -> list[str]:
     """The names in a text's `{{slots}}`, each once."""
     return list(dict.fromkeys(SLOT.findall(text)))
+
+
+def single_slots(text: str) -> list[str]:
+    """The names written as `{slot}`, which nothing fills. In backticks they are meant as text."""
+    return list(dict.fromkeys(_SINGLE.findall(_CODE.sub("", text))))
+
+
+def refuse_single_braces(text: str, what: str, among: Container[str] | None = None) -> None:
+    for name in single_slots(text):
+        if among is None or name in among:
+            raise InputError(
+                f"{what} has {{{name}}}, which is filled by nothing: the judge would read it as it "
+                f"is. Write a slot with two braces, as {{{{{name}}}}}. If it is meant as text, "
+                "put it in backticks."
+            )
 
 
 def load_program(name: str) -> Any:

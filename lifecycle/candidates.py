@@ -6,6 +6,7 @@ from ..data.progress import note
 from ..models.pool import LOGPROBS
 from ..optimizers.edits import Draft, replay
 from ..programs.frozen import FrozenJudge
+from ..programs.prompt_slots import check_guideline
 from ..tracking.versions import Version, Versions
 
 if TYPE_CHECKING:
@@ -25,6 +26,9 @@ def add_candidate(space: "Workspace", versions: Versions) -> None:
     criterion = versions.criterion
     guideline, known = space.project.guideline(criterion), versions.all()
     plain = space.judge(guideline, criterion).freeze()
+    if not plain.program:
+        names, what = plain.shape.inputs.names, f"The guideline of `{criterion}`"
+        check_guideline(guideline, names, what, lambda: _fields(space, criterion))
     if not known:
         versions.add(plain, guideline, (), "guideline")
         return
@@ -71,6 +75,13 @@ def _carried_over(head: Version, guideline: str, plain: FrozenJudge) -> tuple[Dr
     # A clause's cutoff holds for as long as the clause and the model do.
     kept = old.cutoffs if old.checks and old.model == plain.model else {}
     return Draft(draft.rubric, draft.changes, old.form, kept), conflicts
+
+
+def _fields(space: "Workspace", criterion: str) -> set[str]:
+    """The names of the rows' own columns, and of the fields in their context."""
+    rows = [row for row in space.benchmark if row.criterion == criterion]
+    parts = (part for row in rows for part in (row.model_extra, row.context))
+    return {name for part in parts if isinstance(part, dict) for name in part}
 
 
 def _origin(newest: Version, guideline: str, plain: FrozenJudge) -> str:

@@ -1,9 +1,9 @@
 """Refusing a `{{slot}}` that nothing fills, and an input that no slot shows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 
-from ..data.criteria import slots
+from ..data.criteria import refuse_single_braces, single_slots, slots
 from ..data.errors import InputError, suggest
 from ..data.inputs import Inputs
 from ..data.progress import note
@@ -28,7 +28,23 @@ def _warn_once(slot: str) -> None:
     )
 
 
+def check_guideline(
+    text: str, names: Sequence[str], what: str, fields: Callable[[], Collection[str]]
+) -> None:
+    """It may speak of an output's own braces, but not name an input or the rows' `fields`."""
+    if not {*single_slots(text), *(slot for slot in slots(text) if slot not in names)}:
+        return
+    known = {*names, *fields()}
+    refuse_single_braces(text, what, known if Inputs(tuple(names)).usual else None)
+    for slot in (slot for slot in slots(text) if slot in known and slot not in names):
+        raise InputError(
+            f"{what} has the slot {{{{{slot}}}}}, which nothing fills, though the labels have "
+            "such a field. List it in `inputs` under [criteria.NAME], or take the braces out."
+        )
+
+
 def check_template(template: str, names: Sequence[str], what: str) -> None:
+    refuse_single_braces(template, what)
     check_slots(template, ["rubric", *names], what)
     if absent := [name for name in ("rubric", *names) if name not in slots(template)]:
         raise InputError(
