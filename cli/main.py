@@ -105,7 +105,7 @@ def _explained(error: Exception) -> tuple[str, int] | None:
         return f"{error.filename or 'A file'}: {error.strerror}. Check the path and the disk.", 2
     if type(error).__module__.startswith(("mlflow", "sqlalchemy", "sqlite3")):
         cause = str(error).partition("\n")[0][:300]
-        return f"The store cannot be used: {cause}. Check .rart/ and MLFLOW_TRACKING_URI.", 3
+        return f"The store cannot be used: {cause}. Check .rart/, or your MLflow server.", 3
     return None
 
 

@@ -253,6 +253,10 @@ def _make_live(
             raise
         cause = "No diff can be shown. " + without_keys(str(error).partition("\n")[0])
         comparison = approval.Comparison(version, version, "", None, [cause])
+    if action == "approve" and (
+        worse := approval.found_worse(version, space.store.records("tune"))
+    ):
+        comparison.warnings.append(worse)
     already = live_number(versions.events()) == version.number
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         if not already:
@@ -261,11 +265,11 @@ def _make_live(
                 say("Nothing was changed.")
                 return 1
         act = approval.approve if action == "approve" else approval.rollback
-        held = versions.files.read()
+        held = versions.held()
         event = act(space, versions.criterion, version.number, by)
         if already:
             say(f"{name} is the approved one already.")
-            if held and held != versions.files.read():
+            if held and held != versions.held():
                 say("Its latest test figures are now recorded with it.")
         else:
             say(f"{name} is now the approved one, by {event.by} at {event.at}.")

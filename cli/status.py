@@ -1,5 +1,6 @@
 """`rart status`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -12,12 +13,51 @@ if TYPE_CHECKING:
 
 
 @click.command()
+@click.argument(
+    "exports", metavar="[EXPORT]...", nargs=-1, type=click.Path(exists=True, path_type=Path)
+)
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Exit 1 unless the guidelines, the settings, the live judges and each EXPORT are in "
+    "step. An EXPORT is an exported file, or a folder that must have every live judge.",
+)
 @json_option
-def status(as_json: bool) -> None:
+def status(exports: tuple[Path, ...], check: bool, as_json: bool) -> int:
     """Show where each criterion stands, and the command to run next.
 
     It calls no model and makes no version. In a fresh clone it reads judges/ alone.
     """
+    if check:
+        return _check(exports, as_json)
+    if exports:
+        raise click.UsageError("Exports are given with --check.")
+    _show(as_json)
+    return 0
+
+
+def _check(exports: tuple[Path, ...], as_json: bool) -> int:
+    from ..lifecycle.status import out_of_step
+    from .output import print_json, say
+
+    problems = out_of_step(workspace(), exports)
+    if as_json:
+        print_json({"in_step": not problems, "problems": problems})
+    elif problems:
+        say("The project is out of step.", "bold")
+        for problem in problems:
+            say(f"  {problem}")
+    else:
+        parts = (
+            "settings, the live judges and the exports"
+            if exports
+            else "settings and the live judges"
+        )
+        say(f"The guidelines, the {parts} are in step.")
+    return int(bool(problems))
+
+
+def _show(as_json: bool) -> None:
     from ..lifecycle.status import project_status
     from .output import print_json, say, warn
 

@@ -1,5 +1,6 @@
 """A user's project folder."""
 
+import os
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from platformdirs import user_cache_path
 
 from .criteria import CriterionSettings, Shape
 from .errors import InputError, suggest
-from .files import replacing, to_json, write_text
+from .files import to_json, write_text
 from .instructions import read_instruction
 from .rejected import RejectedText, read_rejected
 from .rows import normal_name
@@ -64,7 +65,6 @@ class Project:
             shutil.copyfile(source, target)
         name = to_json(root.resolve().name[:100] or "rart")
         write_text(root / "rart.toml", STARTER.format(name=name, tune=tune))
-        _ignore_state(root / ".gitignore")
         return cls.open(root)
 
     @property
@@ -78,10 +78,22 @@ class Project:
 
     @property
     def state(self) -> Path:
-        """The folder for runs, candidates and the call cache."""
+        """The folder for runs, candidates and the call cache. It keeps itself out of git."""
         folder = self.root / ".rart"
-        folder.mkdir(exist_ok=True)
+        if not (folder / ".gitignore").exists():
+            write_text(folder / ".gitignore", "*\n")
         return folder
+
+    @property
+    def server(self) -> str | None:
+        """The MLflow store that is used in place of the one in `.rart/`."""
+        return self.settings.tracking.uri or os.environ.get("MLFLOW_TRACKING_URI") or None
+
+    @property
+    def has_store(self) -> bool:
+        """Whether there is, or has been, an MLflow store. Opening one would make it."""
+        local = (self.root / ".rart" / name for name in ("mlflow.db", "artifacts"))
+        return bool(self.server) or any(path.exists() for path in local)
 
     @property
     def cache(self) -> Path:
@@ -153,12 +165,3 @@ def named_file(folder: Path, criterion: str, suffix: str) -> Path:
     name = normal_name(criterion)
     found = (path for path in sorted(folder.glob(f"*{suffix}")) if normal_name(path.stem) == name)
     return next(found, folder / f"{name}{suffix}")
-
-
-def _ignore_state(path: Path) -> None:
-    old = path.read_bytes() if path.exists() else b""
-    if any(line.strip().strip(b"/") == b".rart" for line in old.splitlines()):
-        return
-    end = b"\r\n" if b"\r\n" in old else b"\n"
-    with replacing(path) as scratch:
-        scratch.write_bytes(old + end * (old[-1:] not in b"\n") + b".rart/" + end)

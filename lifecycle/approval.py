@@ -1,6 +1,7 @@
 """Approving, rolling back, retiring and exporting. The commands make these same calls."""
 
 import getpass
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,18 +9,19 @@ from typing import TYPE_CHECKING
 from ..data.destinations import EXPORT, check_destination
 from ..data.errors import InputError
 from ..data.files import write_text
+from ..data.merges import has_conflict
 from ..data.progress import note
-from ..tracking.versions import Event, Home, Version, Versions, has_store, live_number
-from .approved_gate import known_criteria, versions_of, way_back
+from ..tracking.versions import Event, Version, Versions, approved_criteria, live_number
+from .approved_gate import known_criteria, versions_of
 from .comparison import Comparison as Comparison
 from .comparison import baseline as baseline
 from .comparison import compare_versions as compare_versions
 from .workspace import Workspace
 
 if TYPE_CHECKING:
-    from ..tracking.store import Store
+    from ..tracking.store import RunRecord
 
-FORMS = ("json", "text", "python", "promptfoo")
+FORMS = {"json": ".json", "text": ".txt", "python": ".py", "promptfoo": ".py"}
 # The origin of a version that a person put together from a candidate's changes.
 REVIEWED = "reviewed"
 
@@ -65,7 +67,7 @@ def export(
     if form not in FORMS:
         raise InputError(f"`{form}` is no format of export. Choose from {', '.join(FORMS)}.")
     versions = _as_they_are(space, criterion)
-    held = versions.files.read()
+    held = versions.held()
     if not held or (version and version not in held.versions):
         versions = versions_of(space, criterion)
     chosen = versions.get(version) if version else versions.approved()
@@ -84,10 +86,24 @@ def export(
     return text
 
 
+def export_all(space: Workspace, folder: str | Path, form: str = "json") -> list[Path]:
+    """Write each live judge to a file named for its criterion, or none if one cannot be."""
+    names = [name for name in approved_criteria(space) if Versions(space, name).approved()]
+    if not names:
+        raise InputError("No judge is live. Approve one: rart rubric approve CRITERION")
+    texts = {name: export(space, name, form=form) for name in names}
+    files = {Path(folder) / f"{name}{FORMS[form]}": text for name, text in texts.items()}
+    for path in files:
+        check_destination(path, EXPORT)
+    for path, text in files.items():
+        write_text(path, text)
+    return list(files)
+
+
 def approved_judge(space: Workspace, criterion: str) -> Version:
     """The live version, with its `confusion` and `test_ids` if it was measured on the test split.
 
-    Where `judges/` has the criterion, no store is opened.
+    It is read from `judges/`.
     """
     versions = _as_they_are(space, criterion)
     if (live := versions.approved()) is None:
@@ -95,13 +111,18 @@ def approved_judge(space: Workspace, criterion: str) -> Version:
             f"`{versions.criterion}` has no approved version. "
             f"Run `rart rubric approve {versions.criterion}`."
         )
-    return live if versions.files.exist() else versions.with_counts(live)
+    return live
 
 
 def to_approve(space: Workspace, criterion: str, number: int | None) -> Version:
     versions = versions_of(space, criterion)
     version = versions.get(number) if number else versions.newest()
     name = versions.criterion
+    if has_conflict(f"{version.judge.rubric}\n{version.judge.template.get('prompt', '')}"):
+        raise InputError(
+            f"Version {version.number} of `{name}` has git's conflict markers in its prompt. "
+            f"Settle the conflict in its guideline or template, and run: rart rubric approve {name}"
+        )
     unmeasured = version.origin == REVIEWED and not versions.with_latest_test(version).test
     if unmeasured and any((r.criterion, r.split) == (name, "test") for r in space.benchmark):
         raise InputError(
@@ -111,16 +132,28 @@ def to_approve(space: Workspace, criterion: str, number: int | None) -> Version:
     return version
 
 
+def found_worse(version: Version, tunes: "Sequence[RunRecord]") -> str | None:
+    """What to say if the latest tune that ended on a version found it worse on the test rows."""
+    wanted = version.criterion, str(version.number)
+    own = [r for r in tunes if (r.parameters.get("criterion"), r.tags.get("version")) == wanted]
+    if not own or own[-1].tags.get("worse", "").lower() != "true":
+        return None
+    return (
+        f"Version {version.number} did worse than the judge before it on the test rows, "
+        "so it should not be approved."
+    )
+
+
 def to_roll_back_to(space: Workspace, criterion: str, number: int | None) -> Version:
     versions = _as_they_are(space, criterion)
     # No fault in today's guideline, model, store or newest version may stand in the way.
     with suppress(Exception):
-        if has_store(space.project):
+        if space.project.has_store:
             space.versions(versions.criterion)
-    return rollback_target(space, versions, number)
+    return rollback_target(versions, number)
 
 
-def rollback_target(store: "Store | Home", versions: Versions, number: int | None) -> Version:
+def rollback_target(versions: Versions, number: int | None) -> Version:
     """The version that was live before, so that each rollback goes one step further back."""
     events = versions.events()
     live: list[int | None] = []
@@ -132,8 +165,8 @@ def rollback_target(store: "Store | Home", versions: Versions, number: int | Non
     criterion = versions.criterion
     if not events:
         raise InputError(
-            f"No version of `{criterion}` has been approved. {way_back(store)} "
-            f"If not, choose one with `rart rubric approve {criterion} --version N`."
+            f"No version of `{criterion}` has been approved on this branch. "
+            f"Choose one with `rart rubric approve {criterion} --version N`."
         )
     number = number or next((n for n in reversed(live) if n not in (None, live[-1])), None)
     if number is None:
@@ -158,7 +191,7 @@ def alias_warning(versions: Versions) -> str | None:
     name = versions.criterion
     place = f"version {alias.number}" if alias.number else "a version that rart did not make"
     if not alias.moved:
-        what = f"is still on {place}, since the latest decision was made in another clone."
+        what = f"is on {place}, by a later decision in another clone or branch."
     else:
         done = f"moved by hand, to {place}" if alias.stored else "removed by hand"
         what = f"was {done}. That approves nothing."

@@ -1,7 +1,6 @@
 """The gate that a project's approved versions make."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 from ..data.errors import InputError
 from ..data.progress import note
@@ -15,10 +14,6 @@ from .workspace import Workspace
 def known_criteria(space: Workspace, asked: Sequence[str] = ()) -> list[str]:
     """As `Project.criteria`, with those that have been approved and have no guideline now."""
     return space.project.criteria(asked, also=approved_criteria(space))
-
-
-def way_back(home: Any) -> str:
-    return f"If there were approvals, check that {home.project.judges} was committed."
 
 
 def versions_of(space: Workspace, criterion: str) -> Versions:

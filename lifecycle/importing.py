@@ -14,10 +14,9 @@ from pydantic import BaseModel, ValidationError
 from ..data.errors import InputError, explain
 from ..data.files import read_text, to_json
 from ..data.instructions import read_instruction
-from ..data.merges import refuse_conflict
 from ..data.progress import note
-from ..optimizers.clauses import clauses
 from ..optimizers.edits import Change, Draft, Refused, replay
+from ..programs.clauses import clauses
 from ..programs.frozen import FrozenJudge
 from ..programs.judge import normal_rubric
 from ..tracking.judge_files import holds_approvals, read_approvals
@@ -30,7 +29,7 @@ _JSON = re.compile(r'\{\s*"')
 _USE_JSON = "Give the rubric as Markdown, or a file from `rart export --format json`."
 
 
-class _Lineage(BaseModel):
+class Lineage(BaseModel):
     """What some exports say beside the judge."""
 
     criterion: str | None = None
@@ -106,11 +105,11 @@ def _read(space: Workspace, criterion: str, path: Path) -> tuple[FrozenJudge, Se
     if head.startswith(_TEXT):
         raise InputError(f"{path} is a text export, which lacks the model and schema. {_USE_JSON}")
     if head.startswith(_PYTHON) or path.suffix.lower() == ".py":
-        return _exported(criterion, path, _from_python(path))
+        return _exported(criterion, path)
     if path.suffix.lower() != ".json" and not _JSON.match(head):
         return space.frozen(Draft(_rubric(path)), criterion), ()
     if not holds_approvals(path):
-        return _exported(criterion, path, read_text(path))
+        return _exported(criterion, path)
     approvals = read_approvals(path)
     version = approvals.versions[approvals.events[-1].version]
     return version.judge, version.changes
@@ -118,15 +117,18 @@ def _read(space: Workspace, criterion: str, path: Path) -> tuple[FrozenJudge, Se
 
 def _rubric(path: Path) -> str:
     text = read_instruction(path)
-    refuse_conflict(path, text, "Keep the clauses that you want, and delete the markers.")
     if "\0" in text:
         raise InputError(f"{path} is not text. {_USE_JSON}")
     return text
 
 
-def _exported(criterion: str, path: Path, text: str) -> tuple[FrozenJudge, Sequence[Change]]:
+def read_export(path: Path) -> tuple[FrozenJudge, Lineage]:
+    """The judge in a json or python export. One that was edited is refused."""
+    text = read_text(path)
+    if text.lstrip().startswith('"""') or path.suffix.lower() == ".py":
+        text = _from_python(path)
     try:
-        judge, lineage = FrozenJudge.model_validate_json(text), _Lineage.model_validate_json(text)
+        judge, lineage = FrozenJudge.model_validate_json(text), Lineage.model_validate_json(text)
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}. {_USE_JSON}") from None
     if lineage.digest not in (None, judge.digest):
@@ -134,6 +136,11 @@ def _exported(criterion: str, path: Path, text: str) -> tuple[FrozenJudge, Seque
             f"{path} was changed after it was exported. Export it again, or put the rubric that "
             "you want in a Markdown file, and import that."
         )
+    return judge, lineage
+
+
+def _exported(criterion: str, path: Path) -> tuple[FrozenJudge, Sequence[Change]]:
+    judge, lineage = read_export(path)
     if lineage.criterion not in (None, criterion):
         note(f"Warning: {path} was exported as a judge of `{lineage.criterion}`.")
     return judge, lineage.changes

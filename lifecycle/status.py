@@ -3,14 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..data.errors import InputError
 from ..data.project import Lost
 from ..data.rows import Row
 from ..data.sampling import require_both_labels
+from ..programs.frozen import FrozenJudge
 from ..tracking.judge_files import held_criteria
-from ..tracking.versions import Event, Version, Versions, approved_criteria, has_store
+from ..tracking.versions import Event, Version, Versions, approved_criteria
+from .approval import found_worse
+from .steps import edit_since, judge_today, stale_exports
 from .workspace import Workspace
 
 if TYPE_CHECKING:
@@ -30,13 +35,17 @@ Stage = Literal[
 
 @dataclass(frozen=True)
 class CriterionStatus:
-    """`next` is the arguments of a rart command, with capitals for a file that the user names."""
+    """`next` is the arguments of a rart command, with capitals for a file that the user names.
+
+    `unmeasured` counts the test rows that the live version has not been measured on.
+    """
 
     stage: Stage
     summary: str
     next: tuple[str, ...]
     labels: dict[str, int]
     without_rationale: int
+    unmeasured: int
     live: Version | None
     decision: Event | None
     candidate: Version | None
@@ -59,7 +68,7 @@ def project_status(space: Workspace) -> Status:
     """It makes no version, and no store where there is none."""
     project, warnings = space.project, list[str]()
     try:
-        tunes = space.store.records("tune") if has_store(project) else None
+        tunes = space.store.records("tune") if project.has_store else None
         approved = approved_criteria(space)
     except Lost as error:
         # What is live can still be told, but only if judges/ has it.
@@ -71,6 +80,32 @@ def project_status(space: Workspace) -> Status:
     return Status(
         {name: _Criterion(space, name, tunes).status() for name in sorted(names)}, warnings
     )
+
+
+def out_of_step(space: Workspace, exports: Sequence[Path] = ()) -> list[str]:
+    """Where the guidelines, the settings, the live judges and these exports disagree.
+
+    It reads only what is in git, so every clone gets the same answer.
+    """
+    project, found, live = space.project, list[str](), dict[str, Version]()
+    for name in project.criteria(also=approved_criteria(space)):
+        versions = Versions(space, name)
+        if not (version := versions.approved()):
+            if not versions.events():
+                found.append(f"`{name}` has no approved version. Run: rart rubric approve {name}")
+            continue
+        live[name] = version
+        if name not in project.guidelines():
+            found.append(
+                f"`{name}` is live, and has no guideline. "
+                f"Put that back, or run: rart rubric retire {name}"
+            )
+        elif edit := edit_since(version, judge_today(project, name), project.guideline(name)):
+            found.append(
+                f"{edit} since version {version.number} of `{name}` was approved. "
+                f"Put that back, or run: rart rubric approve {name}"
+            )
+    return [*found, *stale_exports(exports, live)]
 
 
 class _Criterion:
@@ -86,6 +121,7 @@ class _Criterion:
         self._decision = events[-1] if events else None
         live = versions.approved() if events else None
         self._live = versions.with_latest_test(live) if live and stored else live
+        self._unmeasured = self._new_test_rows(live) if live else 0
         self._candidate = self._waiting()
 
     def status(self) -> CriterionStatus:
@@ -100,6 +136,7 @@ class _Criterion:
             without_rationale=sum(
                 scale.needs_reason(row.label) and not row.explained for row in self._rows
             ),
+            unmeasured=self._unmeasured,
             live=self._live,
             decision=self._decision,
             candidate=self._candidate,
@@ -113,6 +150,9 @@ class _Criterion:
             if testable and not candidate.test:
                 said = f"Version {candidate.number} has not been measured against your labels."
                 return "needs_measuring", said, ("evaluate", *version)
+            if said := found_worse(candidate, self._tunes):
+                more = "labels", "add", "FILE", "--criterion", name
+                return "live" if live else "needs_labels", said, more
             said = f"Version {candidate.number} is waiting for a person to approve it."
             return "needs_approval", said, ("rubric", "approve", *version)
         if self._decision and not live:
@@ -123,12 +163,24 @@ class _Criterion:
         if self._guideline is None and not live:
             return "needs_guideline", "It has labels, but no guideline.", ("labels", "draft", name)
         learnable = self._guideline is not None and _can_learn(self._rows)
+        if live and self._unmeasured and (not learnable or self._came_of_a_tune(live) or live.test):
+            said = (
+                f"Version {live.number} is live, and has not been measured on "
+                f"{self._unmeasured:,} of the test rows."
+            )
+            return "live", said, ("evaluate", name, "--version", str(live.number))
         if live and (not learnable or self._came_of_a_tune(live)):
             return "live", f"Version {live.number} is live.", self._use()
         if learnable:
             return "needs_tuning", "It has enough labels to tune.", ("tune", name)
         said = "It has too few labels to tune." if self._rows else "It has no labels yet."
         return "needs_labels", said, ("labels", "add", "FILE", "--criterion", name)
+
+    def _new_test_rows(self, live: Version) -> int:
+        tests = {row.id for row in self._rows if row.split == "test"}
+        if live.test and not live.test_ids:
+            return max(0, len(tests) - live.test["n"])
+        return len(tests - set(live.test_ids))
 
     def _use(self) -> tuple[str, ...]:
         if self._space.project.shape(self._name).scale.kind == "pairwise":
@@ -146,11 +198,11 @@ class _Criterion:
     def _edit_since(self, version: Version) -> str | None:
         if self._guideline is None:
             return None
-        if version.guideline != self._guideline:
-            return "The guideline has been edited"
-        if version.judge.model != self._space.settings.model.for_role("judge").name:
-            return "The judge's model has been changed"
-        return None
+        return edit_since(version, self._today, self._guideline)
+
+    @cached_property
+    def _today(self) -> FrozenJudge:
+        return judge_today(self._space.project, self._name)
 
     def _came_of_a_tune(self, version: Version) -> bool:
         """A tune that finds nothing better ends on the version that it started from."""

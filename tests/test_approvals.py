@@ -1,12 +1,14 @@
 """What is in the gate is what was approved, whatever becomes of the files around it."""
 
 import io
+import json
 import shutil
 import sys
-import time
 
 import pytest
+import scripted
 
+from rart.tracking.judge_files import JudgeFiles
 from rart.tracking.versions import Versions
 
 
@@ -21,8 +23,17 @@ def gate(gated):
 
 
 def as_an_older_project(project):
-    """Its approvals are then in the registry alone."""
-    shutil.rmtree(project.root / "judges")
+    """As the releases before `judges/` stored it: the approvals are tags in the registry."""
+    client = project.store().client
+    for file in (project.root / "judges").glob("*.json"):
+        name = Versions(project.store(), file.stem).name
+        for place, event in enumerate(json.loads(file.read_text())["history"]):
+            client.set_prompt_tag(name, f"rart.event.{place}", json.dumps(event))
+        client.delete_prompt_tag(name, "rart.shown")
+        for version in client.search_prompt_versions(name):
+            client.delete_prompt_version_tag(name, version.version, "rart.place")
+    for folder in ("judges", ".rart/migrated"):
+        shutil.rmtree(project.root / folder)
 
 
 def two_approvals(project):
@@ -62,34 +73,71 @@ def test_a_criterion_leaves_the_gate_only_by_a_recorded_act(gate, gated, monkeyp
     assert "never been approved" in gated("rubric", "retire", "new", "--yes", code=2).err
 
 
-def test_approvals_of_earlier_releases_are_found_in_any_script_and_in_their_project(gate, gated):
+def test_approvals_of_earlier_releases_move_once_in_any_script_and_in_their_project(gate, gated):
     path = gated.write("guidelines/어조 2.md", "무례하면 실패.")
     gated("rubric", "approve", "어조 2", "--yes")
+    gated("rubric", "retire", "cost", "--yes")
     path.unlink()
+    files = {file.name: file.read_text() for file in (gated.root / "judges").iterdir()}
     as_an_older_project(gated)
-    store = gated.store()
-    store.client.delete_prompt_tag(Versions(store, "어조 2").name, "rart.criterion")
-    assert "어조 2" in gate().json["criteria"]
     settings = gated.root / "rart.toml"
+    ours = settings.read_text()
     # In the registry's search, `_` stands for any character.
-    settings.write_text(settings.read_text().replace('"trial"', '"tri_l"'))
-    assert "the `name` in rart.toml" in gate(code=2).err
-    assert "어조 2" not in gated("rubric", "list", "--json").json["criteria"]
+    settings.write_text(ours.replace('"trial"', '"tri_l"'))
+    assert "has no approved version" in gate(code=2).err
+    settings.write_text(ours)
+    done = gate()
+    assert set(done.json["criteria"]) == {"tone", "어조 2"} and "moved from MLflow" in done.err
+    assert {file.name: file.read_text() for file in (gated.root / "judges").iterdir()} == files
+    shutil.rmtree(gated.root / "judges")
+    assert "has no approved version" in gate(code=2).err
 
 
-def test_the_record_decides_and_not_the_alias_or_the_clock(gate, gated, monkeypatch):
+def test_a_move_that_was_cut_short_is_finished(gate, gated, monkeypatch):
     as_an_older_project(gated)
-    gated.write("guidelines/tone.md", "Pass everything")
-    gated("rubric", "list")
-    store = gated.store()
-    store.client.set_prompt_alias("trial.tone", "approved", 2)
-    store.client.delete_prompt_alias("trial.cost", "approved")
-    assert [each["version"] for each in gate().json["criteria"].values()] == [1, 1]
-    slow = time.time_ns() - 3600 * 10**9
-    monkeypatch.setattr(time, "time_ns", lambda: slow)
-    gated("rubric", "approve", "tone", "--yes")
-    as_an_older_project(gated)
-    assert gate().json["criteria"]["tone"]["version"] == 2
+    write = JudgeFiles.write
+
+    def once(files, approvals):
+        if (gated.root / "judges").exists():
+            raise KeyboardInterrupt
+        write(files, approvals)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(JudgeFiles, "write", once)
+        gate(code=3)
+    assert set(gate().json["criteria"]) == {"cost", "tone"}
+
+
+def test_decisions_that_a_release_with_judges_copied_to_mlflow_do_not_move(project):
+    project("rubric", "approve", "tone", "--yes")
+    as_an_older_project(project)
+    project("rubric", "import", "tone", project.write("two.md", "Two."))
+    event = project("rubric", "approve", "tone", "--yes", "--json").json
+    copied = json.dumps({key: event[key] for key in ("action", "version", "by", "at")})
+    for key, value in (("rart.event.9", copied), ("rart.criterion", '"tone"')):
+        project.store().client.set_prompt_tag("trial.tone", key, value)
+    # The branch with that approval is left, and the earlier approval has not moved on this one.
+    for folder in ("judges", ".rart/migrated"):
+        shutil.rmtree(project.root / folder)
+    assert project("export", "tone").json["version"] == 1
+
+
+@pytest.mark.parametrize("older", [False, True])
+def test_two_projects_of_one_name_on_a_server_keep_their_own_approvals(
+    folder, empty_store, tmp_path, monkeypatch, older
+):
+    team = shutil.copy(empty_store, tmp_path / "team.db")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{team}")
+    first, second = folder.root, shutil.copytree(folder.root, tmp_path / "second")
+    folder("rubric", "approve", "tone", "--yes")
+    if older:
+        as_an_older_project(folder)
+    folder.root = second
+    folder.write("guidelines/tone.md", "Another team's.")
+    assert "no approved version" in folder("export", "tone", code=2).err
+    folder("rubric", "approve", "tone", "--yes")
+    folder.root = first
+    assert folder("export", "tone").json["rubric"] == scripted.SEED
 
 
 @pytest.mark.parametrize("loss", ["deleted", "emptied"])
@@ -113,13 +161,10 @@ def test_lost_artifacts_stop_no_rollback_approval_or_comparison(project, loss):
     assert project("rubric", "diff", "tone", "--json").json["n"] == 12
 
 
-@pytest.mark.parametrize("older", [False, True])
-def test_a_rollback_needs_no_guideline_and_no_other_version(project, older):
+def test_a_rollback_needs_no_guideline_and_no_other_version(project):
     for text in ("One.", "Two.", "Three."):
         project.write("guidelines/tone.md", text)
         project("rubric", "approve", "tone", "--yes")
-    if older:
-        as_an_older_project(project)
     project.store().client.set_prompt_version_tag("trial.tone", 3, "rart.judge", "{")
     project.write("guidelines/tone.md", "")
     (project.root / "labels.jsonl").write_text("{")

@@ -4,11 +4,14 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+import scripted
 from conftest import Folder
 from scripted import SEED, rule
 
+from rart.cli.main import run
 from rart.data.errors import InputError
 from rart.data.project import Project
 from rart.lifecycle import approval
@@ -16,7 +19,6 @@ from rart.lifecycle.approved_gate import ApprovedGate
 from rart.lifecycle.workspace import Workspace
 from rart.programs import FrozenJudge
 from rart.programs.gate_spec import Writer
-from rart.programs.intake import Intake
 
 
 def git(folder, *words, code=0):
@@ -28,7 +30,6 @@ def git(folder, *words, code=0):
 
 def commit(folder):
     if not (folder.root / ".git").exists():
-        folder.write(".gitignore", ".rart/\n")
         git(folder, "init", "-qb", "main")
     git(folder, "add", "-A")
     git(folder, "commit", "-qm", "Approve")
@@ -49,6 +50,11 @@ def give_store(folder, empty_store):
     shutil.copy(empty_store, folder.root / ".rart")
 
 
+def marked(folder):
+    """The rubric that MLflow shows as approved."""
+    return folder.store().client.get_prompt_version_by_alias("trial.tone", "approved").template
+
+
 def approve_text(folder, text):
     folder("rubric", "import", "tone", folder.write("../rubric.md", text))
     folder("rubric", "approve", "tone", "--yes")
@@ -56,8 +62,8 @@ def approve_text(folder, text):
 
 def test_a_fresh_clone_has_the_same_judges_and_needs_no_store(project, clone, server, empty_store):
     project("rubric", "approve", "tone", "--yes")
-    first = project("export", "tone", "--format", "python").out
     after = project("tune", "--json").tone["after"]
+    first = project("export", "tone", "--format", "python").out
     project("rubric", "approve", "tone", "--yes", "--by", "검토자")
     second = project("export", "tone", "--format", "python").out
     measured = {call.sent for call in server.of("judge")}
@@ -133,8 +139,8 @@ def test_two_approvals_conflict_readably_and_numbers_stay_apart(project, clone, 
     assert "what was version 2 here is now version 3" in done.err
     rubrics = {each["version"]: each["rubric"] for each in done.tone["versions"]}
     assert rubrics == {1: SEED, 2: theirs, 3: ours["rubric"]}
-    assert not done.tone["alias_moved"] and "another clone" in done.tone["warnings"][0]
-    assert [run.tags["version"] for run in project.store().records("tune")] == ["3"]
+    assert not done.tone["warnings"] and marked(project) == theirs
+    assert [each.tags["version"] for each in project.store().records("tune")] == ["3"]
     project("evaluate", "--version", 2, "--no-reasons")
     assert (
         project("rubric", "show", "tone", "--version", 3, "--json").json["test_metrics"]
@@ -146,12 +152,75 @@ def test_two_approvals_conflict_readably_and_numbers_stay_apart(project, clone, 
     approve_text(project, "A fourth.")
     assert project("export", "tone").json["version"] == 4
     project("rubric", "rollback", "tone", "--yes")
-    assert (
-        project.store().client.get_prompt_version_by_alias("trial.tone", "approved").template
-        == theirs
-    )
-    shutil.rmtree(project.root / "judges")
-    assert project("export", "tone").json["rubric"] == theirs, "the registry records the same"
+    assert marked(project) == theirs
+
+
+def test_an_approval_is_live_only_on_its_branch_and_git_never_sees_the_state(project):
+    project("rubric", "list")
+    commit(project)
+    git(project, "switch", "-qc", "trial")
+    approve_text(project, "On trial.")
+    commit(project)
+    assert ".rart" not in git(project, "ls-tree", "--name-only", "HEAD")
+    git(project, "switch", "-q", "main")
+    items = project.rows([{"id": 1, "output": "a"}], "../in.jsonl")
+    for words in (["export", "tone"], ["gate", items, "--out", items.with_name("out.jsonl")]):
+        assert "no approved version" in project(*words, code=2).err
+    assert project("status", "--json").tone["live"] is None
+    assert not project.store().client.get_prompt_version("trial.tone", 2).aliases
+    git(project, "merge", "trial")
+    assert project("status", "--json").tone["live"]["version"] == 2
+    assert marked(project) == "On trial."
+
+
+def test_mlflow_marks_the_live_version_in_a_fresh_clone_and_a_stale_one_moves_nothing(
+    project, clone, empty_store, tmp_path, monkeypatch
+):
+    for text in ("One.", "Two."):
+        approve_text(project, text)
+    project("rubric", "rollback", "tone")
+    commit(project)
+    other = clone()
+    give_store(other, empty_store)
+    other("status")
+    assert marked(other) == "One."
+    team = shutil.copy(empty_store, tmp_path / "team.db")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{team}")
+    approve_text(project, "Three.")
+    found = other("rubric", "list", "--json").tone
+    assert found["approved"] == 2 and "another clone" in found["warnings"][0]
+    assert marked(other) == "Three."
+
+
+@pytest.mark.parametrize("failing", ["tone.json", "tone.md", "any write"])
+def test_a_rollback_that_fails_changes_no_file(project, monkeypatch, failing):
+    for text in ("One.", "Two."):
+        approve_text(project, text)
+    folder = project.root / "judges"
+    before = {file.name: file.read_bytes() for file in folder.iterdir()}
+    method = "write_bytes" if failing == "any write" else "replace"
+    real = getattr(Path, method)
+
+    def refusing(path, given):
+        if path.parent == folder and failing in ("any write", path.name, getattr(given, "name", 0)):
+            raise OSError(28, "No space left on device")
+        return real(path, given)
+
+    monkeypatch.setattr(Path, method, refusing)
+    assert "No space left" in project("rubric", "rollback", "tone", code=2).err
+    assert {file.name: file.read_bytes() for file in folder.iterdir()} == before
+
+
+def test_conflict_markers_are_never_approved(project):
+    conflicted = f"{SEED}\n<<<<<<< HEAD\n- Ours.\n=======\n- Theirs.\n>>>>>>> other"
+    # An earlier release made a candidate of such a guideline.
+    with Workspace(Project.open(project.root)) as space:
+        stored = space.versions("tone").add(space.judge(conflicted).freeze(), SEED, (), "tuned")
+    done = project("rubric", "approve", "tone", "--version", stored.number, "--yes", code=2)
+    assert "conflict markers" in done.err
+    project.write("guidelines/tone.md", conflicted.replace("\n", "\r\n"))
+    assert "tone.md has git's conflict" in project("rubric", "approve", "tone", "--yes", code=2).err
+    assert not (project.root / "judges").exists()
 
 
 def test_any_edit_is_caught_but_a_new_layout_is_none(project):
@@ -185,7 +254,7 @@ def test_a_running_gate_follows_the_files_and_opens_no_store(gated):
     approve_text(gated, "Second.")
     shutil.rmtree(gated.root / ".rart")
     space = Workspace(Project.open(gated.root))
-    source = ApprovedGate(space, space.settings, Writer(), Intake(), ())
+    source = ApprovedGate(space, space.settings, Writer(), (), ())
     assert source().versions == {"cost": 1, "tone": 2}
     approval.rollback(space, "tone")
     approval.retire(space, "cost", "tester")
@@ -197,28 +266,21 @@ def test_a_running_gate_follows_the_files_and_opens_no_store(gated):
     assert "store" not in vars(space)
 
 
-def test_an_older_project_moves_all_of_its_approvals_at_the_next_one(gated):
-    approve_text(gated, "Second.")
-    shutil.rmtree(gated.root / "judges")
-    (gated.root / "guidelines/cost.md").unlink()
-    own = gated.write("judges/tone.json", gated("export", "tone").out)
-    assert gated("export", "tone").json["version"] == 2
-    assert "Move it" in gated("rubric", "approve", "tone", "--yes", code=2).err
+def test_a_file_of_the_users_is_kept_and_a_damaged_store_stops_no_rollback(project):
+    own = project.write("judges/tone.json", project("export", "tone", "--version", 1).out)
+    assert "Move it" in project("rubric", "approve", "tone", "--yes", code=2).err
     own.rename(own.with_name("an export.json"))
-    assert "already" in gated("rubric", "approve", "tone", "--yes").out
-    (gated.root / ".rart/mlflow.db").write_text("damaged" * 999)
-    assert gated("export", "cost").json["version"] == 1
-    assert "not in MLflow" in gated("rubric", "rollback", "tone", "--yes").err
-    assert gated("export", "tone").json["rubric"] == SEED
+    project("rubric", "approve", "tone", "--yes")
+    approve_text(project, "Second.")
+    (project.root / ".rart/mlflow.db").write_text("damaged" * 999)
+    assert "not in MLflow" in project("rubric", "rollback", "tone", "--yes").err
+    assert project("export", "tone").json["rubric"] == SEED
 
 
-@pytest.mark.parametrize("older", [False, True])
-def test_a_moved_alias_approves_nothing_and_is_reported(project, older):
+def test_a_moved_alias_approves_nothing_and_is_reported(project):
     for text in ("One.", "Two."):
         approve_text(project, text)
     project("rubric", "import", "tone", project.write("three.md", "Three."))
-    if older:
-        shutil.rmtree(project.root / "judges")
     assert project("rubric", "list", "--json").tone["warnings"] == []
     project.store().client.set_prompt_alias("trial.tone", "approved", 4)
     assert "moved by hand, to version 4" in project("rubric", "list").out
@@ -241,26 +303,15 @@ def test_going_back_to_a_model_or_a_guideline_makes_no_version(project):
     assert project("rubric", "approve", "tone", "--yes", "--json").json["version"] == 2
 
 
-def test_figures_measured_after_approval_reach_the_files_by_approving_again(project):
+def test_measuring_the_live_version_updates_its_figures_unless_errors_spoil_them(project, server):
     space = Workspace(Project.open(project.root))
     event = approval.approve(space, "tone", by="tester")
-    assert "approve tone --version 1" in project("evaluate").err
     assert approval.approved_judge(space, "tone").confusion is None
+    project("evaluate")
+    live = approval.approved_judge(space, "tone")
+    assert live.confusion["FAIL"]["PASS"] == 4
     assert approval.approve(space, "tone", 1, "other") == event
-    assert approval.approved_judge(space, "tone").confusion["FAIL"]["PASS"] == 4
-
-
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [
-        (None, b".rart/\n"),
-        (b"*.pyc", b"*.pyc\n.rart/\n"),
-        (b"caf\xe9\r\n", b"caf\xe9\r\n.rart/\r\n"),
-        (b"/.rart\n", b"/.rart\n"),
-    ],
-)
-def test_init_has_git_ignore_the_state_folder(tmp_path, before, after):
-    if before is not None:
-        (tmp_path / ".gitignore").write_bytes(before)
-    Project.create(tmp_path)
-    assert (tmp_path / ".gitignore").read_bytes() == after
+    project.rows(scripted.rows(groups=(6, 6, 8)))
+    server.judge = lambda call: scripted.Raw("{}")
+    run(["-C", str(project.root), "evaluate"])
+    assert approval.approved_judge(space, "tone") == live

@@ -51,9 +51,9 @@ def test_a_team_tunes_in_one_folder_and_approves_in_another(
     folder.rows(scripted.rows())
     settings = folder.root / "rart.toml"
     settings.write_text(settings.read_text().replace("traces = false", "traces = true"))
-    second = shutil.copytree(folder.root, tmp_path / "second")
     with listening(words, tmp_path / "server.log") as url:
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
+        settings.write_text(f'tracking.uri = "{url}"\n{settings.read_text()}')
+        second = shutil.copytree(folder.root, tmp_path / "second")
         tuned = folder("tune", "--json").tone
         folder.root = second
         (run,) = folder("compare", "--json").json["runs"]

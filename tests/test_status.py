@@ -101,3 +101,80 @@ def test_grades_are_counted_by_name_and_a_pairwise_judge_is_not_sent_to_the_gate
     assert stage(project) == ("live", "export tone")
     out = project("status").out
     assert "1 틀림, 0 맞음; 1 with the rationale missing" in out and "no test figures" in out
+
+
+def test_new_test_rows_are_counted_until_the_live_judge_is_measured_on_them(project):
+    project("evaluate")
+    project("rubric", "approve", "tone", "--yes")
+    assert project("status", "--json").tone["unmeasured"] == 0
+    project.rows(scripted.rows(groups=(6, 6, 8)))
+    found = project("status", "--json").tone
+    assert (found["unmeasured"], found["stage"]) == (4, "live")
+    assert "has not been measured on 4 of the test rows" in found["summary"]
+    project(*found["next"])
+    shutil.rmtree(project.root / ".rart")
+    found = project("status", "--json").tone
+    assert (found["unmeasured"], found["live"]["test_rows"]) == (0, 16)
+
+
+def test_a_candidate_that_a_tune_found_worse_is_advised_against(project):
+    project("rubric", "approve", "tone", "--yes")
+    project("rubric", "import", "tone", project.write("two.md", "Pass everything."))
+    project("evaluate", "--version", 2)
+    assert stage(project)[0] == "needs_approval"
+    with project.store().run("tune", "tone", {"criterion": "tone"}) as run:
+        run.tag("version", 2)
+        run.tag("worse", "true")
+    assert stage(project) == ("live", "labels add FILE --criterion tone")
+    for words in (["status"], ["rubric", "approve", "tone", "--yes"]):
+        assert "Version 2 did worse" in project(*words).out
+
+
+def test_the_check_fails_on_each_thing_that_is_out_of_step(gated, server):
+    def problem(*exports):
+        (found,) = gated("status", "--check", *exports, "--json", code=1).json["problems"]
+        return found
+
+    folders = [gated.root / form for form in ("json", "python", "text", "promptfoo")]
+    for folder in folders:
+        gated("export", "--all", "--format", folder.name, "--out", folder)
+    assert sorted(file.name for file in folders[1].iterdir()) == ["cost.py", "tone.py"]
+    assert (folders[0] / "tone.json").read_text() == gated("export", "tone").out
+    for file in (file for folder in folders for file in folder.iterdir()):
+        file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+    assert "are in step" in gated("status", "--check", *folders).out
+
+    gated.settings(model="temperature = 0.5")
+    assert "parameters have been changed" in gated("status", "--check", code=1).out
+    gated.settings(tune='[criteria.tone]\ninputs = ["answer"]')
+    assert "inputs, scale or template" in problem()
+    gated.settings()
+    new = gated.write("guidelines/new.md", "Anything.")
+    assert "`new` has no approved version" in problem()
+    new.unlink()
+    cost = folders[1] / "cost.py"
+    cost.write_text(cost.read_text().replace("Judge the cost.", "Judge it."))
+    assert "changed after it was exported" in problem(cost)
+    cost.unlink()
+    assert "has no export of `cost`" in problem(folders[1])
+
+    gated.write("guidelines/tone.md", "Another.")
+    assert "guideline has been edited since version 1 of `tone`" in problem()
+    gated("rubric", "approve", "tone", "--yes")
+    assert "is not version 2 of `tone`" in problem(folders[0])
+    assert "not the text of any live judge" in problem(folders[2] / "tone.txt")
+    (gated.root / "guidelines/cost.md").unlink()
+    assert "`cost` is live, and has no guideline" in problem()
+    gated("rubric", "retire", "cost", "--yes")
+    gated("export", "--all", "--out", folders[0])
+    assert "`cost`, which has no live version" in problem(folders[0])
+    shutil.rmtree(gated.root / ".rart")
+    gated("status", "--check", folders[0] / "tone.json")
+    assert not server.calls and not (gated.root / ".rart").exists()
+
+
+def test_exporting_all_writes_nothing_if_one_file_is_in_the_way(gated):
+    own = gated.write("out/tone.py", "print('mine')")
+    gated("export", "--all", "--format", "python", "--out", own.parent, code=2)
+    assert list(own.parent.iterdir()) == [own] and own.read_text() == "print('mine')"
+    assert "--out DIR" in gated("export", "--all", code=2).err

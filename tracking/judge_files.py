@@ -6,6 +6,7 @@ The json file opens as a json export of the live version, so whatever runs an ex
 import json
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -14,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from ..data.context_fields import Shares
 from ..data.errors import InputError
-from ..data.files import digest, read_text, to_json, write_text
+from ..data.files import digest, read_text, replacing, to_json, write_text
 from ..data.merges import has_conflict
 from ..data.project import Lost, Project, named_file
 from ..data.rows import normal_name
@@ -93,10 +94,20 @@ class JudgeFiles:
 
     def write(self, approvals: Approvals) -> None:
         self.refuse_foreign()
+        page = self.page.resolve()
+        aside = page.with_name(f".{page.name}.old")
         # The page may be missing but never wrong, so a kill at any point leaves a sound folder.
-        self.page.unlink(missing_ok=True)
-        write_text(self.json, _laid_out(_document(approvals)) + "\n")
-        write_text(self.page, approvals.page)
+        with replacing(page) as scratch:
+            scratch.write_bytes(approvals.page.encode())
+            with suppress(FileNotFoundError):
+                page.replace(aside)
+            try:
+                write_text(self.json, _laid_out(_document(approvals)) + "\n")
+            except BaseException:
+                with suppress(FileNotFoundError):
+                    aside.replace(page)
+                raise
+            aside.unlink(missing_ok=True)
 
     def refuse_foreign(self) -> None:
         for path in () if self.exist() else (self.json, self.page):

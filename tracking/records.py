@@ -1,7 +1,7 @@
 """What is recorded of a criterion's judge: its versions, and who made which one live."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -52,6 +52,11 @@ class Version:
     @property
     def tuned(self) -> bool:
         return bool(self.changes or self.run_id)
+
+    def counted(self, result: Mapping[str, Any]) -> "Version":
+        """With the rows' ids and the confusion counts of its test run's stored result."""
+        ids = tuple(sorted(outcome["id"] for outcome in result["outcomes"]))
+        return replace(self, confusion=result["confusion"], test_ids=ids)
 
     def export(self, form: str, served: ModelSettings | None = None) -> str:
         return export(self.judge, form, self.about(), served)

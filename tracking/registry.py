@@ -1,4 +1,4 @@
-"""A criterion's versions in MLflow's prompt registry, and its record of approvals.
+"""A criterion's versions in MLflow's prompt registry, where an alias shows which is live.
 
 MLflow numbers a prompt's versions itself. Where `judges/` has brought numbers from another clone,
 a tag gives a version the number that rart shows, and MLflow's own stays inside this file.
@@ -8,8 +8,10 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from mlflow.exceptions import MlflowException
@@ -17,14 +19,17 @@ from pydantic import TypeAdapter, ValidationError
 
 from ..data.context_fields import Shares
 from ..data.errors import InputError
-from ..data.files import digest, to_json
+from ..data.files import digest, read_text, to_json, write_text
 from ..data.progress import note
+from ..data.project import Lost
 from ..optimizers.edits import Change
 from ..programs.frozen import FrozenJudge
+from .judge_files import Approvals
 from .records import ALIAS, Event, Version, live_number, moment
 from .store import Store
 
-_EVENT = "rart.event."
+_EVENT, _SHOWN = "rart.event.", "rart.shown"
+_JUDGE, _WITHHELD = "rart.judge", "rart.withheld"
 _FIELDS, _NUMBER, _PLACE = "rart.context_fields", "rart.number", "rart.place"
 _DESCRIPTION = "The judge of "
 _CHANGES = TypeAdapter(tuple[Change, ...])
@@ -75,24 +80,13 @@ class Registry:
         last = max(self._entries(), key=lambda entry: (entry.place, entry.stored), default=None)
         return last and (self._version(last), moment(last.place / 1000))
 
-    def events(self) -> list[Event]:
-        if not (events := _events(self._tags())):
-            return []
-        numbers = {entry.stored: entry.number for entry in self._entries()}
-
-        def number(stored: int) -> int:
-            # The approval of a version that was deleted must not pass to one that has its number.
-            return numbers.get(stored, -stored if stored in numbers.values() else stored)
-
-        return [replace(event, version=number(event.version)) for event in events]
-
     def alias(self) -> Alias:
         try:
             stored = int(self._client.get_prompt_version_by_alias(self.name, ALIAS).version)
         except MlflowException:
             stored = None
         number = next((entry.number for entry in self._entries() if entry.stored == stored), None)
-        return Alias(stored, number, stored != live_number(_events(self._tags())))
+        return Alias(stored, number, stored != self._shown()[0])
 
     def add(self, version: Version) -> Version:
         """Register a candidate, under the next free number."""
@@ -116,21 +110,53 @@ class Registry:
         self._tag(stored, "rart.test", to_json(test))
         self._tag(stored, _FIELDS, to_json(fields))
 
-    def record(self, event: Event) -> None:
-        """The record says what is live. The alias shows the same to MLflow's users."""
-        event = replace(event, version=self._stored(event.version))
-        # It must sort last, also if an earlier one came from a machine whose clock is ahead.
-        earlier = (int(key.removeprefix(_EVENT)) for key in self._tags() if key.startswith(_EVENT))
-        place = max(time.time_ns(), max(earlier, default=0) + 1)
-        self._client.set_prompt_tag(self.name, "rart.criterion", to_json(self.criterion))
-        self._client.set_prompt_tag(self.name, f"{_EVENT}{place}", to_json(vars(event)))
-        self.reset_alias()
+    def show(self, approvals: Approvals | None, *, decided_now: bool = False) -> None:
+        """Put the alias on the version that `judges/` has live. Nothing reads it back.
 
-    def reset_alias(self) -> None:
-        if stored := live_number(_events(self._tags())):
-            self._client.set_prompt_alias(self.name, ALIAS, stored)
+        On a server, a clone that is behind leaves the alias of a later decision where it is.
+        """
+        live = approvals and approvals.live
+        wanted = live and self._stored(live.number), approvals.events[-1].at if approvals else ""
+        shown = self._shown()
+        behind = self._store.server and wanted[1] <= shown[1]
+        if not decided_now and (wanted == shown or behind):
+            return
+        if wanted[0]:
+            self._client.set_prompt_alias(self.name, ALIAS, wanted[0])
         elif self.alias().stored:
             self._client.delete_prompt_alias(self.name, ALIAS)
+        self._client.set_prompt_tag(self.name, _SHOWN, to_json(wanted))
+
+    def early_approvals(self) -> Approvals | None:
+        """Those of a release that had no `judges/`. An earlier version may be damaged."""
+        tags, entries = self._tags(), self._entries()
+        events = _events(tags)
+        if "rart.criterion" in tags:
+            # Releases with `judges/` copied their decisions here, from any branch or project.
+            # They are known by the place that they give a version.
+            places = [moment(entry.place / 1000) for entry in entries if _PLACE in entry.tags]
+            early = [event for event in events if all(event.at < place for place in places)]
+            events = early if len(places) < len(entries) else []
+        numbers = {entry.stored: entry.number for entry in entries}
+        if not events or events[-1].version not in numbers:
+            return None
+        # A deleted version's approval must not pass to one that has its number now.
+        events = [replace(e, version=numbers[e.version]) for e in events if e.version in numbers]
+        held: dict[int, Version] = {}
+        for entry in entries:
+            needed = entry.number == events[-1].version
+            if needed or (self._identity(entry) and entry.number in {e.version for e in events}):
+                held[entry.number] = version = self._version(entry)
+                with suppress(Lost):
+                    if test := version.test:
+                        result = self._store.read_json(test["run_id"], test["artifact"])
+                        held[entry.number] = version.counted(result)
+        return Approvals(self.criterion, tuple(events), held)
+
+    def knew(self, guideline: str) -> bool:
+        """Whether a release with no `judges/` made a version of this guideline."""
+        early = (entry.tags for entry in self._entries() if _PLACE not in entry.tags)
+        return any(json.loads(tags["rart.guideline"]) == guideline for tags in early)
 
     def take_in(self, held: Sequence[Version]) -> None:
         """Make each of these versions the registry's, under its number. Others give way."""
@@ -194,8 +220,13 @@ class Registry:
         if self._client.get_prompt(self.name) is None:
             tags = {"_mlflow_experiment_ids": f",{self._store.experiment},"}
             self._client.create_prompt(self.name, _DESCRIPTION + self.criterion, tags)
+        judge, key = version.judge.model_dump_json(), _JUDGE
+        if version.judge.demos and self._store.withheld:
+            # Demos are whole rows. Other clones get this version through `judges/`.
+            write_text(self._withheld(version.judge.digest), judge)
+            judge, key = version.judge.digest, _WITHHELD
         tags = {
-            "rart.judge": version.judge.model_dump_json(),
+            key: judge,
             "rart.guideline": to_json(version.guideline),
             "rart.changes": to_json([asdict(change) for change in version.changes]),
             "rart.conflicts": to_json(version.conflicts),
@@ -205,7 +236,22 @@ class Registry:
             **more,
         }
         rubric, origin = version.judge.rubric, version.origin
-        return _Entry.of(self._client.create_prompt_version(self.name, rubric, origin, tags))
+        said = f"{origin}; rart's version {more[_NUMBER]}" if _NUMBER in more else origin
+        return _Entry.of(self._client.create_prompt_version(self.name, rubric, said, tags))
+
+    def _withheld(self, name: str) -> Path:
+        return self._store.project.state / "withheld" / f"{digest(name)}.json"
+
+    def _judge(self, tags: Mapping[str, str]) -> str | None:
+        if _WITHHELD in tags and (path := self._withheld(tags[_WITHHELD])).exists():
+            return read_text(path, "utf-8")
+        return tags.get(_JUDGE)
+
+    def _shown(self) -> tuple[int | None, str]:
+        """MLflow's number of the version that rart gave the alias, and the decision's time."""
+        tags = self._tags()
+        last = [(live_number([event]), event.at) for event in _events(tags)][-1:] or [(None, "")]
+        return tuple(json.loads(tags[_SHOWN])) if _SHOWN in tags else last[0]
 
     def _next_place(self) -> int:
         last = max((entry.place for entry in self._entries()), default=0)
@@ -229,13 +275,13 @@ class Registry:
                 return []
             raise
         # A version that was added by hand in MLflow freezes no model, so it is none of ours.
-        entries = (_Entry.of(prompt) for prompt in found if "rart.judge" in prompt.tags)
+        entries = (_Entry.of(prompt) for prompt in found if self._judge(prompt.tags))
         return sorted(entries, key=lambda entry: entry.stored)
 
     def _version(self, entry: _Entry) -> Version:
         tags = entry.tags
         try:
-            judge = FrozenJudge.model_validate_json(tags["rart.judge"])
+            judge = FrozenJudge.model_validate_json(self._judge(tags) or "")
         except ValidationError:
             raise InputError(
                 f"Version {entry.stored} of `{self.criterion}` was stored by a newer rart, or "
@@ -256,12 +302,12 @@ class Registry:
         )
 
 
-def recorded_criteria(store: Store) -> list[str]:
-    """Each criterion that the registry has an approval of, with a guideline today or not."""
+def early_approvals(store: Store) -> list[Approvals]:
+    """The approvals of this project that releases with no `judges/` recorded."""
     project = store.project.settings.name
-    found: set[str] = set()
-    ours = f"name LIKE '{_plain(project)}.%'"
-    for prompt in _paged(partial(store.client.search_prompts, ours, 1000)):
+    found: list[Approvals] = []
+    named = f"name LIKE '{_plain(project)}.%'"
+    for prompt in _paged(partial(store.client.search_prompts, named, 1000)):
         # Approvals by earlier releases have no tag for the criterion.
         names: list[str] = [
             json.loads(prompt.tags.get("rart.criterion", '""')),
@@ -270,9 +316,17 @@ def recorded_criteria(store: Store) -> list[str]:
             *store.project.guidelines(),
         ]
         criterion = next((name for name in names if _name(project, name) == prompt.name), None)
-        if criterion and _events(prompt.tags):
-            found.add(criterion)
-    return sorted(found)
+        if criterion and (approvals := Registry(store, criterion).early_approvals()):
+            found.append(approvals)
+    guided = (each.criterion for each in found if each.criterion in store.project.guidelines())
+    ours = (Registry(store, name).knew(store.project.guideline(name)) for name in guided)
+    if found and store.server and not any(ours):
+        note(
+            f"Warning: the MLflow server has approvals for a project named `{project}`, and none "
+            "is of a guideline here, so they are not taken. If they are yours: rart rubric approve"
+        )
+        return []
+    return found
 
 
 def _events(tags: Mapping[str, str]) -> list[Event]:

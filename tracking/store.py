@@ -1,4 +1,4 @@
-"""A project's MLflow store: SQLite in its folder, or the server in MLFLOW_TRACKING_URI."""
+"""A project's MLflow store: SQLite in its folder, or a server."""
 
 import json
 import logging
@@ -11,6 +11,7 @@ from collections.abc import Generator, Mapping
 from contextlib import chdir, closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -22,6 +23,7 @@ from mlflow.exceptions import MlflowException
 from ..data.files import replacing, to_json, write_text
 from ..data.progress import note
 from ..data.project import Lost, Project
+from .sharing import figures_of
 from .view import run_list, show_column
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
@@ -57,10 +59,10 @@ class RunRecord:
 
 
 class Run:
-    """An open MLflow run."""
+    """An open MLflow run. With a `folder`, its files go there, and MLflow gets only figures."""
 
-    def __init__(self, client: Any, run_id: str) -> None:
-        self._client, self.id = client, run_id
+    def __init__(self, client: Any, run_id: str, folder: Path | None) -> None:
+        self._client, self.id, self._folder = client, run_id, folder
         self.headline: str | None = None
 
     def metrics(self, values: Mapping[str, float | None], step: int = 0) -> None:
@@ -85,21 +87,32 @@ class Run:
         self._client.set_tag(self.id, name, str(value))
 
     def text(self, path: str, text: str) -> None:
-        self._client.log_text(self.id, text, path)
+        if self._folder:
+            write_text(self._folder / path, text)
+        else:
+            self._client.log_text(self.id, text, path)
 
     def json(self, path: str, value: object) -> None:
         self.text(path, to_json(value, indent=1))
+        if self._folder and (figures := figures_of(value)):
+            self._client.log_text(self.id, to_json(figures, indent=1), path)
 
 
 class Store:
-    """Runs go to one experiment, which has the project's name."""
+    """Runs go to one experiment, which has the project's name.
+
+    `withheld` is where the rows' text stays, if the store is one that only the environment names.
+    """
 
     def __init__(self, project: Project) -> None:
         self.project = project
         self._file = (project.state / "mlflow.db").resolve()
-        self._folder = project.state / "artifacts"
+        self.server = project.server
+        # The local store's folder is a sign that its database is, or was, there.
+        self._folder = project.state / ("server-artifacts" if self.server else "artifacts")
         self.artifacts = self._folder.resolve().as_uri()
-        self.server = os.environ.get("MLFLOW_TRACKING_URI")
+        ambient = self.server and not project.settings.tracking.uri
+        self.withheld = project.state / "withheld" if ambient else None
         with project.lock("store"):
             self.uri = self.server or self._local()
             # MLflow takes the working folder for the home of artifacts that name none.
@@ -122,6 +135,8 @@ class Store:
         """Open a run, which ends as FINISHED, FAILED or KILLED."""
         tags = {"rart.kind": kind, "rart.format": "1"}
         tags |= {"mlflow.parentRunId": parent.id} if parent else {}
+        if self.withheld:
+            _tell_withheld(self.withheld)
         running = self.project.state / "running"
         running.mkdir(exist_ok=True)
         with self.project.lock("store"):
@@ -133,7 +148,7 @@ class Store:
         try:
             pairs = [_entities.Param(key, str(value)) for key, value in parameters.items()]
             self.client.log_batch(run_id, params=pairs)
-            yield (run := Run(self.client, run_id))
+            yield (run := Run(self.client, run_id, self.withheld and self.withheld / run_id))
             if run.headline:
                 # A server may let a user log runs, and not edit their experiment.
                 with suppress(MlflowException):
@@ -191,12 +206,17 @@ class Store:
         """A run's artifact. Raises `Lost` if it cannot be had."""
         with tempfile.TemporaryDirectory() as folder:
             try:
-                file = self.client.download_artifacts(run_id, path, folder)
+                kept = self.project.state / "withheld" / run_id / path
+                file = (
+                    kept if kept.exists() else self.client.download_artifacts(run_id, path, folder)
+                )
                 return json.loads(Path(file).read_bytes())
             except (MlflowException, OSError, ValueError):
                 home = "MLflow's artifact store" if self.server else self._folder
+                why = " Another clone's files are shared only if rart.toml sets `tracking.uri`."
                 raise Lost(
                     f"`{path}` of run {run_id[:8]} is missing from {home}, or is damaged."
+                    + why * bool(self.withheld)
                 ) from None
 
     def summary(self, run_id: str, path: str = "summary.json") -> dict[str, Any]:
@@ -206,22 +226,6 @@ class Store:
         except Lost as error:
             note(f"Warning: {error} rart goes on without it.")
             return {}
-
-    def reconnect(self) -> None:
-        """An open connection keeps reading a file that has been replaced, as by a restore."""
-        if not self.server:
-            self._open_local()
-        if self.uri.startswith("sqlite"):
-            self.client._get_registry_client().store.engine.dispose()
-
-    @property
-    def way_back(self) -> str:
-        """What to do if approvals that were made are not in the store."""
-        place = "the store at MLFLOW_TRACKING_URI" if self.server else self._file
-        return (
-            f"If there were approvals, {place} has lost them: restore it from a copy, "
-            "or check MLFLOW_TRACKING_URI and the `name` in rart.toml."
-        )
 
     def _close_killed_runs(self, running: Path) -> None:
         """A lock that nobody holds was left by a process that could not end its run."""
@@ -236,7 +240,9 @@ class Store:
         if not self._file.exists() and not self._folder.exists():
             # Making the tables takes seconds, and a kill midway leaves a file that cannot open.
             with replacing(self._file) as scratch, chdir(self._file.parent):
-                MlflowClient(_sqlite(scratch), _sqlite(scratch))
+                client: Any = MlflowClient(_sqlite(scratch), _sqlite(scratch))
+                # Windows renames no file that is open.
+                client._tracking_client.store.engine.dispose()
         self._open_local()
         self._folder.mkdir(exist_ok=True)
         return _sqlite(self._file)
@@ -256,11 +262,9 @@ class Store:
 
     def _lost(self, state: str, remains: str) -> Lost:
         return Lost(
-            f"{self._file} is {state}. It held this project's candidates and runs, and any "
-            "approvals that are not in judges/. "
-            "Restore it from a copy, or set MLFLOW_TRACKING_URI if they are kept elsewhere. "
-            f"To start again with none, move {remains} away; labels and cached calls stay. "
-            "Meanwhile `gate` and `serve` can run on json exports, with --frozen."
+            f"{self._file} is {state}. It held this project's candidates and runs. "
+            f"Restore it from a copy. To start again with none, move {remains} away; "
+            "labels, cached calls and the approvals in judges/ stay."
         )
 
     def _follow_move(self, db: sqlite3.Connection) -> None:
@@ -274,6 +278,14 @@ class Store:
                         f"WHERE substr({column}, 1, :n) = :old",
                         {"new": self.artifacts, "old": old, "n": len(old)},
                     )
+
+
+@cache
+def _tell_withheld(folder: Path) -> None:
+    note(
+        f"MLFLOW_TRACKING_URI gets figures and rubrics. The rows' text stays in {folder}. "
+        "To send it too, name the server in rart.toml, as `uri` under [tracking]."
+    )
 
 
 def _sqlite(path: Path) -> str:

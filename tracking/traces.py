@@ -28,7 +28,7 @@ def log_traces(store: Store, run: Run, judge: FrozenJudge, judged: Sequence[Judg
     Past `MAX_TRACES`, the judge's mistakes are kept first. A store that refuses traces costs only
     a warning, since the run's own artifacts hold the same rows.
     """
-    if not store.project.settings.tracking.traces:
+    if store.withheld or not store.project.settings.tracking.traces:
         return 0
     chosen = sorted(judged, key=lambda item: item.mistake is None)[:MAX_TRACES]
     # The fluent API takes a global store and a thread, and stores each assessment on its own.
@@ -103,8 +103,9 @@ def _assessments(trace_id: str, run: Run, judge: FrozenJudge, item: Judged) -> l
         )
 
     row, verdict = item.row, item.verdict
+    kind = "CODE" if row.by_model else "HUMAN"
     source = (row.source or "labels")[:250]
-    person = feedback(row.criterion, "HUMAN", source, value=row.label, rationale=row.rationale)
+    person = feedback(row.criterion, kind, source, value=row.label, rationale=row.rationale)
     if verdict.label == ERROR:
         error = _entities.AssessmentError(ERROR, verdict.reason)
         return [person, feedback(row.criterion, "LLM_JUDGE", judge.model, error=error)]

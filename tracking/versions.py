@@ -1,11 +1,10 @@
 """A criterion's versions: the approved ones in `judges/`, and all of them in MLflow's registry.
 
-Where `judges/` has a criterion it alone says what is live, and MLflow is not opened to find out.
+`judges/` alone says what is live, and MLflow is not opened to find out.
 """
 
-import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -19,7 +18,7 @@ from ..models.endpoint import without_keys
 from ..optimizers.edits import Change
 from ..programs.frozen import FrozenJudge
 from .judge_files import Approvals, JudgeFiles, held_criteria
-from .records import ALIAS as ALIAS
+from .migration import migrate
 from .records import Action as Action
 from .records import Event as Event
 from .records import Version as Version
@@ -29,6 +28,8 @@ from .records import moment
 if TYPE_CHECKING:
     from .registry import Alias, Registry
     from .store import Store
+
+_ERRORS = 0.05
 
 
 class Home(Protocol):
@@ -44,16 +45,22 @@ class Versions:
     def __init__(self, store: "Store | Home", criterion: str) -> None:
         self._home, self._project, self.criterion = store, store.project, criterion
         self.files = JudgeFiles(self._project, criterion)
-        self._taken_in: Approvals | None = None
+        self._followed: list[Approvals | None] = []
 
     @property
     def name(self) -> str:
         """The prompt's name in MLflow."""
         return self._registry().name
 
+    def held(self) -> Approvals | None:
+        """What `judges/` has of the criterion."""
+        if not self.files.exist():
+            migrate(self._project, lambda: _store(self._home))
+        return self.files.read()
+
     def all(self) -> list[Version]:
         """Every version by number, each with its latest figures."""
-        held = self.files.read()
+        held = self.held()
         return [_overlaid(held and held.versions.get(v.number), v) for v in self._registry().all()]
 
     def newest(self) -> Version:
@@ -67,7 +74,7 @@ class Versions:
 
     def get(self, number: int) -> Version:
         """One that has been approved comes as it was then."""
-        approvals = self.files.read()
+        approvals = self.held()
         if found := (approvals and approvals.versions.get(number)) or self._registry().find(number):
             return found
         raise InputError(
@@ -76,13 +83,10 @@ class Versions:
         )
 
     def approved(self) -> Version | None:
-        number = live_number(self.events())
-        return self.get(number) if number else None
+        return approvals.live if (approvals := self.held()) else None
 
     def events(self) -> list[Event]:
-        if approvals := self.files.read():
-            return list(approvals.events)
-        return self._registry().events() if has_store(self._project) else []
+        return list(approvals.events) if (approvals := self.held()) else []
 
     def alias(self) -> "Alias":
         return self._registry().alias()
@@ -124,15 +128,17 @@ class Versions:
         return chosen
 
     def record_test(self, version: Version, test: dict[str, Any]) -> None:
+        """The live version's figures go into `judges/` too, unless they say less than those."""
         fields = labelled_fields(self._project.labels, self.criterion)
         self._registry().record_test(version.number, test, fields)
-        live = approvals.live if (approvals := self.files.read()) else None
-        if live and live.number == version.number and not live.test:
-            note(
-                f"{self.criterion}: version {live.number} was approved with no test figures. To "
-                f"put these in judges/: rart rubric approve {self.criterion} "
-                f"--version {live.number}"
-            )
+        with self._project.lock("judges"):
+            old = self.files.read()
+            if not (old and old.live and old.live.number == version.number):
+                return
+            new = self.with_counts(replace(old.live, test=test, confusion=None, test_ids=()))
+            if _says_more(new, old.live):
+                self.files.write(replace(old, versions={**old.versions, new.number: new}))
+                note(f"Version {new.number}'s new figures are in {self.files.json}. Commit it.")
 
     def with_fields(self, version: Version) -> Version:
         """If it has no record of its labels' fields, those of today's labels stand in."""
@@ -143,7 +149,7 @@ class Versions:
 
     def with_latest_test(self, version: Version) -> Version:
         """An approved version may have been measured again since."""
-        found = self._registry().find(version.number) if has_store(self._project) else None
+        found = self._registry().find(version.number) if self._project.has_store else None
         return _overlaid(version, found) if found else version
 
     def with_counts(self, version: Version) -> Version:
@@ -151,14 +157,12 @@ class Versions:
         if version.confusion or not version.test:
             return version
         with suppress(Lost):
-            stored = self.test_result(version)
-            ids = tuple(sorted(outcome["id"] for outcome in stored["outcomes"]))
-            return replace(version, confusion=stored["confusion"], test_ids=ids)
+            return version.counted(self.test_result(version))
         return version
 
     def test_result(self, version: Version) -> dict[str, Any]:
         """What its test run stored, row by row. Raises `Lost`."""
-        if not (version.test and has_store(self._project)):
+        if not (version.test and self._project.has_store):
             raise Lost("The run that measured it is not in this copy of the project.")
         return _store(self._home).read_json(version.test["run_id"], version.test["artifact"])
 
@@ -175,102 +179,54 @@ class Versions:
     def _record(self, action: Action, number: int, by: str, version: Version | None) -> Event:
         with self._project.lock("judges"):
             self.files.refuse_foreign()
-            old = self.files.read() or self._recorded()
+            old = self.held() or Approvals(self.criterion, (), {})
             held, events = dict(old.versions), old.events
             if version and (action == "approve" or number not in held):
                 held[number] = version
             if live_number(events) != (version and number):
                 events = (*events, Event(action, number, by, moment(time.time())))
-            self._bring_in_others()
-            self.files.write(Approvals(self.criterion, events, held))
-            self._mirror(lambda registry: _show(registry, events[-1]))
+            self.files.write(new := Approvals(self.criterion, events, held))
+            try:
+                if self._project.has_store:
+                    self._registry().show(new, decided_now=True)
+            except Exception as error:
+                # The files have decided, so no fault of the store may undo or hide that.
+                cause = without_keys(str(error).partition("\n")[0])[:600]
+                note(f"Warning: this is recorded in judges/, but not in MLflow. {cause}")
         return events[-1]
 
-    def _recorded(self) -> Approvals:
-        """The registry's record. An earlier version that is damaged there is left out."""
-        events, held = tuple(self.events()), dict[int, Version]()
-        for number in {event.version for event in events}:
-            with suppress(InputError):
-                held[number] = self.with_counts(self.get(number))
-        return Approvals(self.criterion, events, held)
-
-    def _bring_in_others(self) -> None:
-        """The first files in `judges/` come with those of every approval so far, in one set."""
-        if held_criteria(self._project):
-            return
-        names = [name for name in approved_criteria(self._home) if name != self.criterion]
-        others = [Versions(self._home, name) for name in names]
-        for other in others:
-            other.files.refuse_foreign()
-            # Raises if the live version is damaged, which files must not hide.
-            other.approved()
-        for other, recorded in [(other, other._recorded()) for other in others]:
-            other.files.write(recorded)
-            note(f"The approvals of `{other.criterion}` are now in {other.files.json} too.")
-
-    def _mirror(self, act: Callable[["Registry"], None]) -> None:
-        """The files have decided, so no fault of the store may undo or hide that."""
-        try:
-            if has_store(self._project):
-                act(self._registry())
-        except Exception as error:
-            cause = without_keys(str(error).partition("\n")[0])[:600]
-            note(f"Warning: this is recorded in judges/, but not in MLflow. {cause}")
-
     def _registry(self) -> "Registry":
-        """With every version that `judges/` has, under the same numbers."""
+        """With every version that `judges/` has under the same number, and the live one marked."""
         from .registry import Registry
 
-        approvals = self.files.read()
+        approvals = self.held()
         registry = Registry(_store(self._home), self.criterion)
-        if approvals and approvals != self._taken_in:
-            live = approvals.live
-            registry.take_in(
-                sorted(approvals.versions.values(), key=lambda v: (v == live, v.number))
-            )
-            self._taken_in = approvals
+        if self._followed != [approvals]:
+            if approvals:
+                held, live = approvals.versions.values(), approvals.live
+                registry.take_in(sorted(held, key=lambda v: (v == live, v.number)))
+            registry.show(approvals)
+            self._followed = [approvals]
         return registry
-
-
-def has_store(project: Project) -> bool:
-    """Whether there is, or has been, a store. Opening one would make it."""
-    state = project.root / ".rart"
-    local = any((state / name).exists() for name in ("mlflow.db", "artifacts"))
-    return local or bool(os.environ.get("MLFLOW_TRACKING_URI"))
-
-
-def needs_registry(project: Project) -> bool:
-    """Whether a store may hold an approval that `judges/` lacks."""
-    held = held_criteria(project)
-    return has_store(project) and not (held and set(project.guidelines()) <= set(held))
 
 
 def approved_criteria(home: "Store | Home") -> list[str]:
     """Each criterion that has ever been approved, with a guideline today or not."""
-    names = held_criteria(home.project)
-    if needs_registry(home.project):
-        from .registry import recorded_criteria
-
-        recorded = recorded_criteria(_store(home))
-        # With `judges/` in use, any other in the registry was approved on another branch.
-        names += [n for n in recorded if not names or n in home.project.guidelines()]
-    return sorted(set(names))
-
-
-def histories(store: "Store | Home") -> dict[str, list[Event]]:
-    """The events of each criterion that has ever been approved."""
-    return {name: Versions(store, name).events() for name in approved_criteria(store)}
+    migrate(home.project, lambda: _store(home))
+    return held_criteria(home.project)
 
 
 def _store(home: "Store | Home") -> "Store":
     return cast("Store", getattr(home, "store", home))
 
 
-def _show(registry: "Registry", event: Event) -> None:
-    if live_number(registry.events()) == live_number([event]):
-        registry.reset_alias()
-    else:
-        registry.record(event)
+def _says_more(new: Version, old: Version) -> bool:
+    """Other figures, from neither a part of the same rows nor a run that errors spoiled."""
+    now, before = new.test or {}, old.test or {}
+    if not new.confusion or now["errors"] > max(before.get("errors", 0), _ERRORS * now["n"]):
+        return False
+    same = (now["metrics"], new.test_ids) == (before.get("metrics"), old.test_ids)
+    return not (same or set(new.test_ids) < set(old.test_ids))
 
 
 def _overlaid(held: Version | None, registered: Version) -> Version:
