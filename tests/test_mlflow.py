@@ -88,7 +88,8 @@ def test_the_setting_turns_traces_off_and_a_description_stays_text(project):
     assert stored == r"\!\[x\](http\://127.0.0.1/x) \<b\>말투"
 
 
-def test_the_ui_answers_a_first_page_load_and_stops_with_no_traceback(project, tmp_path):
+def test_the_ui_opens_on_the_runs_alone_and_stops_with_no_traceback(project, tmp_path, chromium):
+    project("evaluate")
     experiment = project.store().experiment
     search = json.dumps({"experiment_ids": [experiment]}).encode()
     # A search imports MLflow's login app, while the assistant's settings look for it.
@@ -104,6 +105,11 @@ def test_the_ui_answers_a_first_page_load_and_stops_with_no_traceback(project, t
 
         with ThreadPoolExecutor(8) as threads:
             assert set(threads.map(status, asked)) == {200}
+        with chromium.new_page() as page:
+            page.goto(f"{url}/{project.store().run_list()}", timeout=120_000)
+            page.get_by_text("tone v1 on test").wait_for(timeout=120_000)
+            shown = page.inner_text("body")
+        assert "Ask questions about" not in shown and "error" not in shown.lower()
     opening, *rest = log.read_text().splitlines()
     assert opening.startswith(f"Open {url}/#/experiments/{experiment}/runs")
     assert rest == ["Ctrl-C stops the server."]

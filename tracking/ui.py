@@ -6,11 +6,16 @@ import socket
 import sys
 import warnings
 from contextlib import chdir, suppress
+from pathlib import Path
 from typing import Any
 
 from .store import Store
 
 _AUTH = "mlflow.server.auth"
+# MLflow has no setting for this. Its Assistant opens unless the browser says that it has once.
+_NO_ASSISTANT = (
+    '<script>localStorage.setItem("mlflow.assistant.fab.autoOpenedOnFirstLoad_v1", "true")</script>'
+)
 
 
 def serve_ui(store: Store, listener: socket.socket) -> None:
@@ -26,8 +31,15 @@ def serve_ui(store: Store, listener: socket.socket) -> None:
         os.environ[names.ARTIFACT_ROOT_ENV_VAR] = store.artifacts
         app = importlib.import_module("mlflow.server.fastapi_app").app
         _settle_auth_import()
+        _keep_assistant_closed()
         with suppress(KeyboardInterrupt):
             uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+
+
+def _keep_assistant_closed() -> None:
+    pages: Any = importlib.import_module("mlflow.server").app
+    first = Path(pages.static_folder, "index.html").read_text("utf-8")
+    pages.view_functions["serve"] = lambda: first.replace("</head>", f"{_NO_ASSISTANT}</head>")
 
 
 def _settle_auth_import() -> None:
