@@ -1,5 +1,6 @@
 """`rart evaluate`."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,6 +42,13 @@ _LISTED = 20
     default="test",
     help="The default is test.",
 )
+@click.option(
+    "--since",
+    type=click.DateTime(["%Y-%m-%d"]),
+    metavar="DATE",
+    help="Only the rows that were added on this day or later, as in 2027-01-31.",
+)
+@click.option("--source", metavar="S", help="Only the rows with this source.")
 @click.option("--verdicts", type=SOURCE, help="Measure these recorded verdicts, and call no judge.")
 @click.option(
     "--reasons/--no-reasons",
@@ -56,30 +64,42 @@ def evaluate(
     models: tuple[str, ...],
     fail_under: tuple[str, ...],
     split: str,
+    since: datetime | None,
+    source: str | None,
     verdicts: Path | None,
     reasons: bool | None,
     reading: "ReadOptions",
     as_json: bool,
 ) -> int:
     """Measure a judge, or recorded verdicts, against people's labels."""
+    from ..data.selection import Selection
     from ..experiments.evaluation import evaluate_recorded, plan_evaluation, run_evaluation
     from ..programs.frozen import Origin
     from .output import print_json
 
     floors, space = _floors(fail_under), workspace()
+    chosen = Selection(split, since and since.date(), source)
     if verdicts:
         for flag, given in (("--version", version), ("--frozen", frozen), ("--model", models)):
             if given:
                 raise InputError(f"Give --verdicts or {flag}, not both.")
         found = evaluate_recorded(
-            space, verdicts, reading, criteria, split, reasons=bool(reasons), fail_under=floors
+            space,
+            verdicts,
+            reading,
+            criteria,
+            split,
+            since=chosen.since,
+            source=source,
+            reasons=bool(reasons),
+            fail_under=floors,
         )
     else:
         own = Origin.load(frozen).criterion if frozen and not criteria else None
         names = [own] if own else space.project.criteria(criteria)
         if frozen and len(names) > 1:
             raise InputError(f"Name the one criterion that {frozen} judges.")
-        asked = (version, frozen, models, split, reasons is not False, floors)
+        asked = (version, frozen, models, chosen, reasons is not False, floors)
         plans = [plan_evaluation(space, name, *asked) for name in names]
         found = [run_evaluation(space, plan) for plan in plans]
     if as_json:

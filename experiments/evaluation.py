@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from ..data.read_options import ReadOptions
 from ..data.rows import RecordedVerdict, Row, normal_name
 from ..data.sampling import shuffled
 from ..data.scales import ERROR
+from ..data.selection import Selection
 from ..data.verdicts import read_verdicts
 from ..lifecycle.workspace import Workspace
 from ..metrics.measures import REASON_METRICS, measures
@@ -86,7 +88,7 @@ class EvaluationPlan:
     """An evaluation whose input has been checked. No model has been called for it."""
 
     criterion: str
-    split: str
+    chosen: Selection
     rows: Sequence[Row]
     subject: Subject
     models: Sequence[str]
@@ -102,6 +104,8 @@ def evaluate(
     frozen: str | Path | None = None,
     models: Sequence[str] = (),
     split: str = "test",
+    since: date | None = None,
+    source: str | None = None,
     reasons: bool = True,
     fail_under: Mapping[str, float] | None = None,
 ) -> Evaluation:
@@ -110,9 +114,11 @@ def evaluate(
     `frozen` is a json export to measure instead. `models` try the judge's rubric on each model
     named. Neither adds a version. `fail_under` has the floors, by metric, that `passed` tests.
     With floors, a changed guideline or model is measured in place of the approved version, and the
-    judge's model is asked again, whatever the cache holds.
+    judge's model is asked again, whatever the cache holds. `since` and `source` take only the rows
+    that were added from that day on, or that have that source.
     """
-    plan = plan_evaluation(space, criterion, version, frozen, models, split, reasons, fail_under)
+    chosen = Selection(split, since, source)
+    plan = plan_evaluation(space, criterion, version, frozen, models, chosen, reasons, fail_under)
     return run_evaluation(space, plan)
 
 
@@ -122,7 +128,7 @@ def plan_evaluation(
     version: int | None,
     frozen: str | Path | None,
     models: Sequence[str],
-    split: str,
+    chosen: Selection,
     reasons: bool,
     fail_under: Mapping[str, float] | None,
 ) -> EvaluationPlan:
@@ -132,25 +138,25 @@ def plan_evaluation(
         raise InputError("Give --frozen or --version, not both.")
     if not all(name.strip() for name in names):
         raise InputError("--model needs a name, such as openai/my-model.")
-    if split == "test" and all(row.split != split for row in space.rows(criterion)):
+    if chosen.split == "test" and all(row.split != "test" for row in space.rows(criterion)):
         raise InputError(
             f"The test split of `{criterion}` is empty. Add rows with `rart labels add`, or draw "
             "some to rate: rart labels pick ITEMS --count 30 --random 1 --out FILE"
         )
-    rows = shuffled(_peoples_rows(space, criterion, split), 0)
+    rows = shuffled(_peoples_rows(space, criterion, chosen), 0)
     floors = _checked_floors(fail_under or {}, rows[0], reasons)
     if frozen:
         subject = file_subject(space, criterion, Path(frozen))
     else:
         subject = project_subject(space, criterion, version, register=not names, check=bool(floors))
-    return EvaluationPlan(criterion, split, rows, subject, names, reasons, floors)
+    return EvaluationPlan(criterion, chosen, rows, subject, names, reasons, floors)
 
 
-def _peoples_rows(space: Workspace, criterion: str, split: str) -> list[Row]:
-    if rows := [row for row in space.rows(criterion, split) if not row.by_model]:
-        return rows
+def _peoples_rows(space: Workspace, criterion: str, chosen: Selection) -> list[Row]:
+    if rows := [row for row in space.rows(criterion, chosen.split) if not row.by_model]:
+        return chosen.among(rows)
     raise InputError(
-        f"A model gave every label of `{criterion}` in the {split} split, and those measure "
+        f"A model gave every label of `{criterion}` in the {chosen.split} split, and those measure "
         "nothing. Add people's labels with `rart labels add`."
     )
 
@@ -160,7 +166,7 @@ def run_evaluation(space: Workspace, plan: EvaluationPlan) -> Evaluation:
     subject = plan.subject
     empty = Evaluation(
         plan.criterion,
-        plan.split,
+        plan.chosen.split,
         subject.words,
         models=(),
         usage={},
@@ -168,6 +174,7 @@ def run_evaluation(space: Workspace, plan: EvaluationPlan) -> Evaluation:
         warnings=_warnings(space, plan),
         version=subject.version and subject.version.number,
         approved=subject.approved,
+        only=plan.chosen.words,
     )
     with Ledger().open() as ledger:
         if len(plan.models) < 2:
@@ -189,7 +196,8 @@ def _run_model(
     space: Workspace, plan: EvaluationPlan, about: Evaluation, name: str, parent: Run | None
 ) -> Measured:
     criterion, version = plan.criterion, plan.subject.version
-    parts = [criterion, version and f"v{version.number}", f"on {plan.split}", name]
+    split, only = plan.chosen.split, plan.chosen.words
+    parts = [criterion, version and f"v{version.number}", f"on {split}", only, name]
     title = " ".join(filter(None, parts))
     check = CheckCache(space.pool.cache, f"{criterion} {name}") if plan.floors else None
     with served(space, criterion, plan.subject.judge, name, check) as (judge, model):
@@ -203,7 +211,7 @@ def _run_model(
             if check and not result.errors:
                 check.end()
             found = Measured(result, name, judge.model, run.id, expense)
-            run.metrics(result.headline(plan.split) | expense.metrics() | usage_metrics(ledger))
+            run.metrics(result.headline(split) | expense.metrics() | usage_metrics(ledger))
             run.tag("score_name", result.score_name)
             said = replace(about, models=[found]).answer
             describe(run, said, result)
@@ -211,7 +219,8 @@ def _run_model(
             if plan.reasons:
                 meta_judge = space.meta_judge(_all_test(plan.rows))
                 run.text("meta_judge.txt", as_text(meta_judge.messages()))
-            if version and not name and plan.split == "test" and (plan.reasons or not version.test):
+            whole = split == "test" and not only
+            if version and not name and whole and (plan.reasons or not version.test):
                 record = test_record(result, run.id, "result.json")
                 space.versions(criterion, update=False).record_test(version, record)
     log_traces(space.store, run, judge, result.judged)
@@ -223,7 +232,8 @@ def _parameters(space: Workspace, plan: EvaluationPlan) -> dict[str, object]:
     return {
         "criterion": plan.criterion,
         "version": plan.subject.version and plan.subject.version.number,
-        "split": plan.split,
+        "split": plan.chosen.split,
+        **({"only": plan.chosen.words} if plan.chosen.words else {}),
         "rows": len(plan.rows),
         "data_digest": data_digest(plan.rows),
         "meta_judge": meta_judge,
@@ -234,7 +244,7 @@ def _parameters(space: Workspace, plan: EvaluationPlan) -> dict[str, object]:
 def _warnings(space: Workspace, plan: EvaluationPlan) -> list[str]:
     subject, judge = plan.subject, plan.subject.judge
     found = list(subject.warnings)
-    if subject.tuned and plan.split != "test":
+    if subject.tuned and plan.chosen.split != "test":
         found.append(
             "A tune may have learned from these rows, which makes the figures too good. "
             "Only --split test is held out."
@@ -276,15 +286,17 @@ def evaluate_recorded(
     asked: Sequence[str] = (),
     split: str = "test",
     *,
+    since: date | None = None,
+    source: str | None = None,
     reasons: bool = False,
     fail_under: Mapping[str, float] | None = None,
 ) -> list[Evaluation]:
     """Measure a file of verdicts, for each criterion. Only `reasons` calls a model."""
     recorded = read_verdicts(path, reading)
     criteria = [normal_name(name) for name in asked] or sorted({name for _, name in recorded})
-    found: list[Evaluation] = []
+    chosen, found = Selection(split, since, source), list[Evaluation]()
     for criterion in criteria:
-        rows = _peoples_rows(space, criterion, split)
+        rows = _peoples_rows(space, criterion, chosen)
         floors = _checked_floors(fail_under or {}, rows[0], reasons)
         judged = [
             Judged(row, Verdict(_on_scale(given, row, path), given.reason.strip()))
@@ -311,6 +323,7 @@ def evaluate_recorded(
                 floors,
                 missing=[row.id for row in rows if row.key not in recorded],
                 unknown=[i for i, name in recorded if name == criterion and i not in labelled],
+                only=chosen.words,
             )
         )
     return found

@@ -55,6 +55,7 @@ class Evaluation:
     """`subject` says in words which judge this is. `result` and `metrics` are the first model's.
 
     `missing` and `unknown` are for recorded verdicts: ids with no verdict, and ids with no label.
+    `only` says in words which of the split's rows were taken, if not all.
     """
 
     criterion: str
@@ -70,6 +71,7 @@ class Evaluation:
     report: str | None = None
     missing: Sequence[str] | None = None
     unknown: Sequence[str] | None = None
+    only: str = ""
 
     @property
     def result(self) -> Result:
@@ -81,9 +83,8 @@ class Evaluation:
 
     @property
     def rows(self) -> str:
-        return plural(
-            len(self.result.judged), "row" if self.split == "all" else f"{self.split} row"
-        )
+        kind = "row" if self.split == "all" else f"{self.split} row"
+        return f"{plural(len(self.result.judged), kind)} {self.only}".strip()
 
     @cached_property
     def board(self) -> Board:

@@ -107,3 +107,29 @@ def test_recorded_verdicts_with_gaps_pass_no_check(folder, given):
     assert done.tone["metrics"]["specificity"]["value"] == 1 and not done.tone["passed"]
     assert "have no verdict" in done.err
     folder(*words)
+
+
+def test_a_period_or_a_source_is_measured_alone_and_keeps_the_live_figures(project):
+    project("rubric", "approve", "tone", "--yes")
+    assert "None has a date" in project("evaluate", "--since", "2020-01-01", code=2).err
+    rated = [{"rater": "a", "label": "PASS", "rated_at": "2020-03-01T08:00:00+00:00"}]
+    more = {
+        "test-0-f": {"added_on": "2020-02-29", "source": "주간"},
+        "test-1-f": {"added_on": "2020-03-01", "source": "주간"},
+        "test-1-p": {"ratings": rated},
+        "test-2-p": {"added_on": "last week"},
+        "train-0-p": {"added_on": "2020-03-02"},
+    }
+    project.rows([row | more.get(row["id"], {}) for row in scripted.rows()])
+    found = project("evaluate", "--since", "2020-03-01", "--json").tone
+    assert found["answer"].startswith("On 2 test rows added since 2020-03-01, the approved")
+    assert [each["id"] for each in found["disagreements"]] == ["test-1-f"]
+    assert project("evaluate", "--since", "2020-03-01", "--split", "all", "--json").tone["n"] == 3
+    assert "On 2 test rows from `주간`" in project("evaluate", "--source", "주간").out
+    recorded = "--verdicts", project.rows(verdicts(), "verdicts.jsonl"), "--json"
+    assert (
+        project("evaluate", "--source", "주간", "--since", "2020-03-01", *recorded).tone["n"] == 1
+    )
+    assert "Choose from 주간" in project("evaluate", "--source", "other", code=2).err
+    assert "latest is of 2020-03-01" in project("evaluate", "--since", "2020-03-02", code=2).err
+    assert project("status", "--json").tone["live"]["test_metrics"] is None
