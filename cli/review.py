@@ -1,6 +1,7 @@
 """`rart review`."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -59,18 +60,21 @@ def review(
 
     from ..data.progress import note
     from ..data.rows import normal_name
-    from ..lifecycle.batch import Batch, Ratings
+    from ..lifecycle.batch import Batch, Ratings, followed
     from ..web.guards import is_loopback, listen, run_server
     from ..web.review import owner_token, private_links, review_service
     from .output import say, warn
 
     opened = project()
-    batch = Batch.read(opened, file, reading, criteria)
+    read = partial(Batch.read, opened, file, reading, criteria)
+    batch = read()
     for name in sorted(batch.unguided):
         note(
             f"`{name}` has no guideline yet, so raters go by their own judgement."
             f"{suggest(name, opened.guidelines())}"
         )
+    for caution in batch.cautions:
+        note(caution)
     if label_studio:
         return _write_tasks(batch, file, label_studio)
     names = [normal_name(name) for given in raters for name in given.split(",") if name.strip()]
@@ -80,8 +84,8 @@ def review(
         if opened.settings.labels.map and rated and not rated & batch.items.keys():
             # Its rating may have begun before the map was set. Then it goes on with those texts.
             with suppress(InputError):
-                begun = Batch.read(opened, file, reading, criteria, mapped=False)
-                batch = begun if rated & begun.items.keys() else batch
+                if rated & (begun := read(mapped=False)).items.keys():
+                    batch, read = begun, partial(read, mapped=False)
         only_ties = batch.tied.keys() == batch.items.keys()
         links = private_links(opened, out, names or [getpass.getuser()] * (not only_ties))
         several = batch.tied or (len({*links.values(), *ratings.raters}) > 1 and not batch.pairs)
@@ -96,19 +100,21 @@ def review(
             say(f"For you alone, to follow the raters and settle disagreements: {url}/{token}/")
         if not is_loopback(host):
             warn("links and items travel as plain HTTP. Use a network that you trust, or a tunnel.")
-        then = _next_command(batch, file, out)
+        then = _next_command(batch, file, out, settles=bool(owners))
         say(f"Each answer is saved to {out}. Ctrl-C stops the page. Then: {then}")
-        app = review_service(batch, ratings, links, local_only=is_loopback(host), owners=owners)
+        current = followed(file, batch, read)
+        app = review_service(current, ratings, links, local_only=is_loopback(host), owners=owners)
         return run_server(app, listener)
 
 
-def _next_command(batch: "Batch", file: Path, ratings: Path) -> str:
+def _next_command(batch: "Batch", file: Path, ratings: Path, *, settles: bool = False) -> str:
     from ..lifecycle.monitor.sample import verdicts_beside
 
     if batch.pairs:
         return command("meta-check", ratings)
     if not (verdicts := verdicts_beside(file)).is_file():
-        return command("labels", "add", ratings)
+        # A settlement is meant to replace whatever label its row has been given meanwhile.
+        return command("labels", "add", ratings, *["--relabel"] * settles)
     elsewhere = verdicts != verdicts_beside(ratings)
     return command("monitor", "drift", ratings, *("--verdicts", verdicts) * elsewhere)
 

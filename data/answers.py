@@ -10,6 +10,7 @@ from pydantic import Field
 from .errors import InputError
 from .files import digest
 from .formats.turns import awaits_reply
+from .history import WITHDRAWN, History
 from .label_words import Written, folded
 from .nested import as_list, structure
 from .polarity import refuse_doubtful
@@ -25,16 +26,22 @@ OF_A_RATING = ("note", "guideline", "rated_at", "shown_first")
 class Answer(Row):
     rater: OptionalName = None
     rart_written: Written | None = Field(default=None, exclude=True)
+    rart_withdrawn: bool = Field(default=False, exclude=True)
+    rart_reopened: bool = Field(default=False, exclude=True)
 
 
 @dataclass
 class Gathered:
-    """All that was said of one row. With `voted`, its label is for its ratings to decide."""
+    """All that was said of one row. With `voted`, its label is for its ratings to decide.
+
+    It is `reopened` if it had a settlement that no longer holds.
+    """
 
     row: Row
     place: str
     voted: bool
     ratings: dict[str, Rating] = field(default_factory=dict[str, Rating])
+    reopened: bool = False
 
     def decided(self) -> Row | None:
         """The row with its ratings, and their majority if it needs one. None if they tie."""
@@ -111,11 +118,11 @@ def checked(
     by_criterion: Mapping[str, ReadOptions] | None = None,
 ) -> list[Located[Answer]]:
     """Refuse a file with no answer, one id for two texts, or labels that may be upside down."""
-    if not answers:
+    if not (answers := _still_holding(answers, reading)):
         causes = "".join(f" {n} skipped: {why}." for why, n in reading.skipped.items())
         raise InputError(f"{path} holds no rows to use.{causes} Check that it is the right file.")
     seen: dict[tuple[str, str], Located[Answer]] = {}
-    # rart's own ratings go on after an item is edited, and `gather` reports that.
+    # Ratings go on after an item is edited, and `gather` reports that.
     for each in (each for each in answers if not getattr(each.row, "rated_at", None)):
         first = seen.setdefault(each.row.key, each)
         if (first.row.context, first.row.output) != (each.row.context, each.row.output):
@@ -128,6 +135,32 @@ def checked(
         written, lambda name: (by_criterion or {}).get(name, reading).of(name), str(path)
     )
     return answers
+
+
+def _still_holding(answers: list[Located[Answer]], reading: ReadOptions) -> list[Located[Answer]]:
+    """Of the raters' page's lines, the last word on each item's newest text. All others stay."""
+    lines = {at: dict(each.row) for at, each in enumerate(answers) if _is_from_page(each.row)}
+    items = {at: digest([answers[at].row.key, content_id(line)]) for at, line in lines.items()}
+    history, newest = History[int](), dict[tuple[str, str], str]()
+    for at in sorted(lines, key=lambda at: str(lines[at]["rated_at"])):
+        history.take(items[at], lines[at], at)
+        if not lines[at][WITHDRAWN]:
+            newest[answers[at].row.key] = items[at]
+    holding = {*history.given.values(), *history.settled.values()}
+    kept: list[Located[Answer]] = []
+    for at, each in enumerate(answers):
+        if at not in lines:
+            kept.append(each)
+        elif at in holding and newest[each.row.key] != items[at]:
+            reading.skip("its item was corrected afterwards, and rated again")
+        elif at in holding:
+            marked = {"rart_reopened": items[at] in history.reopened}
+            kept.append(replace(each, row=each.row.model_copy(update=marked)))
+    return kept
+
+
+def _is_from_page(row: Answer) -> bool:
+    return bool(row.rater or row.settled_by) and {"guideline", "rated_at"} <= dict(row).keys()
 
 
 def side(label: Label, scale: Scale) -> Label:
@@ -150,18 +183,14 @@ def why_no_sides(criterion: str, scale: Scale) -> str | None:
     return None
 
 
-def is_settled(row: Row) -> bool:
-    """Whether someone has decided this row's label over its raters' disagreement."""
-    return bool(getattr(row, "settled_by", None))
-
-
 def gather(answers: Sequence[Located[Row]], conflicts: list[str]) -> list[Gathered]:
     """Bring each row's answers together. What contradicts an earlier answer goes to `conflicts`."""
     found: dict[tuple[str, str], Gathered] = {}
     for each in answers:
-        fields = {name: value for name, value in each.row if name != WRITTEN}
+        fields = {name: value for name, value in each.row if name not in (WRITTEN, WITHDRAWN)}
+        reopened = fields.pop("rart_reopened", False)
         rater, ratings = fields.pop("rater", None), list(each.row.ratings or ())
-        voted = bool((fields.pop("voted", False) and not is_settled(each.row)) or rater)
+        voted = bool((fields.pop("voted", False) and not each.row.settled_by) or rater)
         if rater:
             more = {name: value for name in OF_A_RATING if (value := fields.pop(name, None))}
             ratings.append(
@@ -176,8 +205,8 @@ def gather(answers: Sequence[Located[Row]], conflicts: list[str]) -> list[Gather
             first = found[row.key] = Gathered(row, each.place, voted)
         if first.row is not row:
             if (
-                is_settled(row)
-                and is_settled(first.row)
+                row.settled_by
+                and first.row.settled_by
                 and not differing(first.row, row, labels=False)
             ):
                 first.row = max(row, first.row, key=lambda each: str(getattr(each, "rated_at", "")))
@@ -188,6 +217,7 @@ def gather(answers: Sequence[Located[Row]], conflicts: list[str]) -> list[Gather
             if not voted and (first.voted or not first.row.rationale):
                 first.row, first.voted = row, False
             first.row = with_failures_of(row, first.row)
+        first.reopened |= reopened
         conflicts += (f"{each.place}: {clash}" for clash in add_ratings(first, ratings))
     return list(found.values())
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic_core import from_json
 
-from .answers import Gathered, add_ratings, differing, gather, is_settled, with_failures_of
+from .answers import Gathered, add_ratings, differing, gather, with_failures_of
 from .errors import InputError
 from .files import (
     MAX_FILE_BYTES,
@@ -183,12 +183,17 @@ def _earlier(new: Row, rows: Mapping[Key, Row], is_output_seen: bool) -> Row | N
 
 
 def _gives_way(old: Row, new: Gathered, relabel: bool) -> bool:
-    """A model's label does to a person's. One rater's does to a tie, whichever file came first."""
+    """A model's label does to a person's. One rater's does to a tie, whichever file came first.
+
+    With `relabel`, so does a settlement that no longer holds.
+    """
     if old.by_model:
         return not new.row.by_model
+    if old.settled_by:
+        return relabel and new.reopened and new.voted
     votes = {rating.rater: rating for rating in old.ratings or ()}
     is_one_vote = [rating.label for rating in votes.values()] == [old.label]
-    if relabel or is_settled(old) or not (is_one_vote and new.voted):
+    if relabel or not (is_one_vote and new.voted):
         return False
     return not replace(new, ratings=new.ratings | votes).decided()
 
@@ -202,6 +207,7 @@ def _joined(
     kept = {} if old.by_model else {rating.rater: rating for rating in old.ratings or ()}
     own = {name: value for name, value in new.row if value is not None}
     place = {"id": old.id, "split": old.split or new.row.split}
+    own["settled_by"] = new.row.settled_by
     origin = {"source": new.row.source, "ratings": None} if old.by_model else {}
     row = with_failures_of(old, old.model_copy(update=own | place | origin))
     row = row.model_copy(update={"source": PICKED}) if is_picked(old) else row
@@ -252,10 +258,12 @@ def _merged(old: Row, new: Gathered, conflicts: list[str], relabel: bool, widen:
     stored = {rating.rater: rating for rating in old.ratings or ()}
     if relabel and said:
         rationale = said.rationale or old.rationale * (said.label == old.label)
-        old = old.model_copy(update={"label": said.label, "rationale": rationale})
+        by = said.settled_by or (old.settled_by if said.label == old.label else None)
+        old = old.model_copy(update={"label": said.label, "rationale": rationale, "settled_by": by})
         stored |= new.ratings
-    elif said and said.label == old.label and not old.rationale:
-        old = old.model_copy(update={"rationale": said.rationale})
+    elif said and said.label == old.label:
+        rationale, by = old.rationale or said.rationale, said.settled_by or old.settled_by
+        old = old.model_copy(update={"rationale": rationale, "settled_by": by})
     both = Gathered(old, new.place, False, stored)
     conflicts += (f"{new.place}: {clash}" for clash in add_ratings(both, new.ratings.values()))
     vote = replace(both, voted=True).decided() if new.voted and not (relabel and said) else old

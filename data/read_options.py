@@ -52,6 +52,7 @@ _RARER = {
 PASSAGES = ("retrieved_contexts", "contexts")
 _USUAL_SHAPE = Shape()
 _OF_OUR_RATINGS = ("label", "output", "guideline", "rated_at")
+_OF_WHO_RATED = ("rater", "ratings", "settled_by", "also_failed")
 # Marks an item that went to Label Studio from rart, and came back.
 RATED_HERE = "rart_item"
 # Where a record keeps its label as the file had it.
@@ -151,7 +152,7 @@ class ReadOptions:
         word = "" if value is None else folded(value)
         if self.skipping(word, scale):
             return None
-        if label := self._on(scale, word):
+        if label := word and self._on(scale, value):
             return label
         if word in (*BLANKS, "error"):
             return "ERROR" if word == "error" else None
@@ -168,12 +169,12 @@ class ReadOptions:
             f"Correct it, or say which values are which, as in {example}. {skip}"
         )
 
-    def _on(self, scale: Scale, word: str) -> str | None:
-        if word in self._means:
+    def _on(self, scale: Scale, value: object) -> str | None:
+        if (word := folded(value)) in self._means:
             return scale.find(self._means[word])
         if scale.binary:
             return self._spellings.get(word)
-        return scale.find(word) or (A_OR_B.get(word) if scale.kind == "pairwise" else None)
+        return scale.find(value) or (A_OR_B.get(word) if scale.kind == "pairwise" else None)
 
     def skipping(self, label: object, scale: Scale) -> str | None:
         """Why rows with this label are left out, if they are."""
@@ -186,11 +187,11 @@ class ReadOptions:
     def is_graded(self, label: object, criterion: object = None) -> bool:
         """Whether it is one of the criterion's grades or choices."""
         scale = self.shape(criterion).scale
-        return not scale.binary and bool(self._on(scale, folded(label)))
+        return not scale.binary and bool(self._on(scale, label))
 
     def understands(self, label: object) -> bool:
         """Whether it is a PASS, a FAIL, or one to skip."""
-        return (word := folded(label)) in self._skips or bool(self._on(BINARY, word))
+        return folded(label) in self._skips or bool(self._on(BINARY, label))
 
     def unwanted(self, criterion: object) -> str | None:
         """Why the rows of a criterion are left out, if they are."""
@@ -224,8 +225,7 @@ class ReadOptions:
         """The column of each field that the user has mapped."""
         found: Columns = {}
         # What rart wrote for its raters has our names, whatever the batch's columns were.
-        is_ours = RATED_HERE in names or all(name in names for name in _OF_OUR_RATINGS)
-        for name, wanted in {**({} if is_ours else self.habits), **self.columns}.items():
+        for name, wanted in {**({} if _is_ours(names) else self.habits), **self.columns}.items():
             if name in fields and (
                 column := _mapped(name, wanted, names, in_part=name in self.columns)
             ):
@@ -244,6 +244,9 @@ class ReadOptions:
         """The column of each field: the mapped one, its namesake, or one with a usual name."""
         found = self.given(names, fields)
         guessed = [name for name in fields if name not in found and name not in self.columns]
+        if _is_ours(names):
+            # An item's own `annotator` or `Ratings` says nothing of who answered on the page.
+            guessed = [name for name in guessed if name in names or name not in _OF_WHO_RATED]
         for usual in (False, True):
             for name in guessed:
                 wanted = _USUAL.get(name, ()) if usual else (name,)
@@ -317,6 +320,10 @@ def named(wanted: str, names: Collection[str]) -> str | None:
     return (
         wanted if wanted in names else next((n for n in names if plain(n) == plain(wanted)), None)
     )
+
+
+def _is_ours(names: Collection[str]) -> bool:
+    return RATED_HERE in names or all(name in names for name in _OF_OUR_RATINGS)
 
 
 def _sole(name: str, columns: Sequence[str], place: str) -> str:

@@ -21,7 +21,6 @@ Label = str
 VerdictLabel = str
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
-_SHOUTED = {*BINARY.labels, "ERROR"}
 # The `source` of a label that a model or a script gave.
 MODEL = "model"
 # Rows from promptfoo's assertions were stored under a name of their own.
@@ -45,11 +44,6 @@ def _name(value: object) -> object:
     return normal_name(text) if isinstance(text, str) else text
 
 
-def _upper(value: object) -> object:
-    text = _name(value)
-    return text.upper() if isinstance(text, str) and text.upper() in _SHOUTED else text
-
-
 def _split(value: object) -> object:
     return (value.strip().lower() or None) if isinstance(value, str) else value
 
@@ -67,7 +61,7 @@ class Rating(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow")
 
     rater: Name
-    label: Annotated[Label, BeforeValidator(_upper)]
+    label: Text
     rationale: Text = ""
 
 
@@ -83,12 +77,14 @@ class Row(BaseModel):
     criterion: Name
     context: AnyContext = ""
     output: Text
-    label: Annotated[Label, BeforeValidator(_upper)]
+    label: Text
     rationale: Text = ""
     split: Annotated[Split | None, BeforeValidator(_split)] = None
     group: OptionalName = None
     source: OptionalName = None
     ratings: list[Rating] | None = None
+    # Who decided the label, where its raters disagreed.
+    settled_by: OptionalName = None
     # Other criteria that the item failed, where one rationale was written for all of them.
     also_failed: list[Name] | None = None
 
@@ -148,5 +144,5 @@ class RecordedVerdict(BaseModel):
 
     id: Name
     criterion: Name
-    label: Annotated[VerdictLabel, BeforeValidator(_upper)]
+    label: Text
     reason: Text = ""

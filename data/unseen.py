@@ -1,15 +1,15 @@
 """What imported rows lack, and their columns that no judge will see."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from shlex import quote
 
 from .answers import OF_A_RATING
 from .label_words import PASS_OR_FAIL, folded, may_be_rationale, words_of
 from .named_inputs import required
 from .nested import as_object, leads
-from .read_options import ReadOptions, plain, spellings
-from .rows import Row
+from .read_options import ReadOptions, Record, plain, spellings
+from .rows import Context, Row
 
 _LISTED = 20
 
@@ -36,20 +36,35 @@ def cautions(rows: Sequence[Row], reading: ReadOptions) -> Iterator[str]:
         cost = "will count in the label metrics only"
         yield f"{len(bare)} {which} have no `rationale`, and {cost}.{advice}"
     if unseen := unseen_columns(rows, reading):
-        more = f" and {len(unseen) - _LISTED:,} more" * (len(unseen) > _LISTED)
         advice = "add it to the criterion's `inputs` in rart.toml"
         if any(each.usual for each in inputs):
             flag = flag_to_show(unseen, len(rows), reading)
             advice = f"add the file again with, for example, {flag} --widen"
-        yield (
-            f"The judge will not see: {', '.join(list(unseen)[:_LISTED])}{more}. "
-            f"To show it one of them, {advice}."
-        )
+        yield f"The judge will not see: {_listed(unseen)}. To show it one of them, {advice}."
+
+
+def hidden_from_raters(items: Sequence[Record], reading: ReadOptions) -> Iterator[str]:
+    """What to say of a batch's other columns, if it has any."""
+    if hidden := _left_over(items, {*Row.model_fields}, reading):
+        advice = "add it to the criterion's `inputs` in rart.toml"
+        if any(reading.shape(item["criterion"]).inputs.usual for item in items):
+            advice = f"start again with {flag_to_show({}, len(items), reading)}"
+        yield f"Raters will not see: {_listed(hidden)}. To show them one of these, {advice}."
+
+
+def _listed(names: dict[str, int]) -> str:
+    more = f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
+    return ", ".join(list(names)[:_LISTED]) + more
 
 
 def unseen_columns(rows: Sequence[Row], reading: ReadOptions) -> dict[str, int]:
     """Each one, with the number of rows that have something in it. None gives the answer away."""
-    answers = {*_rationales(rows), *_labels(rows, reading)}
+    answers = {*_rationales(rows), *_labels(rows, reading), "voted", *OF_A_RATING}
+    records = ({**(row.model_extra or {}), "context": row.context} for row in rows)
+    return _left_over(records, {*answers, "context"}, reading)
+
+
+def _left_over(records: Iterable[Record], known: set[str], reading: ReadOptions) -> dict[str, int]:
     paths = [
         path
         for column in reading.taken.values()
@@ -64,15 +79,10 @@ def unseen_columns(rows: Sequence[Row], reading: ReadOptions) -> dict[str, int]:
                 yield from leaves(f"{name}.{key}", inner)
 
     counts: dict[str, int] = {}
-    for row in rows:
-        seen = {
-            *answers,
-            "voted",
-            "settled_by",
-            *OF_A_RATING,
-            *(row.context if isinstance(row.context, dict) else ()),
-        }
-        for name, value in (row.model_extra or {}).items():
+    for record in records:
+        context: Context = record["context"]
+        seen = {*known, *(context if isinstance(context, dict) else ())}
+        for name, value in record.items():
             for leaf in () if name.removeprefix("original_") in seen else leaves(name, value):
                 counts[leaf] = counts.get(leaf, 0) + 1
     return counts
@@ -83,11 +93,7 @@ def _filled(rows: Sequence[Row]) -> dict[str, list[Row]]:
     filled: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         for name, value in (row.model_extra or {}).items():
-            if value not in (None, "", [], {}) and name not in (
-                *OF_A_RATING,
-                "voted",
-                "settled_by",
-            ):
+            if value not in (None, "", [], {}) and name not in (*OF_A_RATING, "voted"):
                 filled[name].append(row)
     return filled
 

@@ -1,6 +1,6 @@
 """A batch of items under review."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,20 +10,23 @@ from ..data.answers import content_id
 from ..data.criteria import Shape
 from ..data.errors import InputError, suggest
 from ..data.files import digest
+from ..data.history import WITHDRAWN
 from ..data.nested import as_list, as_object
+from ..data.progress import note
 from ..data.project import Project
 from ..data.read_options import ReadOptions, Record
 from ..data.row_files import Located, read_rows
 from ..data.rows import MACHINES, AnyContext, OptionalName, Text, normal_name
 from ..data.unlabelled import project_shapes
+from ..data.unseen import hidden_from_raters
 from .ratings import REASONS, Ratings, key_of, texts_of
 
-__all__ = ["Batch", "Ratings", "key_of"]
+__all__ = ["Batch", "Ratings", "followed", "key_of"]
 
 # What a file may hold of earlier answers. A rating must not pass them on as its own.
 _ANSWERS = (
     *("label", "rationale", "ratings", "rater", "note", "agree", "guideline", "rated_at"),
-    *("settled_by", "shown_first", "voted", "on_scale", "also_failed"),
+    *("settled_by", "shown_first", "voted", "on_scale", "also_failed", WITHDRAWN),
 )
 _PAIR_QUESTION = (
     "A person and the judge both failed this output. Do the two reasons name the same fault?\n\n"
@@ -57,6 +60,7 @@ class Batch:
 
     `unguided` are the criteria that had no guideline when the batch was read. `tied` has, by key,
     the earlier ratings of items that came with ratings that differ and with no label.
+    `cautions` say what of the file the raters will not see.
     """
 
     project: Project
@@ -64,6 +68,7 @@ class Batch:
     pairs: bool
     unguided: frozenset[str] = frozenset()
     tied: dict[str, list[Record]] = field(default_factory=dict[str, list[Record]])
+    cautions: tuple[str, ...] = ()
 
     @classmethod
     def read(
@@ -93,6 +98,8 @@ class Batch:
             raise InputError(f"{path} names no criterion, nor does the project. Give --criterion.")
         items: dict[str, Record] = {}
         texts: dict[tuple[str, str | None], str] = {}
+        places: dict[str, str] = {}
+        repeats: dict[str, str] = {}
         for item, place in _reasons(rows) if pairs else _items(rows, asked, usual):
             key = key_of(item)
             if texts.setdefault((item["id"], item["criterion"]), key) != key:
@@ -100,11 +107,14 @@ class Batch:
                     f"{place}: an earlier row has the id `{item['id']}` and another text. "
                     "Give each an id of its own."
                 )
+            if places.setdefault(key, place) != place:
+                repeats[place] = places[key]
             items[key] = item
         if not items:
             raise InputError(f"{path} holds nothing to rate. Check the file and --criterion.")
         tied = {key: ratings for key, ratings in _tied(rows) if key in items}
-        batch = cls(project, items, pairs, tied=tied)
+        hidden = () if pairs else hidden_from_raters(list(items.values()), reading)
+        batch = cls(project, items, pairs, tied=tied, cautions=(*hidden, *_merged(repeats)))
         return replace(batch, unguided=frozenset(batch.criteria - project.guidelines().keys()))
 
     @property
@@ -136,6 +146,42 @@ class Batch:
         item = self.items.get(key)
         paired = item is not None and self.shape(item["criterion"]).scale.kind == "pairwise"
         return paired and int(digest([rater, key]), 16) % 2 == 1
+
+
+def followed(path: Path, batch: Batch, read: Callable[[], Batch]) -> Callable[[], Batch]:
+    """Gives the batch as its file has it now, so that a corrected text reaches the raters."""
+
+    def state() -> tuple[int, int] | None:
+        return (path.stat().st_size, path.stat().st_mtime_ns) if path.is_file() else None
+
+    seen = state()
+
+    def current() -> Batch:
+        nonlocal batch, seen
+        if (now := state()) and now != seen:
+            seen = now
+            try:
+                before, batch = batch, read()
+            except InputError as error:
+                note(f"{error} Until then, raters see the items as they were.")
+            else:
+                if new := len(batch.items.keys() - before.items.keys()):
+                    note(
+                        f"{path} has {new} new or corrected item(s). Every rater is asked for them."
+                    )
+        return batch
+
+    return current
+
+
+def _merged(repeats: dict[str, str]) -> Iterator[str]:
+    if repeats:
+        place, first = next(iter(repeats.items()))
+        yield (
+            f"{len(repeats)} row(s) show raters the same as an earlier row, and are merged with "
+            f"it, such as {place} with {first.rpartition(', ')[2]}. To rate them apart, give each "
+            "an id of its own."
+        )
 
 
 def _known(project: Project) -> list[str]:

@@ -13,6 +13,7 @@ from ..data.appending import append_to
 from ..data.destinations import RATINGS, check_destination
 from ..data.errors import InputError
 from ..data.files import digest, held, to_json
+from ..data.history import WITHDRAWN, History
 from ..data.progress import note
 from ..data.read_options import Record
 from ..data.results import MAX_RESULT_CHARACTERS
@@ -43,15 +44,24 @@ class _Line(BaseModel):
 class Ratings:
     """An answer is appended, and flushed to the disk, before `add` returns. The last one holds.
 
-    `given` is by rater and item's key, and `settled` by key. The file is followed by its name, so
-    it may be edited or replaced meanwhile.
+    The file is followed by its name, so it may be edited or replaced meanwhile.
     """
 
     def __init__(self, file: Path | BinaryIO) -> None:
         self.path = file if isinstance(file, Path) else Path(file.name)
-        self.given: dict[tuple[str, str], Record] = {}
-        self.settled: dict[str, Record] = {}
+        self._history = History[Record]()
+        self._latest = ""
         self._seen: tuple[int, ...] | None = None
+
+    @property
+    def given(self) -> dict[tuple[str, str], Record]:
+        """By rater and item's key."""
+        return self._history.given
+
+    @property
+    def settled(self) -> dict[str, Record]:
+        """By item's key."""
+        return self._history.settled
 
     @classmethod
     @contextmanager
@@ -75,10 +85,9 @@ class Ratings:
         now = _state(self.path.stat()) if self.path.exists() else None
         if now == self._seen:
             return
-        after, times = Ratings(self.path), set[str]()
-        for found in iter_rows(self.path, _Line, longest=MAX_RESULT_CHARACTERS) if now else ():
-            after._keep(found.row.model_dump(exclude_unset=True))
-            times.add(found.row.rated_at)
+        found = iter_rows(self.path, _Line, longest=MAX_RESULT_CHARACTERS) if now else ()
+        rows = [each.row.model_dump(exclude_unset=True) for each in found]
+        times = {row["rated_at"] for row in rows}
         known = [*self.given.values(), *self.settled.values()]
         if lost := [row for row in known if row["rated_at"] not in times]:
             aside = self.path.with_suffix(".removed.jsonl")
@@ -87,7 +96,10 @@ class Ratings:
                 f"{self.path} was changed, and {len(lost)} answer(s) are no longer in it. They are "
                 f"kept in {aside}. To restore them, add its lines to the end of the ratings."
             )
-        self.given, self.settled, self._seen = after.given, after.settled, now
+        self._history, self._seen = History[Record](), now
+        # As in `labels add`, the later `rated_at` holds, wherever its line stands.
+        for row in sorted(rows, key=lambda row: row["rated_at"]):
+            self._keep(row)
 
     def add(self, rater: str, item: Record, answer: Record) -> None:
         self._append(item | answer | {"rater": rater})
@@ -95,6 +107,10 @@ class Ratings:
     def settle(self, by: str, item: Record, answer: Record) -> None:
         """Give the row its label and rationale. The line has no `rater`, so it is no vote."""
         self._append(item | answer | {"settled_by": by})
+
+    def withdraw(self, line: Record) -> None:
+        """Take back an answer or a settlement."""
+        self._append(line | {WITHDRAWN: True})
 
     def of(self, key: str) -> list[Record]:
         """Each rater's answer to one item."""
@@ -113,10 +129,9 @@ class Ratings:
     def _append(self, row: Record) -> None:
         self.refresh()
         now = datetime.now(UTC)
-        if old := self._last(row):
-            # The answer that it replaces may come from a clock that ran ahead.
-            with suppress(ValueError, TypeError):
-                now = max(now, datetime.fromisoformat(old["rated_at"]) + timedelta(microseconds=1))
+        # Earlier answers may come from a clock that ran ahead.
+        with suppress(ValueError, TypeError):
+            now = max(now, datetime.fromisoformat(self._latest) + timedelta(microseconds=1))
         row = row | {"rated_at": now.isoformat(timespec="microseconds")}
         state = _state(append_to(self.path, line := _line(row)))
         # If the file grew by more than this line, or is another by now, it must be read again.
@@ -125,17 +140,8 @@ class Ratings:
         self._keep(row)
 
     def _keep(self, row: Record) -> None:
-        """As in `labels add`, the later `rated_at` holds, wherever its line stands."""
-        if (old := self._last(row)) and old["rated_at"] > row["rated_at"]:
-            return
-        if rater := row.get("rater"):
-            self.given[rater, key_of(row)] = row
-        else:
-            self.settled[key_of(row)] = row
-
-    def _last(self, row: Record) -> Record | None:
-        key, rater = key_of(row), row.get("rater")
-        return self.given.get((rater, key)) if rater else self.settled.get(key)
+        self._history.take(key_of(row), row, row)
+        self._latest = row["rated_at"]
 
 
 def key_of(item: Record) -> str:

@@ -1,25 +1,27 @@
 """`rart review`, in a real browser."""
 
 import json
-import os
 import queue
 import re
-import shutil
+import shlex
 import subprocess
 import threading
 from contextlib import contextmanager
 
 import pytest
 import uvicorn
-from hypothesis import given
+from fastapi.testclient import TestClient
+from hypothesis import example, given, reject, settings
 from hypothesis import strategies as st
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from test_bulk import RART, read
 from test_labels import stored
 
 from rart.cli.main import run
+from rart.data.errors import InputError
 from rart.data.project import Project
 from rart.data.read_options import ReadOptions
+from rart.data.scales import Scale
 from rart.lifecycle.monitor.week import Week
 from rart.web.review import owner_token, private_links
 from rart.web.review_layout import laid_out
@@ -39,15 +41,6 @@ ITEMS = [
 PHONE = {"viewport": {"width": 375, "height": 667}, "has_touch": True, "is_mobile": True}
 FAULTS = []
 expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    if not (path := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("RART_NEEDS_BROWSER") else pytest.skip)("no chromium")
-    with sync_playwright() as playwright:
-        flags = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        yield playwright.chromium.launch(executable_path=path, args=flags)
 
 
 @pytest.fixture
@@ -176,7 +169,19 @@ def test_three_raters_finish_by_keyboard_and_a_kill_loses_nothing(browser, folde
         press(b, "n", "p", "p", "b")
         press(c, "p", "f", '"slip"', "Enter", "b")
         expect(c.locator("#rationale")).to_have_value("slip")
-        press(c, "p", "w", '"my context"', "Tab", '"my case"', "Escape", "f", '"why"', "Enter")
+        press(
+            c,
+            "p",
+            "Enter",
+            "w",
+            '"my context"',
+            "Tab",
+            '"my case"',
+            "Escape",
+            "f",
+            '"why"',
+            "Enter",
+        )
         press(b, "n", "n")
         for page in pages:
             expect(page.locator("#finished")).to_be_visible()
@@ -367,14 +372,15 @@ def test_edits_to_a_note_or_a_hard_case_are_kept_with_their_criterion(browser, f
         expect(page.locator("#state")).to_have_text("Saved")
         assert lines(folder, "note")[-1] == ("no answer yet, now edited",)
 
-        press(page, "Escape", "w", "Tab", '"my case"', "Escape", "f", '"why"', "Escape", "n", "n")
+        press(page, "Escape", "w", "Tab", '"my case"', "Escape", "f", "Escape", "n", "n")
         reload(page)
+        expect(page.locator("#state")).to_have_text("1 unsent")
         press(page, "w")
         expect(page.locator("#own-criterion")).to_have_value("tone")
         expect(page.locator("#own-output")).to_have_value("my case")
-        press(page, "Escape", "f", "Enter", "l")
+        press(page, "Escape", "f", '"why"', "Enter", "l")
         page.get_by_role("button", name="my case").click()
-        press(page, "t", '"second thought"', "Escape", "n")
+        press(page, "Escape", "t", '"second thought"', "Escape", "n")
     assert lines(folder, "criterion", "output", "rationale", "note", "source")[2:] == [
         ("tone", "my case", "why", "", "adversarial"),
         ("tone", "my case", "why", "second thought", "adversarial"),
@@ -393,7 +399,7 @@ def test_a_second_device_asks_before_it_replaces_an_answer(browser, folder):
         expect(phone.locator("#rationale")).to_have_value("from the laptop")
         press(phone)
         rate(browser, link, "FAIL again")
-        press(phone, "p")
+        press(phone, "p", "Enter")
         assert lines(folder, "label") == [("FAIL",), ("FAIL",)]
         phone.get_by_text("Save this one instead").tap()
         expect(phone.locator("#state")).to_have_text("Saved")
@@ -414,12 +420,14 @@ def test_errors_are_sentences(browser, folder):
 
 
 def test_chats_passages_code_and_numbers_are_shown_as_they_are_on_a_phone(browser, folder):
-    call = {"id": "k1", "function": {"name": "book", "arguments": '{"n": 12345678901234567890}'}}
+    arguments = {"n": 12345678901234567890, "city": "서울 😀", "path": "\\uac00\u202e"}
+    call = {"id": "k1", "function": {"name": "book", "arguments": json.dumps(arguments)}}
+    table = f"|{' heading |' * 9}\n|{'---|' * 9}\n|{' 1,200.50 |' * 9}\n"
     chat = [
         {"role": "user", "content": MARKUP},
         {"role": "assistant", "content": None, "tool_calls": [call]},
         {"role": "tool", "tool_call_id": "k1", "content": '{"error": "full"}'},
-        {"role": "assistant", "content": f"Run:\n```html\n  {MARKUP}\n```\n{'x' * 300}"},
+        {"role": "assistant", "content": f"{table}Run:\n```html\n  {MARKUP}\n```\n{'x' * 300}"},
     ]
     order = {"number": 9007199254740993, "stars": 3.0, "2": None, "1": False}
     row = {"order": order, "passages": ["one", MARKUP], "messages": chat, "hint": "SECRET"}
@@ -437,7 +445,7 @@ def test_chats_passages_code_and_numbers_are_shown_as_they_are_on_a_phone(browse
         assert page.locator("#shown-passages li").all_inner_texts() == ["one", MARKUP]
         assert page.locator(".turn > .role").all_inner_texts() == [turn["role"] for turn in chat]
         assert page.locator(".turn pre code").all_text_contents() == [
-            call["function"]["arguments"],
+            r'{"n": 12345678901234567890, "city": "서울 😀", "path": "\\uac00\u202e"}',
             '{"error": "full"}',
             f"  {MARKUP}",
         ]
@@ -445,7 +453,11 @@ def test_chats_passages_code_and_numbers_are_shown_as_they_are_on_a_phone(browse
         assert (page.locator("img, main b").count(), "SECRET" in page.content()) == (0, False)
         assert page.evaluate("document.documentElement.scrollWidth") == 375
         assert page.locator("aside").evaluate("e => e.scrollHeight <= e.clientHeight")
-        press(page, "f", '"it was full"', "Enter")
+        for wide in (page.locator(".turn table"), page.locator(".turn pre").last):
+            assert wide.evaluate("e => e.scrollWidth > e.clientWidth && e.clientHeight < 90")
+        press(page, "f", '"it was full"')
+        expect(page.get_by_text("Your answer on tone")).to_be_in_viewport()
+        press(page, "Enter")
     folder("labels", "add", folder.root / "in.ratings.jsonl")
     (added,) = stored(folder)
     inputs = Project.open(folder.root).shape("tone").inputs
@@ -520,7 +532,9 @@ def test_the_owner_settles_a_disagreement_and_the_ratings_stay(browser, folder):
         rate(browser, a, "PASS", "PASS", "FAIL curt")
         rate(browser, b, "PASS", "PASS", "FAIL brusque")
         page = opened(browser, owner)
+        press(page, "b", "n")
         expect(page.locator("#outcome")).to_contain_text("not complete")
+        expect(page.locator("#message")).to_be_hidden()
         rate(browser, c, "PASS", f"FAIL {MARKUP}", "PASS")
         reload(page)
         expect(page.locator("#outcome")).to_contain_text("disagree on 2 of 3 items")
@@ -590,6 +604,150 @@ def test_a_picked_batch_opens_with_no_guideline_and_keeps_its_fields(browser, fo
     assert "Did you mean `fresh`?" in said
 
 
+def test_a_stray_key_drops_no_rationale_and_ten_is_typed_as_ten(browser, folder):
+    configure(folder, f"[criteria.tone]\nscale = {list(range(1, 11))}\n")
+    folder.rows(ITEMS, "in.jsonl")
+    with hosting(folder) as (link, _):
+        page = opened(browser, link)
+        press(page, "1", '"0 manners"', "Enter", "1", "0", "b", "b", "1", "0")
+        expect(page.locator("#message")).to_contain_text("drop your rationale")
+        press(page, "n", "b", "1")
+        expect(page.locator("#rationale")).to_have_value("0 manners")
+        assert lines(folder, "label", "rationale") == [("1", "0 manners"), ("10", "")]
+        press(page, "0", "Enter")
+    assert lines(folder, "id", "label", "rationale")[2:] == [("007", "10", "")]
+
+
+def test_a_hard_case_is_checked_edited_and_removed_with_the_server_away_too(browser, folder):
+    chat = [{"role": "user", "content": "안녕"}]
+    folder.rows(ITEMS, "in.jsonl")
+    with hosting(folder) as (link, _):
+        page = opened(browser, link)
+        page.on("dialog", lambda dialog: dialog.accept())
+        press(page, "p", "w", f'"{json.dumps(chat)[:-1]}"', "Tab", '"{"broken"', "Escape", "p")
+        expect(page.locator("#stuck")).to_contain_text("Context is not valid JSON")
+        page.locator("#own-context").fill(json.dumps(chat))
+        press(page, "Escape", "Enter", "w", "Tab", '"unwanted"', "Escape", "p")
+        expect(page.locator("#state")).to_have_text("Saved")
+    press(page, "w", "Tab", '"tpyo"', "Escape", "p", "w", "Escape", "l")
+    page.get_by_role("button", name="unwanted").click()
+    page.get_by_text("Remove this case").click()
+    for preview, text in (("tpyo", "typo"), ("broken", '{"still broken')):
+        press(page, "Escape", "l")
+        page.get_by_role("button", name=preview).click()
+        press(page)
+        page.locator("#own-output").fill(text)
+        press(page, "Escape", "Enter")
+        expect(page.locator("#state")).to_have_text("Not saved")
+    with hosting(folder, port=port_of(link)):
+        expect(page.locator("#state")).to_have_text("Saved")
+    folder("labels", "add", folder.root / "in.ratings.jsonl")
+    cases = {row["output"]: row["context"] for row in stored(folder)[1:]}
+    assert cases == {"typo": "", '{"still broken': chat}
+
+
+def test_an_item_that_is_corrected_meanwhile_is_rated_and_stored_as_corrected(browser, folder):
+    folder.rows(ITEMS[1:], "in.jsonl")
+    with hosting(folder, raters="ab") as (a, b, _):
+        rate(browser, a, "FAIL a typo")
+        rate(browser, b, "FAIL a typo")
+        page = opened(browser, a)
+        folder.rows([ITEMS[1] | {"output": "corrected"}, ITEMS[2]], "in.jsonl")
+        press(page, "b")
+        expect(page.locator("#shown-output")).to_have_text("corrected")
+        folder.write("in.jsonl", "{half saved")
+        press(page, "p")
+    added = folder("labels", "add", folder.root / "in.ratings.jsonl", "--json").json
+    assert (added["conflicts"], sum(added["skipped"].values())) == ([], 2)
+    (row,) = stored(folder)
+    assert (row["output"], row["label"], len(row["ratings"])) == ("corrected", "PASS", 1)
+
+
+def test_a_settlement_overrules_until_it_is_withdrawn_or_a_rater_changes(browser, folder):
+    def added():
+        assert folder(*then, "--json").json["conflicts"] == []
+        return [(row["label"], "settled_by" in row, len(row["ratings"])) for row in stored(folder)]
+
+    columns = {"annotator": "x", "reviewer": "y", "Ratings": 4.5}
+    folder.rows([item | columns for item in ITEMS], "in.jsonl")
+    with hosting(folder, raters="abc") as (a, b, c, owner):
+        then = shlex.split(folder._capsys.readouterr().out.partition("Then: ")[2])[3:]
+        rate(browser, a, "PASS", "PASS", "PASS")
+        rate(browser, b, "FAIL rude", "FAIL rude", "FAIL rude")
+        rate(browser, c, "PASS", "PASS")
+        assert added() == [("PASS", False, 3)] * 2
+        rate(browser, owner, "FAIL mine", "FAIL mine", "FAIL mine")
+        assert added() == [("FAIL", True, 3), ("FAIL", True, 3), ("FAIL", True, 2)]
+        rate(browser, b, "PASS", "FAIL in other words")
+        page = opened(browser, owner)
+        page.on("dialog", lambda dialog: dialog.accept())
+        page.locator("#settle").click()
+        press(page, "n")
+        page.get_by_text("Withdraw the settlement").click()
+        expect(page.locator("#count")).to_have_text("1 of 2 settled")
+    assert added() == [("PASS", False, 3), ("FAIL", True, 3)]
+    assert [(t["id"], "settled_by" in t) for t in read(folder.root / "ties.jsonl")] == [
+        ("c", False)
+    ]
+
+
+def test_hidden_columns_and_merged_rows_are_told_before_the_rating_starts(folder):
+    folder.write("in.csv", "input,output,plan,empty\nq,same,free,\nq,same,paid,\nq,other,paid,\n")
+    said = folder("review", folder.root / "in.csv", "--label-studio", folder.root / "studio").err
+    assert "Raters will not see: plan. " in said and "--map context=input,COLUMN" in said
+    assert re.search(r"1 row.* merged .*line 3 with line 2\.", said)
+
+
+GRADES = ["Fail", "pass", "PASS", "Borderline", "yes", "No", "N/A", "-", "?", "0", "1", "2.0"]
+GRADES += [
+    "1.0.0",
+    "-1",
+    "A",
+    "tie",
+    "[1]",
+    "{}",
+    "null",
+    "ß",
+    "İ",
+    "\u1112\u1161\u11ab",
+    " so so ",
+]
+
+
+@settings(max_examples=25)
+@example(["Fail", "Borderline", "Pass"])
+@example(GRADES[4:])
+@given(st.lists(st.sampled_from(GRADES) | st.text(min_size=1, max_size=4), min_size=2, max_size=6))
+def test_any_grades_go_from_the_page_to_the_benchmark(folder, monkeypatch, grades):
+    def answer(app, listener):
+        listener.close()
+        page = TestClient(app)
+        for link in re.findall(r"http\S+", folder._capsys.readouterr().out)[:2]:
+            batch = page.get(f"{link}batch").json()
+            for item, choice in zip(batch["items"], batch["forms"]["tone"]["choices"], strict=True):
+                said = {"label": choice["label"], "rationale": "why", "guideline": ""}
+                assert page.post(f"{link}items/{item['key']}", json=said).is_success
+
+    try:
+        scale = Scale.of(grades)
+    except InputError:
+        reject()
+    labels = ["PASS", "FAIL"] if scale.binary else scale.labels
+    monkeypatch.setattr("rart.web.guards.run_server", answer)
+    spelled = ", ".join('"' + "".join(f"\\U{ord(c):08x}" for c in each) + '"' for each in grades)
+    folder.settings(tune=f"[criteria.tone]\nscale = [{spelled}]")
+    for name in ("labels.jsonl", "in.ratings.jsonl"):
+        folder.write(name, "")
+    items = folder.rows([{"output": f"text {at}"} for at in range(len(labels))], "in.jsonl")
+    folder("review", items, "--rater", "a,b", "--port", 0)
+    for _ in range(2):
+        assert not folder("labels", "add", folder.root / "in.ratings.jsonl", "--json").json[
+            "conflicts"
+        ]
+    found = [{row["label"], *(each["label"] for each in row["ratings"])} for row in stored(folder)]
+    assert found == [{label} for label in labels]
+
+
 KEYS = [
     "role",
     "content",
@@ -612,6 +770,7 @@ WORDS = [
     "MARK",
     "```\nMARK\n```\nMARK",
     '{"a": "MARK"}',
+    "| MARK |\n|---|\n| 3.0 | MARK \\| MARK\nMARK",
 ]
 
 

@@ -3,19 +3,21 @@
 import errno
 import hashlib
 import hmac
+import re
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import HTTPException, Request
+from fastapi import Path as InPath
 from fastapi.responses import FileResponse, JSONResponse, Response
 from pydantic import Field
+from pydantic_core import from_json
 from pydantic_core import to_json as to_bytes
 
-from ..data.answers import content_id
 from ..data.errors import RartError
 from ..data.files import replacing, to_json
 from ..data.nested import structure
@@ -25,7 +27,7 @@ from ..data.read_options import Record
 from ..data.rows import Label
 from ..lifecycle.batch import Batch, Ratings, key_of
 from .guards import Body, Guard, new_app, refusal
-from .review_views import Said, View
+from .review_views import OWN, Said, View
 
 _SCRIPTS = ("review.js", "review_draw.js", "review_outbox.js", "review_keys.js")
 _FILES = {"": "review.html"} | {name: name for name in (*_SCRIPTS, "review.css")}
@@ -36,12 +38,16 @@ _HEADERS = {
 }
 Remark = Annotated[str, Field(max_length=10_000)]
 Long = Annotated[str, Field(max_length=100_000)]
+CaseName = Annotated[str, InPath(pattern=r"^[a-z0-9-]{1,40}$")]
+# Prose may open with a bracket too, as in "[Ticket 7] Hello".
+_OPENS_AS_JSON = re.compile(r"""\s*[\[{]\s*(["'“‘\[{]|\w+\s*:)""")
 
 
 class Answer(Body):
     """For a pair of reasons, PASS says that they agree. `guideline` is the shown one's digest.
 
     `replaces` are the earlier answers that the page knows of. If it is given, no other is replaced.
+    An empty `label` withdraws the answer.
     """
 
     label: Label
@@ -52,12 +58,10 @@ class Answer(Body):
 
 
 class OwnCase(Answer):
-    """`inputs` are by the judge's names. Without them, they are `context` and `output`."""
+    """`inputs` are by the judge's names, as they were typed."""
 
     criterion: str
-    context: Long = ""
-    output: Long = ""
-    inputs: dict[str, Long] | None = None
+    inputs: dict[str, Long]
 
 
 def private_links(project: Project, out: Path, raters: Sequence[str]) -> dict[str, str]:
@@ -81,7 +85,7 @@ def _token(project: Project, *parts: str | None) -> str:
 
 
 def review_service(
-    batch: Batch,
+    current: Callable[[], Batch],
     ratings: Ratings,
     links: Mapping[str, str],
     *,
@@ -90,13 +94,12 @@ def review_service(
 ) -> Guard:
     """`links` are the raters' names by token, and `owners` those of who may settle."""
     app = new_app(openapi_url=None)
-    views = {token: View(batch, ratings, name) for token, name in links.items()}
-    views |= {token: View(batch, ratings, name, True) for token, name in (owners or {}).items()}
+    names = {**links, **(owners or {})}
     tell_once = lru_cache(100)(note)
 
     def admit(request: Request) -> None:
         given = request.scope["path"].removeprefix("/").partition("/")[0].encode()
-        if not any(secrets.compare_digest(given, token.encode()) for token in views):
+        if not any(secrets.compare_digest(given, token.encode()) for token in names):
             raise HTTPException(403, "This link is not valid. Ask for your own.")
 
     async def trouble(request: Request, error: Exception) -> Response:
@@ -109,16 +112,16 @@ def review_service(
 
     def viewed(token: str) -> View:
         ratings.refresh()
-        return views[token]
+        return View(current(), ratings, names[token], token not in links)
 
     def found(view: View, key: str) -> Record:
-        if item := batch.items.get(key) or view.cases().get(key):
+        if item := view.batch.items.get(key):
             return item
-        raise HTTPException(404, "This item is no longer in the batch. Reload the page.")
+        raise HTTPException(404, "This item has been corrected or taken out of the batch.")
 
     # The handlers do not await, so that answers are written one at a time.
     async def overview(token: str) -> Any:
-        view = viewed(token)
+        batch = (view := viewed(token)).batch
         about: Record = {
             "rater": view.name,
             "pairs": batch.pairs,
@@ -127,11 +130,11 @@ def review_service(
             "forms": {name: view.form(name) for name in batch.criteria},
             "choices": view.choices(None) if batch.pairs else None,
             "items": [view.listed(*each) for each in view.items().items()],
-            "cases": [view.listed(*each) for each in view.cases().items()],
+            "cases": [view.listed_case(line) for line in view.cases()],
         }
         if view.settling:
-            names = dict.fromkeys([*links.values(), *ratings.raters])
-            done = {n: sum((n, key) in ratings.given for key in batch.items) for n in names}
+            raters = dict.fromkeys([*links.values(), *ratings.raters])
+            done = {n: sum((n, key) in ratings.given for key in batch.items) for n in raters}
             about |= {"size": len(batch.items), "raters": list(done.items())}
         return _json(about)
 
@@ -143,11 +146,17 @@ def review_service(
         view = viewed(token)
         return _save(view, found(view, key), given)
 
-    async def own_case(token: str, given: OwnCase) -> Any:
+    async def own_case(token: str, name: CaseName, given: OwnCase) -> Any:
         view = viewed(token)
-        if view.settling or given.criterion not in batch.criteria:
+        if view.settling or given.criterion not in view.batch.criteria:
             raise HTTPException(422, "That is no criterion of this batch.")
-        return _save(view, _case(view, given), given)
+        case = {"id": OWN + name} | (_case(view, given) if given.label else {})
+        if given.label and (refused := _save(view, case, given)):
+            return refused
+        for line in view.cases():
+            if line["id"] == case["id"] and key_of(line) != key_of(case):
+                ratings.withdraw(line)
+        return None
 
     async def page(name: str = "") -> FileResponse:
         if name not in _FILES:
@@ -159,7 +168,7 @@ def review_service(
     app.get("/{token}/batch")(overview)
     app.get("/{token}/items/{key}")(item)
     app.post("/{token}/items/{key}")(answer)
-    app.post("/{token}/cases")(own_case)
+    app.post("/{token}/cases/{name}")(own_case)
     app.get("/{token}/")(page)
     app.get("/{token}/{name}")(page)
     return Guard(app, local_only, admit)
@@ -168,9 +177,10 @@ def review_service(
 def _save(view: View, item: Record, given: Answer) -> Response | None:
     key, choices = key_of(item), view.choices(item["criterion"])
     said, stored = _trimmed(given), view.said(key, item["criterion"])
-    if not (choice := next((each for each in choices if each.label == said.label), None)):
+    choice = next((each for each in choices if each.label == said.label), None)
+    if not choice and (said.label or view.batch.pairs):
         raise HTTPException(422, f"The answer must be {' or '.join(c.label for c in choices)}.")
-    if choice.asks and not said.rationale:
+    if choice and choice.asks and not said.rationale:
         raise HTTPException(422, "Say why it fails." if said.label == "FAIL" else "Say why.")
     if (
         stored
@@ -179,7 +189,10 @@ def _save(view: View, item: Record, given: Answer) -> Response | None:
     ):
         detail = "Another answer to this item was saved from another tab or device."
         return JSONResponse({"detail": detail, "answer": asdict(stored)}, 409)
-    view.record(key, item, said, given.guideline.strip())
+    if choice:
+        view.record(key, item, said, given.guideline.strip())
+    elif line := view.line(key):
+        view.ratings.withdraw(line)
     return None
 
 
@@ -188,16 +201,24 @@ def _trimmed(said: Said | Answer) -> Said:
 
 
 def _case(view: View, given: OwnCase) -> Record:
-    typed = given.inputs or {"context": given.context, "output": given.output}
-    inputs = view.batch.shape(given.criterion).inputs
-    if empty := [n for n in inputs.names if n != "context" and not typed.get(n, "").strip()]:
-        raise HTTPException(422, f"Write the {empty[0]} first.")
-    # Passages and chats are typed as JSON.
-    context, output = inputs.split(
-        typed if inputs.usual else {n: structure(typed[n]) for n in typed}
-    )
+    values: Record = {}
+    for box in view.boxes(given.criterion):
+        typed = given.inputs.get(box.name, "")
+        if box.needed and not typed.strip():
+            raise HTTPException(422, f"Write the {box.title.lower()} first.")
+        values[box.name] = _structured(typed, box.title) if box.takes_json else typed
+    context, output = view.batch.shape(given.criterion).inputs.split(values)
     case = {"criterion": given.criterion, "context": context, "output": output}
-    return {"id": f"own-{content_id(case)}", **case, "source": "adversarial"}
+    return case | {"source": "adversarial"}
+
+
+def _structured(typed: str, title: str) -> Any:
+    if not isinstance(value := structure(typed), str) or not _OPENS_AS_JSON.match(typed):
+        return value
+    try:
+        return from_json(typed, allow_inf_nan=False)
+    except ValueError as error:
+        raise HTTPException(422, f"{title} is not valid JSON: {error}. Correct it.") from None
 
 
 def _json(value: Record) -> Response:

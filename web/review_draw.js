@@ -47,11 +47,10 @@ export function drawChoices(choices, onclick) {
 }
 
 export function saidCard(who, label, answer, ...more) {
-  const head = element("div", {}, element("b", {}, who), labelTag(label));
-  const typed = Object.entries(answer.inputs ?? {}).map(([name, words]) => text(`${name}: ${words}`));
+  const head = element("div", {}, element("b", {}, who), labelTag(label ?? "Withdrawn"));
   const order = answer.shown_first && `Saw ${answer.shown_first} as output 1`;
   const note = answer.note && `Note: ${answer.note}`;
-  return element("div", { className: "said" }, head, ...typed, text(answer.rationale), hint(note), hint(order), ...more);
+  return element("div", { className: "said" }, head, text(answer.rationale), hint(note), hint(order), ...more);
 }
 
 export function drawBoxes(inputs, values) {

@@ -2,6 +2,7 @@
 
 const PAUSE = 400;
 const TYPING = 900;
+const DIGITS = 2000;
 let paused;
 let working = false;
 
@@ -49,25 +50,35 @@ for (const type of ["mousedown", "click"]) {
   addEventListener(type, guard, true);
 }
 
-// `shortcut` gives a key's action, if it has one. `submit` is for Enter in the rationale's box.
-export function listen(shortcut, submit) {
+// `shortcuts` gives the actions by their keys. A grade such as 10 or -1 takes several keys.
+export function listen(shortcuts) {
+  let begun;
   document.onkeydown = (event) => {
     // Enter also ends a syllable in a Korean or Japanese input method.
-    if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || event.key === "Shift") return;
     if (document.querySelector("dialog[open]")) return;
+    const actions = shortcuts();
+    const opens = (keys) => /^-?[\d.]*$/.test(keys) && [...actions.keys()].some((each) => each.startsWith(keys));
+    const longer = begun && event.timeStamp - begun.at < DIGITS && begun.keys + event.key;
+    const goesOn = longer && opens(longer);
+    begun = undefined;
     const box = event.target.closest("textarea, select");
-    if (box) {
+    // The 1 of a 10 has put the cursor in the rationale's box.
+    if (box && !goesOn) {
       if (event.key === "Escape") box.blur();
       if (event.key !== "Enter" || event.shiftKey || box.id !== "rationale") return;
       event.preventDefault();
-      if (!event.repeat) submit();
+      if (!event.repeat) actions.get("enter")?.();
       return;
     }
+    if (event.key === "Enter" && event.target.closest("button, summary")) return;
     // With a keyboard in another script, a key is known by its place.
-    const known = /^[a-z\d]$|^Arrow/i.test(event.key);
-    const action = shortcut((known ? event.key : event.code.replace(/^Key|^Digit/, "")).toLowerCase());
-    if (action) event.preventDefault();
+    const known = /^[a-z\d]$|^Arrow|^Enter$/i.test(event.key) || opens(event.key);
+    const keys = goesOn ? longer : (known ? event.key : event.code.replace(/^Key|^Digit/, "")).toLowerCase();
+    const action = actions.get(keys);
+    if (action || goesOn) event.preventDefault();
     const waiting = working || paused;
+    if (!waiting && opens(keys)) begun = { keys, at: event.timeStamp };
     if (action && !waiting) return event.repeat || action();
     // A letter that is no shortcut shows that someone is writing, and the next may be a P.
     if (!action && /^\p{L}$/u.test(event.key)) pause(TYPING);

@@ -3,6 +3,7 @@
 Numbers are spelled here, since a browser would round a large one and drop the .0 of another.
 """
 
+import json
 import re
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -14,7 +15,10 @@ from ..data.files import to_json
 
 _DEEPEST = 6
 _FENCE = re.compile(r"(?ms)^ {0,3}(`{3,}+|~{3,}+)([^\n`]*+)\n(.*?)\n {0,3}\1[ \t\r]*$\n?")
-_CODE = re.compile(r'(?ms)\A\s*[\[{]\s*["\[{].*[\]}]\s*\Z|[:{(]\r?\n(?: {2,}|\t)[^\s*\d-]')
+_JSON = re.compile(r'(?s)\s*[\[{]\s*["\[{].*[\]}]\s*')
+_CODE = re.compile(r"[:{(]\r?\n(?: {2,}|\t)[^\s*\d-]")
+_TABLE = re.compile(r"(?m)^(\|.*+\n)\|[ :]*+-[-:| \r]*+\n((?:\|.*+\n?)++)")
+_ESCAPES = re.compile(r"\\\\|(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
 _HUMAN = ("user", "human")
 # Links and images stay as they were typed: the page loads nothing, and leads nowhere.
 _MARKDOWN = MarkdownIt("zero").enable(
@@ -52,6 +56,16 @@ def guideline_laid_out(text: str) -> Node:
     return Node("div", "prose", _prose(SyntaxTreeNode(_MARKDOWN.parse(text))))
 
 
+def unescaped(text: str) -> str:
+    """JSON with its letters in place of their `\\u` escapes. Numbers keep their spelling."""
+
+    def letters(escapes: re.Match[str]) -> str:
+        found: str = json.loads(f'"{escapes[0]}"')
+        return found if found.isprintable() and not found.isascii() else escapes[0]
+
+    return _ESCAPES.sub(letters, text) if _JSON.fullmatch(text) else text
+
+
 def _prose(parent: SyntaxTreeNode) -> list[Node | str]:
     found: list[Node | str] = []
     for node in parent.children:
@@ -69,19 +83,37 @@ def _prose(parent: SyntaxTreeNode) -> list[Node | str]:
 
 
 def _text(text: str) -> Node:
+    if _JSON.fullmatch(text):
+        return _code(text)
     parts: list[Node | str] = []
     end = 0
     for fence in _FENCE.finditer(text) if text.count("```") + text.count("~~~") < 200 else ():
-        parts += [text[end : fence.start()], _code(fence[3], fence[2])]
+        parts += [*_with_tables(text[end : fence.start()]), _code(fence[3], fence[2])]
         end = fence.end()
     if not parts and _CODE.search(text):
         return _code(text)
-    return Node("div", "text", [part for part in (*parts, text[end:]) if part])
+    return Node("div", "text", [part for part in (*parts, *_with_tables(text[end:])) if part])
+
+
+def _with_tables(text: str) -> list[Node | str]:
+    """Not by Markdown's rules, which drop the cells that a row has too many."""
+
+    def row(line: str, tag: str) -> Node:
+        cells = re.split(r"(?<!\\)\|", line.strip()[1:].removesuffix("|"))
+        return Node("tr", "", [Node(tag, "", [cell.strip()]) for cell in cells])
+
+    first, *rest = _TABLE.split(text)
+    parts: list[Node | str] = [first]
+    for head, body, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+        rows = (row(line, "td") for line in body.removesuffix("\n").split("\n"))
+        parts += [Node("table", "", [row(head, "th"), *rows]), after]
+    return parts
 
 
 def _code(text: str, language: str = "") -> Node:
     named = [Node("span", "language", [language])] if language.strip() else []
-    return Node("pre", "", [*named, Node("code", "", [text])])
+    kind = "json" if _JSON.fullmatch(text) else ""
+    return Node("pre", kind, [*named, Node("code", "", [unescaped(text)])])
 
 
 def _fields(fields: dict[str, Any], depth: int, kind: str = "") -> Node:

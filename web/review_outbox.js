@@ -3,7 +3,8 @@
 // An entry lies under an item's key, or a name for a hard case. Its `answer` is sent until it is
 // saved if it is `ready`, and is a draft if not. `knows` are the answers to that item which this
 // browser has shown or sent, and the server replaces no other. A `refusal` waits for the person's
-// choice, and `place` and `titles` are the words in which to put it.
+// choice, and `place` and `titles` are the words in which to put it. An answer that is ready and has
+// no label withdraws the one that is saved.
 
 const TIMEOUT = 8000;
 const RETRY = 2000;
@@ -60,7 +61,8 @@ export function put(key, value) {
 }
 
 export const said = ({ label, rationale, note }) => ({ label, rationale: rationale.trim(), note: note.trim() });
-export const same = (a, b) => JSON.stringify(said(a)) === JSON.stringify(said(b));
+const equal = (a, b) => JSON.stringify(a) === JSON.stringify(b);
+export const same = (a, b) => equal(said(a), said(b));
 
 async function send(key) {
   const sent = entry(key);
@@ -68,9 +70,9 @@ async function send(key) {
   // A request that times out may be saved all the same, so later edits must be able to replace it.
   const knows = [...sent.knows.filter((known) => !same(known, sent.answer)), said(sent.answer)];
   put(key, { ...sent, knows });
-  const unchanged = () => entry(key) && same(entry(key).answer, sent.answer);
+  const unchanged = () => equal(entry(key)?.answer, sent.answer);
   try {
-    await call(sent.answer.inputs ? "cases" : `items/${key}`, { ...sent.answer, replaces: knows });
+    await call(sent.answer.inputs ? `cases/${key}` : `items/${key}`, { ...sent.answer, replaces: knows });
   } catch (error) {
     if (![404, 409, 413, 422].includes(error.status)) throw error;
     if (unchanged()) put(key, { ...entry(key), refusal: error.message, theirs: error.theirs });

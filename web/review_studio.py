@@ -26,7 +26,8 @@ def studio_config(batch: Batch) -> str:
                 f"A Label Studio project has one set of labels, and those of `{first}` and "
                 f"`{name}` differ. Write a folder for each, with --criterion."
             )
-    return config({each.label: each.shortcut for each in choices_on(scale)}, scale.labels[-1])
+    keys = {each.label: each.shortcut * (len(each.shortcut) == 1) for each in choices_on(scale)}
+    return config(keys, scale.labels[-1])
 
 
 def studio_tasks(batch: Batch) -> list[Record]:
@@ -51,6 +52,8 @@ def _text(node: Node | str) -> str:
     parts = [_text(child) for child in node.children]
     if node.tag == "ol":
         return "\n".join(_under(f"{number}. ", part) for number, part in enumerate(parts, 1))
+    if node.tag == "tr":
+        return " | ".join(parts)
     if node.kind.startswith("turn"):
         return _under(f"{parts[0]}: ", "\n".join(parts[1:]))
     if isinstance(first := next(iter(node.children), ""), Node) and first.tag == "dt":

@@ -1,6 +1,7 @@
 """What one person's page shows of a batch, and how their answers become lines of the ratings."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..data.files import to_json
@@ -8,12 +9,15 @@ from ..data.inputs import PAIR
 from ..data.read_options import Record
 from ..data.scales import Scale
 from ..lifecycle.batch import Batch, Ratings
-from ..lifecycle.ratings import texts_of
-from .review_layout import Node, guideline_laid_out, laid_out
+from ..lifecycle.ratings import key_of, texts_of
+from .review_layout import Node, guideline_laid_out, laid_out, unescaped
 
 _TITLES = {"human_reason": "The person's reason", "judge_reason": "The judge's reason"}
 _PLACES = ("1", "2")
 _PREVIEW = 90
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+# How the id of a hard case starts. The rest is the page's name for it.
+OWN = "own-"
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,16 @@ class Shown:
     title: str
     judged: bool
     layout: Node
+
+
+@dataclass(frozen=True)
+class Box:
+    """Where a rater types one input of a hard case."""
+
+    name: str
+    title: str
+    needed: bool
+    takes_json: bool
 
 
 @dataclass(frozen=True)
@@ -62,22 +76,24 @@ class View:
         wanted = self.ratings.disputed() | self.ratings.settled.keys() | self.batch.tied.keys()
         return {key: item for key, item in self.batch.items.items() if key in wanted}
 
-    def cases(self) -> dict[str, Record]:
-        """The hard cases that this rater wrote."""
+    def cases(self) -> list[Record]:
+        """The lines of the hard cases that this rater wrote."""
         criteria = self.batch.criteria
-        return {
-            key: {name: row.get(name, "") for name in ("id", "criterion", "context", "output")}
-            | {"source": "adversarial"}
+        return [
+            row
             for (rater, key), row in self.ratings.given.items()
             if rater == self.name and not self.settling and key not in self.batch.items
-            if str(row.get("id")).startswith("own-") and row.get("criterion") in criteria
-        }
+            if str(row.get("id")).startswith(OWN) and row.get("criterion") in criteria
+        ]
+
+    def line(self, key: str) -> Record | None:
+        """This person's answer, as the file has it."""
+        ratings = self.ratings
+        return ratings.settled.get(key) if self.settling else ratings.given.get((self.name, key))
 
     def said(self, key: str, criterion: str | None) -> Said | None:
-        """This person's answer that is in the file, with the label as their page has it."""
-        ratings = self.ratings
-        row = ratings.settled.get(key) if self.settling else ratings.given.get((self.name, key))
-        if row is None:
+        """The same, with the label as their page has it."""
+        if (row := self.line(key)) is None:
             return None
         label = str(row.get("label", ""))
         if self.batch.pairs:
@@ -146,7 +162,7 @@ class View:
         if inputs.judged == PAIR:
             first = next(iter(self.labels(key, item["criterion"]).values()))
             text = self.batch.inputs(item)[f"output_{first.lower()}"]
-        text = " ".join((text if isinstance(text, str) else to_json(text))[: 4 * _PREVIEW].split())
+        text = " ".join(unescaped(_as_text(text))[: 4 * _PREVIEW].split())
         titles = {choice.label: choice.title for choice in self.choices(item["criterion"])}
         return {
             "key": key,
@@ -156,19 +172,32 @@ class View:
             "label": said and titles.get(said.label, said.label),
         }
 
+    def listed_case(self, line: Record) -> Record:
+        """With all that was typed, so that it can be edited while the server is away."""
+        key, criterion = key_of(line), line["criterion"]
+        inputs = {name: _as_text(value, 2) for name, value in self.batch.inputs(line).items()}
+        answer = asdict(self.said(key, criterion) or Said(""))
+        answer |= {"criterion": criterion, "inputs": inputs}
+        return self.listed(key, line) | {"key": line["id"].removeprefix(OWN), "answer": answer}
+
     def guideline(self, criterion: str | None) -> Record:
         text, digest = self.batch.guideline(criterion)
         return {"text": text, "digest": digest, "layout": guideline_laid_out(text)}
 
-    def form(self, criterion: str) -> Record:
-        """What a rater fills in for a hard case."""
+    def boxes(self, criterion: str) -> list[Box]:
+        """An output is JSON only if the batch's are. Otherwise broken JSON may be its fault."""
         inputs = self.batch.shape(criterion).inputs
+        item = next(each for each in self.batch.items.values() if each["criterion"] == criterion)
+        texts = [name for name in inputs.judged if isinstance(self.batch.inputs(item)[name], str)]
         sides = dict[str, str](zip(PAIR, (f"Output {place}" for place in _PLACES), strict=True))
-        boxes = [
-            {"name": name, "title": sides.get(name, title(name)), "needed": name != "context"}
+        return [
+            Box(name, sides.get(name, title(name)), name != "context", name not in texts)
             for name in (*inputs.others, *inputs.judged)
         ]
-        return {"inputs": boxes, "choices": self.choices(criterion), "takes_json": not inputs.usual}
+
+    def form(self, criterion: str) -> Record:
+        """What a rater fills in for a hard case."""
+        return {"inputs": self.boxes(criterion), "choices": self.choices(criterion)}
 
     def record(self, key: str, item: Record, said: Said, guideline: str) -> None:
         labels = self.labels(key, item["criterion"])
@@ -187,13 +216,17 @@ def choices_on(scale: Scale) -> list[Choice]:
         asks = "Why does it fail? Name the fault."
         return [Choice("PASS", "PASS", "p"), Choice("FAIL", "FAIL", "f", asks)]
     # The key 3 must never give the grade 2 or 30.
-    numeric = any(label.isdigit() for label in scale.labels)
+    numeric = any(map(_NUMBER.fullmatch, scale.labels))
     keys = scale.labels if numeric else [str(at + 1) for at in range(len(scale.labels))]
     asks = "Why not the top grade? Name the fault."
     return [
-        Choice(label, label, key * (key in [*"0123456789"]), asks * scale.needs_reason(label))
+        Choice(label, label, key * bool(_NUMBER.fullmatch(key)), asks * scale.needs_reason(label))
         for label, key in zip(scale.labels, keys, strict=True)
     ]
+
+
+def _as_text(value: Any, indent: int | None = None) -> str:
+    return value if isinstance(value, str) else to_json(value, indent)
 
 
 def title(name: str) -> str:

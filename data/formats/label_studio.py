@@ -141,4 +141,6 @@ def _with_item(record: Record, reading: ReadOptions) -> Record:
         return record
     names = ("label", "rationale", "note", "rater", "annotator", "rated_at")
     item, answer = _item(record), {name: record[name] for name in names if name in record}
+    if "annotator" in answer:
+        answer.setdefault("rater", answer.pop("annotator"))
     return item | _as_last_seen(answer, answer.get("label"), item, reading)
