@@ -244,9 +244,10 @@ class ReadOptions:
         """The column of each field: the mapped one, its namesake, or one with a usual name."""
         found = self.given(names, fields)
         guessed = [name for name in fields if name not in found and name not in self.columns]
-        if _is_ours(names):
-            # An item's own `annotator` or `Ratings` says nothing of who answered on the page.
-            guessed = [name for name in guessed if name in names or name not in _OF_WHO_RATED]
+        # An item's own `annotator` says nothing of who answered on the page, nor does a claim's
+        # `Settled by` settle a label.
+        exact = _OF_WHO_RATED if _is_ours(names) else ("settled_by",)
+        guessed = [name for name in guessed if name in names or name not in exact]
         for usual in (False, True):
             for name in guessed:
                 wanted = _USUAL.get(name, ()) if usual else (name,)
