@@ -18,11 +18,11 @@ from rart.data.splits import stratified
 from rart.data.starter import TUNE
 from rart.experiments.plan import can_learn
 from rart.experiments.simulation.world import GUIDELINE
+from rart.lifecycle.informative import informative
 from rart.metrics.alignment import alignment
 from rart.metrics.intervals import paired
 from rart.optimizers import RART
 from rart.optimizers.edits import Draft
-from rart.optimizers.informative import informative
 from rart.programs import Judge
 
 SIZES = (20, 50, 100)

@@ -30,8 +30,6 @@ from mlflow.genai.judges.optimizers.memalign import utils
 from tokenizers import Tokenizer
 
 EMBEDDINGS = "Xenova/all-MiniLM-L6-v2"
-# MemAlign's own 50 rows would not fit in the embedded model's context.
-ROWS_AT_ONCE = 20
 
 
 def embedder() -> dspy.Embedder:
@@ -64,7 +62,6 @@ def learned(job):
     judge = make_judge("label", instructions, "openai:/judge", feedback_value_type=str)
     with (
         patch.object(utils, "construct_dspy_lm", lambda _: reflector),
-        patch.object(utils, "_MAX_RECORDS_PER_BATCH", ROWS_AT_ONCE),
         patch.object(dspy, "Embedder", return_value=embedder()),
     ):
         aligned = MemAlignOptimizer("openai:/reflector").align(judge, traces)

@@ -1,112 +1,110 @@
-"""A tune on people's labels, against the guideline with a cutoff of its own.
+"""A default tune on people's labels, beside other ways to improve a judge.
 
-python benchmarks/quality.py DATA PROJECT [--test-rows N] [--method vanilla] [--labels N]
+python benchmarks/quality.py ROWS GUIDELINE PROJECT [--settings FILE] [--arms rart vanilla …]
 
-DATA is a folder with labels.jsonl and seed_rubric.md. PROJECT is made as `rart init` makes it, so
-it has the embedded model in every role; run this again to go on after an interruption.
+ROWS has one criterion's labels, each with its `split`. FILE is a rart.toml, whose [model] may be
+any endpoint; without it, the embedded model plays every role. Each arm's result is kept in
+PROJECT/arms, and the table shows all that are there. Run it again to go on after an interruption.
 """
 
 import argparse
 import json
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from random import Random
+
+from peers import ARMS, Attempt
 
 from rart.cli.main import run
-from rart.data.folds import Families
 from rart.data.project import Project
-from rart.data.sampling import balanced
-from rart.experiments.evaluation import measure
+from rart.data.settings import load_settings
 from rart.experiments.plan import plan_tune
-from rart.experiments.tuning import tune
 from rart.lifecycle.workspace import Workspace
-from rart.metrics.intervals import paired
-from rart.optimizers.cutoff import with_cutoffs
-from rart.optimizers.evaluator import Evaluator
-from rart.reports.wording import METRICS, change, interval
+from rart.metrics.measures import measures
+from rart.models.ledger import Ledger
+from rart.programs.assess import compare_reasons
+from rart.reports.results import Result, stored_outcomes
+from rart.reports.wording import change, interval
 
 
-def started(data: Path, root: Path, inputs: list[str] | None) -> Project:
+def opened(rows: Path, guideline: Path, root: Path, settings: Path | None) -> Project:
     if not (root / "rart.toml").exists():
         Project.create(root)
-        with (data / "labels.jsonl").open(encoding="utf-8") as lines:
+        if settings:
+            (root / "rart.toml").write_bytes(settings.read_bytes())
+        with rows.open(encoding="utf-8") as lines:
             criterion = json.loads(next(lines))["criterion"]
-        (root / f"guidelines/{criterion}.md").write_bytes((data / "seed_rubric.md").read_bytes())
-        if inputs:
-            with (root / "rart.toml").open("a", encoding="utf-8") as settings:
-                settings.write(f"\n[criteria.{criterion}]\ninputs = {json.dumps(inputs)}\n")
-        if code := run(["-C", str(root), "labels", "add", str((data / "labels.jsonl").resolve())]):
+        (root / f"guidelines/{criterion}.md").write_bytes(guideline.read_bytes())
+        if code := run(["-C", str(root), "labels", "add", str(rows.resolve())]):
             raise SystemExit(code)
-    return Project.open(root)
+    return Project(root, load_settings(settings or root / "rart.toml"))
 
 
-def from_few(space, plan, count, seed):
-    """One search, as on few labels, on a random draw from training and validation alone."""
-    rows = sorted([*plan.train, *plan.validation], key=lambda row: row.id)
-    if not 0 < count <= len(rows):
-        raise SystemExit(f"--labels: training and validation have {len(rows)} rows.")
-    drawn = Random(seed).sample(rows, count)
-    print(f"{count} labels drawn: {dict(Counter(row.label for row in drawn))}", flush=True)
-    train, validation = Families(space.benchmark).for_search(drawn, plan.seed)
-    return replace(plan, train=train, validation=validation, cross_validated=True)
+def tokens(ledger: Ledger) -> int:
+    return sum(
+        used.input_tokens
+        + used.output_tokens
+        + used.cached_input_tokens
+        + used.cached_output_tokens
+        for used in ledger.roles.values()
+    )
 
 
-def cited_rightly(plan, changes, judged) -> str:
-    """A clause is of the `error_type` that most of the training rows behind it have."""
+def attempted(attempt: Attempt, arm: str, *, test: bool) -> dict:
+    """Cached calls count as paid ones do."""
+    space, plan = attempt.space, attempt.plan
+    with Ledger().open() as tuning:
+        judge = ARMS[arm](attempt)
+    found = {
+        "rubric": attempt.draft.rubric,
+        "rounds": attempt.rounds,
+        "calls": {role: used.calls + used.cached for role, used in tuning.roles.items()},
+        "tokens_to_tune": tokens(tuning),
+    }
+    if test:
+        with Ledger().open() as serving:
+            judged = judge(plan.test)
+        if any(item.verdict.reason for item in judged):
+            meta_judge = space.fitted_meta_judge(plan.criterion, for_test=True)
+            judged = compare_reasons(meta_judge, judged, "Test rows")
+        found |= Result.of(judged).stored() | {"tokens_to_serve": tokens(serving) // len(judged)}
+    return found
 
-    def kinds(row):
-        return (getattr(row, "error_type", None) or "").split("+")
 
-    of_clause = {}
-    for edit in changes:
-        behind = Counter(kind for row in plan.train if row.id in edit.rows for kind in kinds(row))
-        of_clause[edit.new] = max(behind, key=behind.get, default=None)
-    caught = [item for item in judged if item.row.label == item.verdict.label == "FAIL"]
-    right = sum(of_clause.get(item.verdict.clause) in kinds(item.row) for item in caught)
-    return f"{right} of {len(caught)} FAILs caught cite a clause of the row's own error_type"
+def show(folder: Path, scale) -> None:
+    arms = {path.stem: json.loads(path.read_text()) for path in sorted(folder.glob("*.json"))}
+    tested, metrics = {n: arm for n, arm in arms.items() if "outcomes" in arm}, measures(scale)
+    names = metrics.headline, metrics.reasoned
+    print("arm", *names, "rart's lead in each", "calls", "tokens to tune", "to serve", sep=" | ")
+    for name, arm in tested.items():
+        leads = ""
+        if "rart" in tested:
+            gain = metrics.paired(stored_outcomes(arm), stored_outcomes(tested["rart"]))
+            leads = "; ".join(change(vars(gain[metric])) for metric in names)
+        figures = (interval(arm["metrics"][metric]) for metric in names)
+        costs = arm["calls"], arm["tokens_to_tune"], arm["tokens_to_serve"]
+        print(name, *figures, leads, *costs, sep=" | ")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("project", type=Path)
-    parser.add_argument("--test-rows", type=int, help="This many, half of them FAILs.")
-    parser.add_argument("--method", choices=["rart", "vanilla"], default="rart")
-    parser.add_argument("--form", choices=["whole", "clauses"], help="In place of `auto`.")
-    parser.add_argument("--labels", type=int, help="Learn from this many rows, drawn at random.")
-    parser.add_argument("--draw", type=int, default=0, help="The random seed of that draw.")
-    parser.add_argument("--inputs", nargs="+", help="The columns that the judge reads.")
+    for name in ("rows", "guideline", "project"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--settings", type=Path)
+    parser.add_argument("--arms", nargs="*", choices=list(ARMS), default=["guideline", "rart"])
+    parser.add_argument("--calls", type=int, default=450, help="GEPA's budget, over all roles.")
+    parser.add_argument("--memalign", help="The Python of the environment in memalign.py.")
+    parser.add_argument("--no-test", action="store_true", help="Leave the test rows unseen.")
     asked = parser.parse_args()
-    with Workspace(started(asked.data, asked.project, asked.inputs)) as space:
+    with Workspace(opened(asked.rows, asked.guideline, asked.project, asked.settings)) as space:
         (criterion,) = space.project.criteria()
-        settings = space.settings.tune.model_copy(update={"form": asked.form} if asked.form else {})
-        plan = plan_tune(space, criterion, asked.method, 0, settings, cross_validate=False)
-        if asked.labels is not None:
-            plan = from_few(space, plan, asked.labels, asked.draw)
-        if asked.test_rows:
-            plan = replace(plan, test=balanced(plan.test, asked.test_rows))
-        summary = tune(space, plan)
-        version = space.versions(criterion).get(summary["version"])
-        evaluator = Evaluator(space.judge(plan.start.rubric, criterion), None, probabilities=True)
-        floor = plan.settings.min_recall
-        cut, _ = with_cutoffs(
-            evaluator, plan.start, plan.validation, floor, "Baseline", always=True
-        )
-        baseline, tuned = (
-            measure(space, judge, plan.test, "Test rows")
-            for judge in (space.frozen(cut, criterion), version.judge)
-        )
-    gain = paired(baseline.outcomes, tuned.outcomes)
-    print(version.judge.rubric, end="\n\n")
-    print(f"{len(plan.test)} test rows | guideline | with its cutoff | tuned | gain over that")
-    for name in METRICS:
-        sides = summary["before"][name], vars(baseline.metrics[name]), vars(tuned.metrics[name])
-        print(name, *map(interval, sides), change(vars(gain[name])), sep=" | ")
-    if version.judge.checks:
-        print(cited_rightly(plan, version.changes, tuned.judged))
-    shown = ("form", "rounds", "stopped", "clauses", "serving", "usage", "warnings", "report")
-    print(json.dumps({key: summary[key] for key in shown}, indent=1, ensure_ascii=False))
+        plan = replace(plan_tune(space, criterion, "rart", 0, space.settings.tune), folds=())
+        (folder := asked.project / "arms").mkdir(exist_ok=True)
+        for arm in asked.arms:
+            attempt = Attempt(space, plan, Ledger(limit=asked.calls), memalign=asked.memalign)
+            found = attempted(attempt, arm, test=not asked.no_test)
+            (folder / f"{arm}.json").write_text(json.dumps(found, ensure_ascii=False, indent=1))
+            print(arm, *found["rounds"], found["rubric"], sep="\n", end="\n\n", flush=True)
+        show(folder, plan.train[0].on_scale)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Simulated graded and pairwise judges: how often intervals hold the truth, and noise wins.
+"""Simulated graded and pairwise judges: how often intervals hold the truth.
 
 python benchmarks/scales.py [TRIALS]. It prints the worst and the mean over a grid of cases.
 """
@@ -10,7 +10,7 @@ from statistics import mean
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from graded_samples import Design, Rater, coverage, false_leads
+from graded_samples import Design, Rater, coverage
 
 from rart.data.scales import PAIRWISE, Scale
 
@@ -42,6 +42,3 @@ if __name__ == "__main__":
         report(title, [coverage(*case, trials) for case in product(designs, JUDGES)])
         cases = [coverage(d, old, trials // 2, new) for d, (old, new) in product(designs, CHANGES)]
         report(f"{title}, after less before", cases)
-        alone = [design for design in designs if design.size == 1]
-        wins = [false_leads(*case, trials) for case in product(alone, JUDGES)]
-        print(f"  an equal judge leads clearly: worst {max(wins):.3f}  mean {mean(wins):.3f}")

@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from .shared import FOLDER, command, folder, json_option, workspace
-from .tune import report_unfinished, show_tuned
+from .tune import report_unfinished
+from .tune_output import show_tuned
 
 CRITERION = "house_rules"
 
@@ -32,8 +33,7 @@ def demo(directory: Path, as_json: bool) -> int:
     if not (root / "rart.toml").exists():
         Project.create(root, example="support", tune=SHORT_TUNE)
     space = workspace(Project.open(root))
-    # A folder that an earlier release's demo made holds another example.
-    criterion = "spoiler_free" if "spoiler_free" in space.project.guidelines() else CRITERION
+    (criterion,) = space.project.criteria([CRITERION])
     note(f"Tuning `{criterion}` in {root}. The example's labels were written by a model.")
     plan = plan_tune(space, criterion, "rart", 0, space.settings.tune, cross_validate=False)
     result = tune(space, plan)

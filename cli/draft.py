@@ -32,10 +32,6 @@ def draft(criterion: str, out: Path | None, as_json: bool) -> None:
         return print_json(asdict(made) | {"path": str(made.path)} | ledger.summary(["reflector"]))
     say(f"Wrote {len(made.clauses)} clause(s) from {made.rationales} rationale(s) to {made.path}.")
     say(f"\n{made.text}")
-    if copied := sum(not clause.worded for clause in made.clauses):
-        warn(
-            f"the reflector gave no usable wording for {copied} of them, so a rationale stands in."
-        )
     if made.unused:
         listed = ", ".join(made.unused[:_LISTED])
         warn(f"{len(made.unused)} rationale(s) led to no clause. See these rows: {listed}.")

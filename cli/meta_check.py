@@ -89,7 +89,8 @@ def meta_check(
             note("No instruction beat the present one on validation.")
     else:
         criterion = min((row.criterion for row in space.benchmark), default="")
-        result = meta_check(space, space.fitted_meta_judge(criterion, test_model), rated, recorded)
+        fitted = space.fitted_meta_judge(criterion, test_model)
+        result = meta_check(space, fitted or space.meta_judge(test_model), rated, recorded)
     (print_json if as_json else _show)(result)
     if failed := [pair for pair in result["wrong"] if pair["meta_judge"] == "error"]:
         note(f"rart: {len(failed)} pair(s) are in ERROR and left out ({failed[0]['reason']}).")

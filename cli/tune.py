@@ -7,9 +7,7 @@ import click
 
 from ..data.errors import InputError
 from .shared import POSITIVE, json_option, workspace
-from .tune_output import show_estimate, show_swept
-from .tune_output import show_serving as show_serving
-from .tune_output import show_tuned as show_tuned
+from .tune_output import show_estimate, show_swept, show_tuned
 
 if TYPE_CHECKING:
     from ..data.settings import RoleName
@@ -105,9 +103,10 @@ def _estimate(
     planned: "Mapping[str, Sequence[Prepared]]", max_calls: int | None, as_json: bool
 ) -> None:
     from ..data.progress import note
-    from ..experiments.plan import estimate
+    from ..experiments.estimate import estimate
     from ..models.destinations import destinations
-    from .output import print_json
+    from ..reports.wording import price
+    from .output import print_json, say
 
     runs = [run for each in planned.values() for run in each]
     roles: list[RoleName] = ["judge", "meta_judge", "reflector"]
@@ -123,9 +122,17 @@ def _estimate(
         guesses[run.plan.criterion].append(guess | {"overrides": run.overrides})
         if not as_json:
             show_estimate(run.plan.criterion, guesses[run.plan.criterion][-1])
-    if as_json:
+    costs = [
+        used["cost"] for g in guesses.values() for each in g for used in each["usage"].values()
+    ]
+    total = {"calls": spent, "cost": None if None in costs else sum(costs)}
+    if not as_json:
+        cost = "" if total["cost"] is None else f", for about {price(total['cost'])}"
+        say(f"In all, about {spent:,} calls{cost}.", "bold")
+    else:
         results = {name: {"runs": g} if len(g) > 1 else g[0] for name, g in guesses.items()}
-        print_json({"criteria": results, "dry_run": True, "models": list(hosts.values())})
+        about = {"dry_run": True, "total": total, "models": list(hosts.values())}
+        print_json({"criteria": results, **about})
 
 
 def report_unfinished(results: Mapping[str, Mapping[str, Any]]) -> int:

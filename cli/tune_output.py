@@ -16,7 +16,7 @@ def show_estimate(criterion: str, guess: Mapping[str, Any]) -> None:
 
     name = f"{criterion} {assigned(guess['overrides'])}".strip()
     folds = f" (with {n} more searches for cross-validation)" if (n := guess.get("folds")) else ""
-    say(f"{name}: about this much{folds}, if all rounds run in full, with no cache")
+    say(f"{name}: about this much{folds}, with no cache")
     show_usage(guess["usage"])
     show_serving(guess["serving"], "To serve a tuned rubric of the usual length")
 
@@ -74,8 +74,8 @@ def show_tuned(criterion: str, result: Mapping[str, Any], root: Path) -> None:
 
     say(f"\n{criterion}: {result.get('answer', '')}\n", "bold")
     crossed = result.get("cross_validation")
-    if (crossed or result)["gain"]:
-        _show_figures(result, crossed or result)
+    if result["gain"]:
+        _show_figures(result)
     for line in crossed["notes"] if crossed else ():
         say(f"{line}\n")
     if result["diff"]:
@@ -86,9 +86,13 @@ def show_tuned(criterion: str, result: Mapping[str, Any], root: Path) -> None:
         say("\n".join(["The rubric's text stays as it is.", *tried, ""]))
     if result["clauses"]:
         table(
-            ["clause, asked alone", "FAILs caught", "for people's reason", "good rows failed"],
-            (list(figures.values()) for figures in result["clauses"]),
+            ["clause cited", "FAILs caught", "for people's reason", "good rows failed"],
+            (
+                [each["clause"][:57] + "…" * (len(each["clause"]) > 57), *list(each.values())[1:]]
+                for each in result["clauses"]
+            ),
         )
+    if result["form"] == "clauses":
         show_serving(result["serving"], "To serve this rubric")
     say(searched(result))
     show_usage(result["usage"])
@@ -99,21 +103,21 @@ def show_tuned(criterion: str, result: Mapping[str, Any], root: Path) -> None:
         say(f"  {command(*words, root=root)}")
 
 
-def _show_figures(result: Mapping[str, Any], figures: Mapping[str, Any]) -> None:
+def _show_figures(result: Mapping[str, Any]) -> None:
     from ..data.scales import BINARY, Scale
     from ..reports.status import measured_on
     from ..reports.wording import LABEL_METRICS, PARTS, change, interval, listed
     from .output import say, show_before_after, show_confusion, show_terms, table
 
     scale = Scale(**result["scale"]) if "scale" in result else BINARY
-    if figures is result and not result.get("changed", True):
+    if not result.get("changed", True):
         after = result["after"]
         say(f"On {measured_on(result)}:")
         table(["", "value [95%]"], ([name, interval(after[name])] for name in listed(after)))
     else:
-        show_before_after(figures, measured_on(result))
-    show_terms(listed(figures["after"]), scale)
-    if scale.kind == "graded" and figures is result:
+        show_before_after(result, measured_on(result))
+    show_terms(listed(result["after"]), scale)
+    if scale.kind == "graded":
         show_confusion(result["confusion"])
     if result["baseline_gain"] and result["diff"]:
         gain = change(result["baseline_gain"]["balanced_accuracy"])

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from .rows import Row
+from .sampling import can_learn
 from .splits import families
 
-# With fewer rows than this, halves are too small to show even a clear gain. So all of them both
-# suggest edits and choose among them, and only rows outside the search measure the result.
-SPLIT_FROM = 150
-_PARTS, _FOR_VALIDATION = 7, 2
+# Fewer validation rows than this would often choose the worse of two rubrics. So with few labels
+# all of them both suggest edits and choose among them, and only test rows measure the result.
+FEWEST_FOR_VALIDATION = 30
+_PARTS = 3
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,26 @@ class Families:
         return tuple(found)
 
     def for_search(self, rows: Sequence[Row], seed: int) -> tuple[list[Row], list[Row]]:
-        """The training and the validation rows of a search on all of these."""
-        if len(rows) < SPLIT_FROM or len(parts := self._dealt(rows, _PARTS, seed)) < _PARTS:
-            return list(rows), list(rows)
-        held = {row.id for part in parts[:_FOR_VALIDATION] for row in part}
-        return [r for r in rows if r.id not in held], [r for r in rows if r.id in held]
+        """The training and the validation rows of a search on all of these.
+
+        They go by their `split` if that leaves enough for validation, and else a third is held out.
+        """
+        people = [row for row in rows if not row.by_model]
+
+        def enough(held: list[Row]) -> tuple[list[Row], list[Row]] | None:
+            ids = {row.id for row in held}
+            rest = [row for row in rows if row.id not in ids]
+            return (
+                (rest, held)
+                if len(held) >= FEWEST_FOR_VALIDATION and can_learn(rest, held)
+                else None
+            )
+
+        if found := enough([row for row in people if row.split == "validation"]):
+            return found
+        many = len(people) >= _PARTS * FEWEST_FOR_VALIDATION
+        parts = self._dealt(people, _PARTS, seed) if many else []
+        return next(filter(None, map(enough, parts)), (list(rows), people))
 
     def _dealt(self, rows: Sequence[Row], count: int, seed: int) -> list[list[Row]]:
         from sklearn import model_selection

@@ -46,14 +46,21 @@ def _spread(ordered: Sequence[Row], most: int, seed: int) -> list[Row]:
     return sorted(ordered, key=lambda row: turns[row.key])
 
 
-def balanced(rows: Sequence[Row], size: int, *, from_end: bool = False) -> list[Row]:
+def balanced(rows: Sequence[Row], size: int) -> list[Row]:
     """`size` of the rows, as many of each label where there are enough, the labels in turn.
 
     They are drawn by digest, since ids often follow a document's order or the time of day.
     """
-    spread = sorted(rows, key=lambda row: digest(row.id), reverse=from_end)
+    spread = sorted(rows, key=lambda row: digest(row.id))
     sides = ([row for row in spread if row.label == label] for label in _scale(rows).labels)
     return [row for pair in zip_longest(*sides) for row in pair if row][:size]
+
+
+def dealt(rows: Sequence[Row], count: int, seed: int) -> list[list[Row]]:
+    """`count` parts with the labels in like proportions, each in a random order."""
+    places = {row.id: digest([seed, row.id]) for row in rows}
+    by_label = sorted(rows, key=lambda row: (row.label, places[row.id]))
+    return [sorted(by_label[at::count], key=lambda row: places[row.id]) for at in range(count)]
 
 
 def redrawn(train: Sequence[Row], validation: Sequence[Row], seed: int) -> list[list[Row]]:
@@ -65,6 +72,16 @@ def redrawn(train: Sequence[Row], validation: Sequence[Row], seed: int) -> list[
         split = "validation" if len(dealt["validation"]) < len(validation) else "train"
         dealt[split] += [rows[at].model_copy(update={"split": split}) for at in family]
     return list(dealt.values())
+
+
+def can_learn(*sets: Sequence[Row]) -> bool:
+    """Whether each set of rows has enough of each label for a search."""
+    try:
+        for rows in sets:
+            require_both_labels(rows, "")
+    except InputError:
+        return False
+    return True
 
 
 def require_both_labels(rows: Sequence[Row], name: str) -> None:

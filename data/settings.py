@@ -3,7 +3,7 @@
 import sys
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, cast, get_args
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
@@ -16,6 +16,8 @@ from .models import ModelSettings as ModelSettings
 from .models import Price as Price
 from .models import RoleName as RoleName
 from .models import is_embedded as is_embedded
+from .profiles import Profile
+from .progress import note
 from .rows import Name
 from .rules import Rule
 from .scorecard import ScorecardSettings
@@ -74,21 +76,17 @@ class Weights(Section):
 class TuneSettings(Section):
     """How `rart tune` searches for a better rubric, and how it measures the result."""
 
-    search: Literal["screened", "plain"] = "screened"
-    """`screened` tries each edit on a few rows first, and stops judging a rubric that is clearly
-    behind. `plain` judges every row in every round, which takes more calls."""
-    form: Literal["whole", "clauses", "auto"] = "whole"
+    form: Literal["whole", "clauses", "auto"] = "auto"
     """`whole` asks the judge about the whole rubric in one call, and `clauses` about each clause in
-    a call of its own. `auto` tries clauses if the whole rubric falls short of the targets, and
-    takes them if they are clearly better."""
-    calibrate: bool = False
-    """Compare rubrics by the judge's probabilities, and fit each a cutoff: the probability of FAIL
-    over which an item fails. It needs a model that gives log-probabilities."""
-    patience: int | None = Field(default=None, ge=1)
-    """End the search of a form after this many rounds in a row with no gain. If it is not set, such
-    rounds do not end the search."""
-    max_rounds: int = Field(default=8, ge=0, le=1000)
-    """The most rounds of edits, for each form that is tried."""
+    a call of its own. `auto` takes clauses for a model whose profile needs help, and leaves any
+    other judge in the form that it has."""
+    calibrate: bool | None = None
+    """Fit a cutoff: the probability of FAIL over which an item fails. It takes a model that gives
+    log-probabilities. By default only a model whose profile needs help gets one."""
+    patience: int | None = Field(default=2, ge=1)
+    """End the search after this many rounds in a row with no gain."""
+    max_rounds: int = Field(default=3, ge=0, le=1000)
+    """The most rounds of edits. The first is the draft."""
     min_recall: Share = 0.7
     """The least share of good outputs that a tuned judge must pass."""
     targets: dict[MetricName, Share] = {"specificity": 0.95, "recall": 0.9, "reason_agreement": 0.9}
@@ -101,12 +99,10 @@ class TuneSettings(Section):
     max_quoted_words: int = Field(default=8, ge=3)
     """The most words in a row that a clause may copy from a training row."""
     focus_tokens: int | None = Field(default=None, ge=50)
-    """How many tokens of the judge's mistakes the reflector reads in a round. By default 4,000, or
-    1,500 for a model whose profile needs help. Anchors get another half of this, and a long field
-    is cut to about a quarter of it. It is lowered to fit a short context."""
+    """How many tokens of rows the reflector reads in one call. By default 32,000, or what fits its
+    context."""
     anchors: int = Field(default=30, ge=0)
-    """The most correctly judged rows to show the reflector, within their share of
-    `focus_tokens`."""
+    """The most rows to show the reflector beside the judge's mistakes."""
     train_rows: int | None = Field(default=None, ge=4)
     """Learn from a sample of this many training rows, drawn by `--seed`. By default, all."""
     validation_rows: int | None = Field(default=None, ge=4)
@@ -117,9 +113,21 @@ class TuneSettings(Section):
     `--seed`. By default, all."""
     cross_validate_under: int = Field(default=0, ge=0)
     """Measure a tune by cross-validation if its criterion has fewer labelled rows than this. That
-    is also done whenever a split has too few rows of a label."""
+    is also done whenever the test split has too few rows of a label."""
     folds: int = Field(default=5, ge=2, le=20)
     """How many parts cross-validation divides the rows into. Each costs one more search."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_retired(cls, given: Any) -> Any:
+        keys = cast(dict[str, Any], given) if isinstance(given, dict) else {}
+        if "search" not in keys:
+            return cast(Any, given)
+        note("The setting `tune.search` no longer does anything. Delete it.")
+        return {name: value for name, value in keys.items() if name != "search"}
+
+    def calibrates(self, judge: Profile) -> bool:
+        return judge.needs_help if self.calibrate is None else self.calibrate
 
     def for_search(self) -> dict[str, Any]:
         """The keys that `RART` takes. The others act after it has finished."""
@@ -165,7 +173,7 @@ class MonitorSettings(Section):
     """For how many days a date counts as new."""
     new_weight: float = Field(default=3, gt=0)
     """How many times likelier a new item is to be drawn."""
-    rule: DriftRule = "band"
+    rule: DriftRule = "paired"
     """The rule that decides on drift. `band` raises far more false alarms than `paired`."""
 
 

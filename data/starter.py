@@ -21,22 +21,12 @@ name = "local/HuggingFaceTB/SmolLM3-3B"    # the embedded model: no key, but slo
 # scale = ["Wrong", "Partly right", "Right"]    # grades, worst first; or "pairwise"
 # pass_from = "Right"    # the lowest grade that the gate lets through
 
-[monitor]
-rule = "paired"    # which rule decides on drift; "band" raises far more false alarms
-
 [tune]
 {tune}"""
 TUNE = """\
-form = "auto"    # ask each clause alone, if that is clearly better than the whole rubric
-calibrate = true    # fit cutoffs, if the model gives probabilities
-cross_validate_under = 150    # with fewer labels, measure a tune by cross-validation
-max_rounds = 8
-patience = 2    # stop after this many rounds in a row with no gain
-min_recall = 0.7
-targets = { specificity = 0.95, recall = 0.9, reason_agreement = 0.9 }
+# max_rounds = 3    # the draft, and then rounds that mend it
+# min_recall = 0.7    # the least share of good outputs that a tuned judge must pass
 """
 SHORT_TUNE = """\
-form = "auto"
-calibrate = true
-max_rounds = 1    # for each form. One is enough for this example, and keeps the tune short
+max_rounds = 1    # the draft is enough for this example, and keeps the tune short
 """

@@ -13,18 +13,19 @@ from typing import Any
 from ..data.folds import Fold
 from ..data.progress import note
 from ..data.rows import Row
-from ..data.sampling import MIN_OF_EACH_LABEL
+from ..data.sampling import MIN_OF_EACH_LABEL, can_learn
 from ..lifecycle.workspace import Workspace
 from ..metrics.intervals import ALPHA, Difference, Estimate
 from ..metrics.measures import measures
 from ..models.ledger import BudgetSpent
 from ..optimizers.edits import Draft
+from ..optimizers.plan import Plan
 from ..optimizers.record import Tuning
+from ..optimizers.teleprompter import SearchFailed
 from ..programs.assess import Judged
 from ..reports.results import as_json
 from ..reports.wording import change, direction, plural
 from .evaluation import measure
-from .plan import Plan, can_learn
 
 # A change this small is not worth the labels that it would take to prove.
 _SMALLEST_GAIN, _POWER = 0.05, 0.8
@@ -69,15 +70,15 @@ class CrossValidation:
             return f"Tuning changed no verdict on {rows} that it did not learn from."
         figure = asdict(self.gain[self.headline])
         return {
-            1: f"Tuning beat the guideline on {rows} that it did not learn from",
-            -1: f"Tuning did worse than the guideline on {rows} that it did not learn from",
+            1: f"As a method, tuning beat the guideline on {rows} held out in turn",
+            -1: f"As a method, tuning did worse than the guideline on {rows} held out in turn",
             0: f"{rows.capitalize()} cannot show whether tuning beats the guideline",
         }[direction(figure)] + f": {name} {change(figure)}."
 
     @property
     def notes(self) -> list[str]:
-        """How far the answer goes, and what would take it further."""
-        said: list[str] = []
+        """The answer, how far it goes, and what would take it further."""
+        said = [self.answer]
         if self.gain and self.folds:
             said.append(
                 f"Cross-validation: {plural(self.n - self.test_rows, 'row')} were judged by "
@@ -154,6 +155,8 @@ def cross_validate(
         tuning = search(replace(plan, start=guideline, folds=(), **rows))
         if tuning.stopped == "budget":
             raise BudgetSpent(0)
+        if tuning.failure:
+            raise SearchFailed(tuning)
         return tuning.best
 
     try:
@@ -166,6 +169,8 @@ def cross_validate(
     except BudgetSpent:
         cause = "--max-calls cut cross-validation short. Run this again to go on, or raise it."
         return replace(result, unfinished=(cause,))
+    except SearchFailed as error:
+        return replace(result, unfinished=(f"Cross-validation failed. {error}",))
     if not result.n:
         return result
     old, new = ([item.outcome for item in side] for side in (before, after))

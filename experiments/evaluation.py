@@ -56,7 +56,7 @@ def measure_with_cost(
     return Result.of(judged, space.settings.tune.weights), expense
 
 
-def _meta_judge(space: Workspace, rows: Sequence[Row]) -> MetaJudge:
+def _meta_judge(space: Workspace, rows: Sequence[Row]) -> MetaJudge | None:
     return space.fitted_meta_judge(rows[0].criterion, _all_test(rows))
 
 

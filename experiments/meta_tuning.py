@@ -9,7 +9,7 @@ from ..data.errors import InputError
 from ..data.pairs import INPUTS, Pair
 from ..data.progress import bar
 from ..data.read_options import Record
-from ..integrations.gepa import gepa_options, without_printing
+from ..integrations.gepa import Proposal, gepa_options, without_printing
 from ..lifecycle.workspace import Workspace
 from ..models.ledger import Ledger
 from ..programs.meta_judge import MetaJudge
@@ -43,7 +43,7 @@ def tune_meta_judge(space: Workspace, pairs: Sequence[Pair], budget: int) -> Rec
     with Ledger().open() as ledger:
         before = ask_each(student, test)
         with bar("Tuning the meta-judge", budget, "call") as progress, without_printing():
-            options = gepa_options(student.model(), reflector)
+            options = gepa_options(student.model(), Proposal(reflector))
             optimizer = _dspy.GEPA(metric, max_metric_calls=budget, **options)
             best = optimizer.compile(student, trainset=examples(train), valset=examples(validation))
         # GEPA swallows the error of a single call.

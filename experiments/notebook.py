@@ -6,20 +6,20 @@ from typing import Any
 
 import dspy
 
-from ..data.errors import InputError
+from ..data.errors import InputError, Stopped
+from ..data.progress import note
 from ..data.project import Project
 from ..data.rows import Row
 from ..lifecycle import approval
 from ..lifecycle.workspace import Workspace
 from ..metrics.alignment import DEFAULT_WEIGHTS
 from ..models.routes import LMRoute
-from ..optimizers.compiled import Compiled
 from ..optimizers.edits import Draft
 from ..optimizers.evaluator import Evaluator
-from ..optimizers.examples import Labelled, as_rows
-from ..optimizers.faults import fault_types
-from ..optimizers.meta_fit import fit_meta_judge, takes_cutoff
+from ..optimizers.examples import Labelled, as_rows, unseen
+from ..optimizers.meta_check import SWITCHED_OFF, checked
 from ..optimizers.plan import Plan
+from ..optimizers.record import Compiled
 from ..programs.judge import Judge
 from ..programs.meta_judge import MetaJudge
 from ..programs.program_judge import ProgramJudge
@@ -44,13 +44,20 @@ def evaluate(
     """Measure a judge on labelled examples. `parts` are `compile`'s; a tuned judge needs none."""
     found, tuning = _judge(judge, parts), getattr(judge, "tuning", None)
     rows = as_rows(testset, "testset", set(), found.shape, parts_of(found))
+    learned = [*tuning.train, *tuning.validation] if isinstance(tuning, Compiled) else []
+    rows = unseen(rows, learned, "testset", "the rows that this judge was tuned on")
     with _settings.context(lm=_settings.lm or lm_of(found)):
         compares = as_meta_judge(meta_judge or MetaJudge(), found.shape.inputs) if reasons else None
-        if compares and isinstance(tuning, Compiled) and takes_cutoff(compares):
-            compares = fit_meta_judge(compares, fault_types(tuning.run.train)).meta_judge
+        if compares and not (compares := checked(compares, learned or rows)):
+            note(SWITCHED_OFF)
         draft = Draft(found.rubric, (), found.form, found.cutoffs)
-        evaluator = Evaluator(found, compares, probabilities=True)
-        return Result.of(evaluator.measure(draft, rows, "Evaluating"), DEFAULT_WEIGHTS)
+        judged = Evaluator(found, compares).measure(draft, rows, "Evaluating")
+    if failed := [item for item in judged if item.mistake == "error"]:
+        cause = f"such as `{failed[0].row.id}`: {failed[0].remark or failed[0].verdict.reason}"
+        if all(item.verdict.label == "ERROR" for item in judged):
+            raise Stopped(f"The judge gave no usable verdict on any row, {cause}")
+        note(f"{len(failed)} of {len(rows)} rows are in ERROR and left out of the figures, {cause}")
+    return Result.of(judged, DEFAULT_WEIGHTS)
 
 
 def log(
@@ -69,17 +76,21 @@ def log(
     tuning = getattr(tuned, "tuning", None)
     if not isinstance(tuning, Compiled):
         raise InputError("log takes what RART().compile gives. Tune the judge first.")
-    judge, run = _judge(tuned, {}), tuning.run
-    seen = {row.id for row in (*run.train, *run.validation)}
-    test = as_rows(testset, "testset", seen, judge.shape, tuning.parts)
-    parts: dict[Any, list[Row]] = {"train": run.train, "validation": run.validation, "test": test}
+    judge, run = _judge(tuned, {}), tuning
+    learned = {row.id: row for row in (*run.validation, *run.train)}
+    test = as_rows(testset, "testset", set(learned), judge.shape, tuning.parts)
+    test = unseen(test, learned.values(), "testset", "the rows that this judge was tuned on")
+    # With few labels the two sets are the same rows, which are stored once.
+    trained = {row.id for row in run.train}
+    held = [row for row in run.validation if row.id not in trained]
+    parts: dict[Any, list[Row]] = {"train": run.train, "validation": held, "test": test}
     project, stored = adopt(Path(folder), criterion, judge, run.start.rubric, parts, program)
     # The notebook's own LM holds the key, which the project never stores.
     with Workspace(project, LMRoute(lm_of(judge) or _settings.lm)) as space:
         guideline = project.guideline(criterion)
         train, validation, test = stored
         how = run.method, run.seed, run.settings
-        plan = Plan(criterion, *how, guideline, run.start, train, validation, test)
+        plan = Plan(criterion, *how, guideline, run.start, train, validation or train, test)
         return record(space, plan, tuning)
 
 

@@ -16,11 +16,10 @@ from ..metrics.intervals import Difference
 from ..metrics.measures import measures
 from ..models.ledger import Ledger
 from ..models.pool import LOGPROBS
-from ..optimizers.cutoff import with_cutoffs
 from ..optimizers.edits import Change, Draft, Refused, replay
 from ..optimizers.evaluator import Evaluator
+from ..optimizers.forms import Whole
 from ..optimizers.guards import Guards
-from ..optimizers.subsets import Subsets
 from ..programs.assess import Judged
 from ..programs.judge import normal_rubric
 from ..reports.results import as_json, usage_metrics
@@ -213,23 +212,19 @@ class RubricReview:
         return plan_tune(self._space, self.criterion, "rart", 0, self._space.settings.tune)
 
     @cached_property
-    def _evaluator(self) -> Evaluator:
-        judge = self._space.judge(self.version.judge.rubric, self.criterion)
-        if probabilities := self._space.settings.tune.calibrate or bool(self.version.judge.cutoffs):
+    def _form(self) -> Whole:
+        plan, judge = self._plan, self._space.judge(self.version.judge.rubric, self.criterion)
+        settings = plan.settings
+        if self.version.judge.cutoffs:
             judge.predict.config |= LOGPROBS
-        meta_judge = self._space.fitted_meta_judge(self.criterion)
-        return Evaluator(judge, meta_judge, probabilities=probabilities)
+            settings = settings.model_copy(update={"calibrate": True})
+        evaluator = Evaluator(judge, self._space.fitted_meta_judge(self.criterion))
+        return Whole(evaluator, Guards((), settings), plan.train, plan.validation, settings)
 
     def _fitted(self, draft: Draft, title: str) -> tuple[Draft, list[Judged]]:
         """At cutoffs that are fitted as a tune fits them, with its verdicts on validation."""
-        plan, evaluator, floor = self._plan, self._evaluator, self._plan.settings.min_recall
-        fitting: Sequence[Row] = ()
-        if draft.form == "clauses":
-            parts = Guards((), plan.settings), plan.train, plan.validation
-            subsets = Subsets(evaluator, *parts, _ignore, floor)
-            draft, fitting = subsets.prepared(draft), subsets.fitting
-        draft, judged = with_cutoffs(evaluator, draft, plan.validation, floor, title, more=fitting)
-        return draft, evaluator.with_reasons(draft, judged, title)
+        draft = self._form.fitted(draft)
+        return draft, self._form.evaluator.measure(draft, self._plan.validation, title)
 
     def _draft(self, changes: Sequence[Change]) -> Draft:
         return replace(replay(self.version.guideline, changes)[0], form=self.version.judge.form)
@@ -280,10 +275,6 @@ class RubricReview:
                 kept.setdefault(key(change), new)
             if list(kept.values()) != before:
                 write_rejected(path, kept.values())
-
-
-def _ignore(*_: object) -> None:
-    """A review drops no clause by itself, so there is no refusal to record."""
 
 
 def _right(item: Judged) -> bool:

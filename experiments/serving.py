@@ -9,12 +9,11 @@ from ..lifecycle.workspace import Workspace
 from ..models.model import Messages, estimate_tokens
 from ..optimizers.edits import Draft
 from ..programs.assess import Judged
-from ..programs.clauses import standalone
+from ..programs.clauses import clauses, standalone
 from ..programs.frozen import Form, FrozenJudge
-from ..reports.tuned import ClauseFigures as ClauseFigures
-from ..reports.tuned import Serving as Serving
+from ..reports.tuned import ClauseFigures, Serving
 
-REPLY_TOKENS = {"judge": 40, "meta_judge": 35, "reflector": 250}
+REPLY_TOKENS = {"judge": 40, "meta_judge": 35, "reflector": 600}
 _SAMPLE = 200
 
 
@@ -41,12 +40,15 @@ def serving(space: Workspace, draft: Draft, rows: Sequence[Row]) -> dict[Form, S
 
 
 def clause_figures(judge: FrozenJudge, judged: Sequence[Judged]) -> list[ClauseFigures]:
+    """Counted from the clause that each FAIL cites, so a judge that cites none has none."""
+    fails = [item for item in judged if item.verdict.label == "FAIL" and item.verdict.clause]
     found: list[ClauseFigures] = []
-    for check in judge.checks:
-        cited = [item for item in judged if item.verdict.clause == check.clause]
+    for clause in dict.fromkeys(each.text for each in clauses(judge.rubric)):
+        cited = [item for item in fails if item.verdict.clause == clause]
         caught = sum(item.row.label == "FAIL" for item in cited)
         same = sum(item.match == "same" for item in cited)
-        found.append(ClauseFigures(check.clause, caught, same, len(cited) - caught))
+        if cited or any(check.clause == clause for check in judge.checks):
+            found.append(ClauseFigures(clause, caught, same, len(cited) - caught))
     return found
 
 

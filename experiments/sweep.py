@@ -9,7 +9,7 @@ from ..data.progress import note
 from ..lifecycle.workspace import Workspace
 from ..metrics.measures import measures
 from ..models.ledger import Ledger
-from ..optimizers.teleprompter import Method
+from ..optimizers.record import Method
 from ..reports.swept import Swept
 from ..reports.tuned import Tuned
 from ..reports.wording import assigned

@@ -1,4 +1,4 @@
-"""Measuring a finished search: on the test split, and on the rows behind each change."""
+"""Measuring a finished search on the test split."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -6,7 +6,10 @@ from dataclasses import replace
 
 from ..data.rows import Row
 from ..lifecycle.workspace import Workspace
+from ..models.endpoint import Failure
 from ..models.ledger import BudgetSpent
+from ..models.loop import run_each
+from ..optimizers.edits import Change
 from ..optimizers.plan import Plan
 from ..optimizers.record import Tuning
 from ..programs.assess import Judged, judge_rows
@@ -14,10 +17,9 @@ from ..programs.frozen import FrozenJudge
 from ..reports.before_after import BeforeAfter
 from ..reports.expense import Expense
 from ..reports.results import Result
-from ..reports.tuned import Effect
 from .evaluation import measure_with_cost
 
-ROWS_FOR_A_CHANGE = 8
+MOST_FILED = 100
 
 
 def tested_sides(
@@ -45,23 +47,37 @@ def tested_sides(
             yield side, judge, *known[judge.digest]
 
 
-def effects(space: Workspace, plan: Plan, tuning: Tuning) -> tuple[Effect, ...]:
-    """What became of the first rows behind each new change. Empty if the budget ends first."""
-    train = {row.id: row for row in plan.train}
-    behind = {
-        change: [train[id_] for id_ in change.rows if id_ in train][:ROWS_FOR_A_CHANGE]
-        for change in tuning.best.since(plan.start)
-    }
-    rows = list({row.id: row for some in behind.values() for row in some}.values())
-    judges = (space.frozen(draft, plan.criterion) for draft in (plan.start, tuning.best))
-    try:
-        old, new = (_labels(space, judge, rows, "The rows behind each change") for judge in judges)
-    except BudgetSpent:
-        return ()
-    pairs = {pair[0].row.id: pair for pair in zip(old, new, strict=True)}
-    return tuple(
-        Effect(change, tuple(pairs[row.id] for row in some)) for change, some in behind.items()
-    )
+def fault_types_of(
+    space: Workspace, plan: Plan, tuning: Tuning, after: Result
+) -> dict[str, Change]:
+    """The fault type of each test row that has one: the clause that names its fault.
+
+    That is the clause which the judge cited for the person's reason. For a row that it got wrong,
+    it is the first that the meta-judge finds to name the fault in the rationale.
+    """
+    types = {c.new: c for c in tuning.best.changes if c.new and c.rows}
+    named = [c for c in types.values() if c.fault] or list(types.values())
+    named.sort(key=lambda change: -len(change.rows))
+    right = (item for item in after.judged if item.match == "same" and item.verdict.clause in types)
+    found = {item.row.id: types[item.verdict.clause or ""] for item in right}
+    wrong = [item.row for item in after.mistakes if item.row.explained and item.mistake != "error"]
+    with suppress(BudgetSpent):
+        meta_judge = space.fitted_meta_judge(plan.criterion, for_test=True)
+        # A small model agrees too readily to tell one fault among many.
+        if not (named and meta_judge) or (model := meta_judge.model()).profile.needs_help:
+            return found
+
+        async def file(row: Row) -> None:
+            item = {"context": row.context, "output": row.output, "human_reason": row.rationale}
+            for change in named:
+                said = await meta_judge.on(row.on_scale).ask(model, **item, judge_reason=change.new)
+                if not isinstance(said, Failure) and said["agree"]:
+                    found[row.id] = change
+                    return
+
+        rows = [row for row in wrong if row.id not in found][:MOST_FILED]
+        run_each(file, rows, model.endpoint.settings.concurrency, "Filing the mistakes")
+    return found
 
 
 def week_apart(plan: Plan, test: BeforeAfter) -> dict[str, BeforeAfter] | None:

@@ -12,8 +12,9 @@ from ..data.rows import Row
 from ..lifecycle.workspace import Workspace
 from ..metrics.measures import measures
 from ..models.ledger import Ledger
-from ..optimizers.record import Candidate, Round, Tuning
-from ..optimizers.teleprompter import RART
+from ..optimizers.plan import Plan
+from ..optimizers.record import Round, Tuning
+from ..optimizers.teleprompter import RART, SearchFailed
 from ..programs.export import as_text, export
 from ..programs.frozen import FrozenJudge
 from ..reports.before_after import BeforeAfter
@@ -27,11 +28,11 @@ from ..tracking.store import Run
 from ..tracking.traces import log_traces
 from ..tracking.versions import Version, Versions, live_number
 from .cross_validation import cross_validate
+from .estimate import test_calls
 from .evaluation import test_record
 from .meta_check import last_check
-from .plan import Plan
 from .serving import clause_figures, serving
-from .testing import effects, tested_sides, week_apart
+from .testing import fault_types_of, tested_sides, week_apart
 
 _ROLES = ("judge", "meta_judge", "reflector")
 
@@ -50,7 +51,9 @@ def tune(
 ) -> Tuned:
     """Run a plan. The result's `as_json()` is also the run's `summary.json`."""
     # Calls are held back for the test split, but the search gets at least half.
-    for_search = None if max_calls is None else max(max_calls // 2, max_calls - plan.test_calls)
+    for_search = (
+        None if max_calls is None else max(max_calls // 2, max_calls - test_calls(space, plan))
+    )
     searched = partial(search, space, plan, max_calls=for_search)
     return _conduct(space, plan, searched, max_calls, variant or Variant())
 
@@ -86,8 +89,9 @@ def _conduct(
         version = None if variant.trial else _register(space, versions, plan, tuning, judge, run)
         test, expense = _test(space, plan, tuning, run, None if variant.trial else versions)
         again = partial(search, space, run=None, max_calls=None)
-        crossed = cross_validate(space, plan, tuning.best, again) if plan.cross_validated else None
-        behind = effects(space, plan, tuning)
+        repeats = plan.cross_validated and not tuning.failure
+        crossed = cross_validate(space, plan, tuning.best, again) if repeats else None
+        types = fault_types_of(space, plan, tuning, test.after) if test.after else {}
         result = Tuned(
             criterion=plan.criterion,
             run_id=run.id,
@@ -100,7 +104,6 @@ def _conduct(
             min_recall=plan.settings.min_recall,
             parts=week_apart(plan, test),
             clauses=tuple(clause_figures(judge, test.after.judged) if test.after else ()),
-            effects=behind,
             serving=serving(space, tuning.best, plan.train),
             usage={role: replace(ledger.roles[role]) for role in _ROLES},
             expense=expense,
@@ -113,16 +116,7 @@ def _conduct(
         run.metrics(usage_metrics(ledger))
         _log_result(run, plan, result)
         shape = space.project.shape(plan.criterion)
-        page = tuning_report(
-            plan,
-            tuning,
-            result,
-            parameters,
-            test.after,
-            before=test.before,
-            effects=behind,
-            shape=shape,
-        )
+        page = tuning_report(plan, result, parameters, types, shape)
         result = replace(result, report=space.store.publish(run, result.as_json(), page))
     if test.after:
         log_traces(space.store, run, judge, test.after.judged)
@@ -141,13 +135,17 @@ def search(space: Workspace, plan: Plan, run: Run | None, max_calls: int | None)
         on_round=run and partial(_log_round, run, plan, told=True),
         **plan.settings.for_search(),
     )
-    tuned = optimizer.compile(
-        plan.start.of(space.judge(plan.start.rubric, plan.criterion)),
-        trainset=plan.train,
-        valset=plan.validation,
-        changes=plan.start.changes,
-        overlap=plan.train[0] in plan.validation,
-    )
+    trained = {row.id for row in plan.train}
+    try:
+        tuned = optimizer.compile(
+            plan.start.of(space.judge(plan.start.rubric, plan.criterion)),
+            trainset=plan.train,
+            valset=plan.validation,
+            changes=plan.start.changes,
+            overlap=any(row.id in trained for row in plan.validation),
+        )
+    except SearchFailed as failed:
+        return failed.tuning
     return vars(tuned)["tuning"]
 
 
@@ -219,18 +217,10 @@ def _test(
 def _log_round(run: Run, plan: Plan, ended: Round, *, told: bool = False) -> None:
     folder, candidate = f"rounds/{ended.number:02}", ended.candidate
     weights, scale = plan.settings.weights, plan.validation[0].on_scale
-
-    def rank_name(ranked: Candidate) -> str:
-        reasons = ranked.metrics[measures(scale).reasoned] is not None
-        return score_name(weights, scale, reasons).replace("score", "rank")
-
-    values: dict[str, float | None] = {
-        f"val_best_{rank_name(ended.best)}": ended.best.rank,
-        "val_calls": ended.calls,
-    }
+    values: dict[str, float | None] = {"val_best_rank": ended.best.rank, "val_calls": ended.calls}
     if candidate:
         values |= logged("val", candidate.metrics, weights, scale)
-        values |= {f"val_{rank_name(candidate)}": candidate.rank, "val_errors": candidate.errors}
+        values |= {"val_rank": candidate.rank, "val_errors": candidate.errors}
     run.metrics(values, ended.number)
     if draft := candidate.draft if candidate else ended.parent:
         run.text(f"{folder}/rubric.md", draft.rubric)
@@ -256,9 +246,11 @@ def _log_result(run: Run, plan: Plan, result: Tuned) -> None:
     if result.version:
         run.tag("version", result.version)
     run.tag("stopped", result.stopped)
+    if result.worse:
+        run.tag("worse", "true")
     run.text("rubric.md", result.rubric)
     scale = result.judge.shape.scale
-    if result.cross_validation and (crossed := result.figures)["gain"]:
+    if result.cross_validation and (crossed := result.cross_validation.as_json())["gain"]:
         reasons = crossed["after"][measures(scale).reasoned]["value"] is not None
         name = score_name(plan.settings.weights, scale, reasons)
         run.metrics({f"cv_gain_{name}": crossed["gain"]["score"]["value"], "cv_rows": crossed["n"]})

@@ -19,10 +19,10 @@ from ..programs.runtime import read_object
 _dspy: Any = dspy
 
 
-def gepa_options(student: Model, reflector: Model) -> dict[str, Any]:
+def gepa_options(student: Model, proposal: "Proposal") -> dict[str, Any]:
     return {
-        "reflection_lm": reflector,
-        "instruction_proposer": gepa_proposer(_Proposal(reflector)),
+        "reflection_lm": proposal.model,
+        "instruction_proposer": gepa_proposer(proposal),
         "num_threads": student.endpoint.settings.concurrency,
     }
 
@@ -38,12 +38,13 @@ def without_printing() -> Generator[None]:
         logging.disable(logging.NOTSET)
 
 
-class _Proposal(dspy.Adapter):
+class Proposal(dspy.Adapter):
     """Sends GEPA's own reflection prompt with a JSON schema, as RART's reflector gets one."""
 
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self._model = model
+        self.model, self.answered = model, False
+        self.failure: str | None = None
 
     def __call__(
         self,
@@ -55,12 +56,15 @@ class _Proposal(dspy.Adapter):
     ) -> list[dict[str, Any]]:
         messages = text_messages(_dspy.JSONAdapter().format(signature, demos, inputs))
         # A small model would write on until it is cut off, and the proposal would be lost.
-        brief = self._model.profile.needs_help
+        brief = self.model.profile.needs_help
         text, options = ({"maxLength": 600}, {"max_tokens": 320}) if brief else ({}, {})
         schema = object_schema(new_instruction={"type": "string", **text})
-        found = run(self._model.ask(messages, schema, _new_instruction, options))
-        unchanged = inputs["current_instruction"]
-        return [{"new_instruction": unchanged if isinstance(found, Failure) else found}]
+        found = run(self.model.ask(messages, schema, _new_instruction, options))
+        if isinstance(found, Failure):
+            self.failure = found.cause
+            return [{"new_instruction": inputs["current_instruction"]}]
+        self.answered = True
+        return [{"new_instruction": found}]
 
 
 def _new_instruction(reply: Reply) -> str:

@@ -8,15 +8,14 @@ from ..data.benchmark import load_benchmark
 from ..data.criteria import load_program
 from ..data.errors import InputError, suggest
 from ..data.files import to_json
+from ..data.progress import note
 from ..data.project import Project
 from ..data.rows import Row
-from ..data.sampling import sample
 from ..data.settings import RoleName
 from ..models.pool import LOGPROBS, ModelPool
 from ..models.routes import Route
 from ..optimizers.edits import Draft
-from ..optimizers.faults import fault_types
-from ..optimizers.meta_fit import fit_meta_judge, takes_cutoff
+from ..optimizers.meta_check import SWITCHED_OFF, checked
 from ..programs.adapter import PinnedModule
 from ..programs.frozen import FrozenJudge
 from ..programs.judge import Judge
@@ -44,7 +43,7 @@ class Workspace:
         self._route = route
         self.project, self.settings = project, project.settings
         self._opened = ExitStack()
-        self._fitted: dict[tuple[str, bool], MetaJudge] = {}
+        self._fitted: dict[tuple[str, bool], MetaJudge | None] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -107,24 +106,20 @@ class Workspace:
             check_template(template, names, str(self.project.root / (said.template or "")))
         check_slots(rubric, names, f"The guideline of `{criterion}`")
         judge = Judge(rubric, inputs=names, scale=shape.scale, template=template)
-        if self.settings.tune.calibrate:
+        if self.settings.tune.calibrates(self.pool.model("judge").profile):
             judge.predict.config |= LOGPROBS
         return self._with_model(judge, "judge")
 
     def frozen(self, draft: Draft, criterion: str = "") -> FrozenJudge:
         return draft.of(self.judge(draft.rubric, criterion)).freeze()
 
-    def fitted_meta_judge(self, criterion: str, for_test: bool = False) -> MetaJudge:
-        """With its cutoff for a criterion's training rationales, if its model takes one."""
+    def fitted_meta_judge(self, criterion: str, for_test: bool = False) -> MetaJudge | None:
+        """As tried on a criterion's rationales: None if it is plainly wrong."""
         if (criterion, for_test) not in self._fitted:
-            module = self.meta_judge(for_test)
-            if takes_cutoff(module):
-                train = [
-                    r for r in self.benchmark if (r.criterion, r.split) == (criterion, "train")
-                ]
-                types = fault_types(sample(train, self.settings.tune.train_rows, 0))
-                module = fit_meta_judge(module, types).meta_judge
-            self._fitted[criterion, for_test] = module
+            train = [r for r in self.benchmark if (r.criterion, r.split) == (criterion, "train")]
+            self._fitted[criterion, for_test] = found = checked(self.meta_judge(for_test), train)
+            if not found:
+                note(f"{criterion}: {SWITCHED_OFF}")
         return self._fitted[criterion, for_test]
 
     def meta_judge(self, for_test: bool = False) -> MetaJudge:

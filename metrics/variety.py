@@ -54,6 +54,12 @@ class Wording:
         order = sorted(range(len(head)), key=lambda at: groups[:at].count(groups[at]))
         return [head[at] for at in order[:count]]
 
+    def most_like(self, targets: Sequence[int], among: Sequence[int]) -> list[int]:
+        """All of `among`: first the one most like each target, then the second, and so on."""
+        likeness = (self._items[list(targets)] @ self._items[list(among)].T).toarray()
+        turns: list[int] = np.argsort(-likeness, kind="stable").T.ravel().tolist()
+        return [among[at] for at in dict.fromkeys(turns)]
+
     def unfamiliar(self, among: Sequence[int], known: Sequence[int]) -> list[int]:
         """Those whose output has more than the usual wording that `known` lack, the most first."""
         if not among:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar, cast
 
 from ..data.criteria import slots
+from ..programs.clauses import LOCK, Clause, clauses
 from ..programs.frozen import Form
 from ..programs.judge import Judge, normal_rubric
 from ..programs.program_judge import ProgramJudge
 from ..programs.reflector import Edit
-from .clauses import LOCK, Clause, clauses, inserted, removed, replaced
 
 AnyJudge = TypeVar("AnyJudge", bound=Judge | ProgramJudge)
 
@@ -24,7 +24,8 @@ class Change:
     """An edit that names clauses by their text, so that it outlives their numbers.
 
     `old` is the clause that was replaced or removed or, for an add, the one that it follows.
-    `rows` are the ids of the training rows that led to it.
+    `rows` are the ids of the training rows that led to it. A clause that names a kind of fault is
+    a fault type, and `fault` is its short name.
     """
 
     op: Literal["add", "replace", "remove"]
@@ -32,6 +33,7 @@ class Change:
     new: str
     rows: tuple[str, ...] = ()
     round: int = 0
+    fault: str = ""
 
     def __str__(self) -> str:
         if self.op == "replace":
@@ -79,16 +81,16 @@ class Draft:
         return Draft(rubric, _netted(self.changes, change), self.form)
 
 
-def as_change(edit: Edit, rubric: str, shown: Sequence[str], round_number: int) -> Change:
-    """The reflector's edit to `rubric`, given the ids of the focus rows that it was shown."""
+def as_change(edit: Edit, rubric: str, rows: Sequence[str], round_number: int) -> Change:
+    """The reflector's edit to `rubric`, which the `rows` of these ids led to."""
     found = clauses(rubric)
     number = edit.clause or 0
     old = found[number - 1].text if 1 <= number <= len(found) else ""
     text = re.sub(r"^(([-*+]|\d+[.)]|\[\d+\]) )+", "", " ".join(edit.text.split()))
     while LOCK.search(text):
         text = LOCK.sub("", text).strip()
-    rows = tuple(row for row in shown if row in edit.rows) or tuple(shown)
-    return Change(edit.op, old, "" if edit.op == "remove" else text, rows, round_number)
+    new, fault = ("", "") if edit.op == "remove" else (text, " ".join(edit.fault.split())[:80])
+    return Change(edit.op, old, new, tuple(rows), round_number, fault)
 
 
 def replay(guideline: str, changes: Sequence[Change]) -> tuple[Draft, list[str]]:
@@ -111,8 +113,8 @@ def _rewritten(rubric: str, target: Clause | None, change: Change) -> str:
     if target.locked:
         raise Refused("the clause is locked")
     if change.op == "remove":
-        return removed(rubric, target)
-    return replaced(rubric, target, change.new)
+        return _removed(rubric, target)
+    return _replaced(rubric, target, change.new)
 
 
 def _netted(changes: Sequence[Change], new: Change) -> tuple[Change, ...]:
@@ -121,8 +123,40 @@ def _netted(changes: Sequence[Change], new: Change) -> tuple[Change, ...]:
     if first is None:
         return (*changes, new)
     rows = tuple(dict.fromkeys(first.rows + new.rows))
-    folded = replace(first, new=new.new, rows=rows, round=new.round)
+    folded = replace(first, new=new.new, rows=rows, round=new.round, fault=new.fault or first.fault)
     if new.op == "remove":
         folded = replace(folded, op="remove")
     undone = new.op == "remove" if first.op == "add" else folded.old == folded.new
     return tuple(folded if c is first else c for c in changes if not (undone and c is first))
+
+
+def _replaced(rubric: str, clause: Clause, text: str) -> str:
+    return _spliced(rubric, clause.start, clause.end, [clause.prefix + text])
+
+
+def _removed(rubric: str, clause: Clause) -> str:
+    lines, end = rubric.split("\n"), clause.end
+    between_gaps = not "".join(
+        lines[clause.start - 1 : clause.start] + lines[end : end + 1]
+    ).strip()
+    return _spliced(rubric, clause.start, end + between_gaps, [])
+
+
+def inserted(rubric: str, after: Clause | None, text: str) -> str:
+    """The rubric with a new clause after another and in its style, or else at the end."""
+    lines = rubric.split("\n")
+    last = clauses(rubric)[-1:]
+    # A list under a heading means something, such as "Pass if", so do not join one unasked.
+    if not after and last and last[0].end == len(lines) and not re.search("(?m)^#", rubric):
+        after = last[0]
+    if after is None:
+        return f"{rubric}\n\n{text}"
+    if not after.is_item:
+        return _spliced(rubric, after.end, after.end, ["", after.prefix + text])
+    marker = re.sub(r"\d+", lambda number: str(int(number[0]) + 1), after.prefix)
+    return _spliced(rubric, after.end, after.end, [marker + text])
+
+
+def _spliced(rubric: str, start: int, end: int, new: list[str]) -> str:
+    lines = rubric.split("\n")
+    return "\n".join(lines[:start] + new + lines[end:]).strip()

@@ -17,22 +17,14 @@ from .edits import Draft
 
 
 class Evaluator:
-    """With no `meta_judge` reasons are not measured, and with no `probabilities` labels count."""
+    """With no `meta_judge`, reasons are not measured."""
 
-    def __init__(
-        self,
-        student: Judge | ProgramJudge,
-        meta_judge: MetaJudge | None,
-        *,
-        probabilities: bool = False,
-    ) -> None:
+    def __init__(self, student: Judge | ProgramJudge, meta_judge: MetaJudge | None) -> None:
         if isinstance(student, Judge) and student.cutoffs:
             student = student.copied()
             student.predict.config |= LOGPROBS
-        self._student, self.meta_judge, self._probabilities = student, meta_judge, probabilities
+        self.student, self.meta_judge = student, meta_judge
         self._model = student.model()
-        self.needs_help = self._model.profile.needs_help
-        self.asks_alone = isinstance(student, Judge) and student.scale.binary
         self._judges: dict[object, FrozenJudge] = {}
         self._answers: dict[tuple[str, str], Verdict] = {}
         self._reasons: dict[tuple[str, str], Verdict] = {}
@@ -49,9 +41,7 @@ class Evaluator:
                 found = judge.decide([self._answers[c.question, row.id] for c in judge.checks])
             else:
                 found = _cut(self._answers[judge.rubric, row.id], draft.cutoffs.get(WHOLE))
-            judged.append(
-                Judged(row, found if self._probabilities else replace(found, probability=None))
-            )
+            judged.append(Judged(row, found))
         return judged
 
     def answers(self, draft: Draft, rows: Sequence[Row]) -> dict[str, list[Judged]]:
@@ -113,7 +103,7 @@ class Evaluator:
         """Copying a DSPy module is slow, and a search asks for each draft many times."""
         key = draft.rubric, draft.form, *draft.cutoffs.items()
         if key not in self._judges:
-            judge = draft.of(self._student)
+            judge = draft.of(self.student)
             self._judges[key] = judge.freeze() if isinstance(judge, Judge) else _running(judge)
         return self._judges[key]
 

@@ -1,7 +1,6 @@
 """From the examples that DSPy's optimizers take, or a table of them, to rows."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from random import Random
 from typing import Any
 
 import dspy
@@ -10,10 +9,11 @@ from pydantic_core import to_jsonable_python
 
 from ..data.criteria import Shape
 from ..data.errors import InputError, explain
+from ..data.files import digest
 from ..data.named_inputs import as_stored
+from ..data.progress import note
 from ..data.rows import Row
 from ..data.sampling import require_both_labels
-from ..data.splits import families
 from ..programs.parts import Parts, label_on
 
 Labelled = dspy.Example | Row | Mapping[str, Any]
@@ -51,19 +51,19 @@ def as_rows(
     return rows
 
 
-def held_out(rows: Sequence[Row], seed: int) -> tuple[list[Row], list[Row]]:
-    """Rows to train on and to validate on: by their `split`, or two to one within each label."""
-    if {row.split for row in rows} == {"train", "validation"}:
-        held = {at for at, row in enumerate(rows) if row.split == "validation"}
-    else:
-        related = families(rows)
-        Random(seed).shuffle(related)
-        related.sort(key=lambda family: sorted({rows[at].label for at in family}))
-        held = {at for family in related[1::3] for at in family}
-    train, validation = ([r for at, r in enumerate(rows) if (at in held) == v] for v in (0, 1))
-    for part in (train, validation):
-        require_both_labels(part, "After holding out a third of trainset, one part")
-    return train, validation
+def unseen(rows: Sequence[Row], seen: Iterable[Row], name: str, where: str) -> list[Row]:
+    """The rows less those whose item is in `seen`, on which any figure would be too good."""
+    items = {digest([row.context, row.output]) for row in seen}
+    kept = [row for row in rows if digest([row.context, row.output]) not in items]
+    if 2 * len(kept) < len(rows):
+        raise InputError(
+            f"{len(rows) - len(kept)} of the {len(rows)} rows of {name} are also in {where}, so "
+            f"figures on them would be too good. Give {name} rows of its own."
+        )
+    if repeated := len(rows) - len(kept):
+        note(f"{repeated} row(s) of {name} are left out, because they are also in {where}.")
+        require_both_labels(kept, name)
+    return kept
 
 
 def _records(examples: Any) -> Iterable[dict[str, Any]]:

@@ -1,7 +1,8 @@
 """Telling names from ordinary words, by capitals and by the words around them.
 
 German gives every noun a capital, and Korean has none. So a word counts as a name only with a
-sign: a title or greeting, a second name beside it, or the shape of a Korean name.
+sign: a title or greeting, a given name before it, a deed after it, or the shape of a Korean name.
+Two capitals alone are no sign, since products and documents have them too.
 """
 
 import re
@@ -29,6 +30,27 @@ _INTRODUCED = re.compile(
     rf"({_WORD})(?: ({_WORD}))?"
 )
 _OWNER = re.compile(rf"(?<=[a-z,] )({_WORD})'s\b")
+_DEED = re.compile(
+    rf"({_WORD} {_WORD}) (?:wrote|said|asked|called|complained|ordered|lives|schrieb|sagte|wohnt)\b"
+)
+_GIVEN_NAMES = re.compile(
+    "aaron|adam|ahmed|aisha|alan|alberto?|alejandro|alex|alexander|ali|alice|amanda|amir|amy|ana"
+    "|andr(ea|eas|ew)|angela|ann[ae]?|anthony|antonio|arjun|ashley|barbara|ben|benjamin|beth|bill"
+    "|bob|brian|carlos?|carmen|carol|caroline|catherine|charles|charlotte|chen|chloe|chris"
+    "|christ(ian|ina|ine|oph|opher)|claire|claudia|dan|daniela?|dave|david|deborah|dennis|diana"
+    "|diego|dmitri|donald|donna|edward|elena|eli[sz]abeth|emily|emma|eri[ck]|eva|fatima|felix"
+    "|francesc[ao]|frank|gabriel|gary|george|giulia|giuseppe|greg|hannah?|hans|harry|hassan|helen"
+    "|henry|hiroshi|ian|isabel(la)?|ivan|jack|jacob|james|jan|jane|jason|javier|jean|jeff|jennifer"
+    "|jessica|jim|joe|johann(es|a)?|john|jonas|jonathan|jorge|jos[eé]|joseph|joshua|juan|juli[ae]"
+    "|jürgen|karen|karl|kate|katharina|kelly|kenji|kenneth|kevin|kim|klaus|laura|lena|leon|li|liam"
+    "|linda|lisa|luca|lu[ck]as|lucy|luis|marco|margaret|mari[aeo]|mark|martin|mary|matt|matthew"
+    "|matthias|megan|mehmet|mei|melissa|michael|michelle|miguel|mike|m[ou]hamm[ae]d|moni[ck]a|nancy"
+    "|natalia|nicholas|nick|nicole|nina|noah|olga|oliver|olivia|omar|pablo|patricia|patrick|paula?"
+    "|pedro|peter|petra|philipp?|pierre|priya|rachel|rahul|raj|rebecca|richard|robert|ronald|rosa"
+    "|ruth|ryan|sabine|sam|samuel|sandra|sarah?|scott|sebastian|sergei|sharon|simon|so(f|ph)i[ae]"
+    "|ste(f|ph)an(ie)?|stephen|steven?|susan(ne)?|thomas|tim|timothy|tom|ursula|victor|wei|william"
+    "|wolfgang|yuki|yusuf"
+)
 _GERMAN = re.compile(r"\b(?:wenn|und|oder|nicht|eine[rnms]?|de[rnm]|das|dass|ist|wird|keine?)\b")
 # English writes the first of these with a capital. The rest stand where a name could.
 _NEVER = re.compile(
@@ -84,13 +106,15 @@ class Names:
         for first, second in _INTRODUCED.findall(text):
             if self._is_proper(first):
                 yield first.casefold()
-                if self._is_proper(second) and not german:
-                    yield second.casefold()
-        for owner in _OWNER.findall(text):
-            if self._is_proper(owner):
-                yield owner.casefold()
+                if self._is_proper(second):
+                    yield (f"{first} {second}" if german else second).casefold()
+        owners = (owner.casefold() for owner in _OWNER.findall(text) if self._is_proper(owner))
+        yield from filter(_GIVEN_NAMES.fullmatch, owners)
+        doers = {pair.casefold() for pair in _DEED.findall(text)}
         for pair, _ in _pairs(text):
-            if self._lower.isdisjoint(parts := pair.split()) and self._nouns.isdisjoint(parts):
+            parts = pair.split()
+            person = pair in doers or _GIVEN_NAMES.fullmatch(parts[0])
+            if person and self._lower.isdisjoint(parts) and self._nouns.isdisjoint(parts):
                 yield from [pair] if german else [pair, *parts]
 
     def of_clause(self, clause: str, names: Set[str]) -> Iterator[str]:

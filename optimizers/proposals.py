@@ -1,214 +1,183 @@
-"""Asking the reflector for edits: first for each fault type, and then for each focus set."""
+"""Asking the reflector for edits: a draft from the rows themselves, and then mends of mistakes."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from random import Random
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from ..data.inputs import Inputs
-from ..data.profiles import Profile
 from ..data.rows import Row
-from ..data.scales import Scale
 from ..data.settings import TuneSettings
 from ..models.endpoint import Failure
 from ..models.loop import run_each
-from ..models.model import Model, estimate_tokens
-from ..programs.assess import MISTAKES, TOO_STRICT, Judged
-from ..programs.reflector import FEW_CASES, Reflector, wordings
-from .clauses import numbered
+from ..models.model import estimate_tokens
+from ..programs.assess import TOO_STRICT, Judged
+from ..programs.clauses import starts
+from ..programs.reflector import MEND, Edit, Reflector, drafting
+from ..programs.runtime import numbered
 from .edits import Change, Draft, as_change
-from .faults import FaultType
-from .focus import Focus, build_focus, cases_within
+from .focus import Case, Cases, clause_figures, focus_set, most_like, within
+from .forms import Whole
+from .record import Rejection
 
-# Each list holds wordings of one edit, of which at most one is taken.
-Proposals = list[list[Change]]
-
-_REMEMBERED, _TYPICAL, _WORDINGS = 10, 6, 3
-# What the reflector's prompt needs beside its instruction, the rubric and the rows.
-_OVERHEAD = 200
-_NO_ROOM = (
-    "its context is too short for the rubric, one row and its reply; "
-    "raise `profile.context_tokens` or lower `max_tokens` for the reflector"
-)
-_ONE_FAULT = {
-    "binary": (
-        "This time the judge has not been asked. People failed the focus rows for one kind of "
-        f"fault, and passed the anchors. Add up to {_WORDINGS} wordings of one clause that fails "
-        "that fault, the best first. If the rubric fails it already, make no edit."
-    ),
-    "graded": (
-        "This time the judge has not been asked. People marked the focus rows down for one kind of "
-        f"fault, and gave the anchors the top grade. Add up to {_WORDINGS} wordings of one clause "
-        "that says which grade that fault gets, the best first. If the rubric says so already, "
-        "make no edit."
-    ),
-    "pairwise": (
-        "This time the judge has not been asked. People decided the focus rows for one kind of "
-        f"reason. Add up to {_WORDINGS} wordings of one clause that says which output to prefer "
-        "for that reason, the best first. If the rubric says so already, make no edit."
-    ),
-}
-_ASKED_ALONE = (
-    "The judge is asked each clause alone, and an output fails if any clause fails it. So each "
-    "must name one fault and hold its own exceptions."
-)
+USUAL_TOKENS = 32_000
+# What a prompt needs beside the reflector's instruction, the rubric and the rows.
+_OVERHEAD, _LEAST = 650, 50
+_TOO_LONG = re.compile("too long|context length")
+_REMEMBERED = 15
 
 
-def focus_tokens(settings: TuneSettings, reflector: Model, taken: int = 0) -> int:
-    """The focus set's budget. Anchors get half as much again, and `taken` is for the rest."""
-    wanted = settings.focus_tokens or (1500 if reflector.profile.needs_help else 4000)
-    room = _prompt_room(reflector)
-    return wanted if room is None else max(50, min(wanted, (room - _OVERHEAD - taken) // 2))
+@dataclass
+class Revision:
+    """A round's new rubric, the edits that it left out, and the mistakes that it was made from."""
 
-
-def _prompt_room(reflector: Model) -> int | None:
-    """The most estimated tokens in a prompt. A model that needs help only gets short ones."""
-    context, options = reflector.profile.context_tokens, reflector.parameters()
-    if not context or reflector.profile.needs_help:
-        return None
-    reply = options.get("max_completion_tokens") or options.get("max_tokens") or context // 4
-    # JSON takes more tokens than the estimate allows for, so a third is kept spare.
-    return (context - reply) * 2 // 3
+    draft: Draft
+    focus: tuple[Judged, ...] = ()
+    rejections: list[Rejection] = field(default_factory=list[Rejection])
+    failure: str | None = None
 
 
 @dataclass
 class Proposer:
-    """With no `types` and `with_rationales` off, no rationale reaches the reflector.
+    """`rejected` are the changes that a person has turned down, and `tried` those of this search.
 
-    `inputs` are the judge's, where they are not the usual ones for the rows' scale. `rejected`
-    are the changes that a person has turned down.
+    `answered` says whether any reply of the reflector's could be used.
     """
 
     reflector: Reflector
-    train: Sequence[Row]
+    inputs: Inputs
     settings: TuneSettings
-    with_rationales: bool
-    seed: int
-    types: Sequence[FaultType] = ()
-    # The guards' refusals alone. Told also of edits that lost on validation, a simulated
-    # reflector did worse: noise had sunk some good ones for ever.
-    refused: list[str] = field(default_factory=list[str])
-    inputs: Inputs | None = None
     rejected: Sequence[str] = ()
+    tried: list[Rejection] = field(default_factory=list[Rejection])
+    answered: bool = False
 
-    def for_fault_types(self, draft: Draft, number: int) -> Proposals:
-        """Candidate clauses for each fault type. This takes no call to the judge."""
-        helped, tokens = self._profile.needs_help, self._tokens(draft)
-        best = [row for row in self.train if not self._scale.needs_reason(row.label)]
-        anchors = cases_within(best[: self.settings.anchors], tokens // 2, tokens, self.inputs)
-        task = _ONE_FAULT[self._scale.kind]
+    def __post_init__(self) -> None:
+        self._most = self.settings.focus_tokens or USUAL_TOKENS
+        self._read: dict[str, Row] = {}
 
-        def inputs(kind: FaultType) -> dict[str, Any]:
-            rows = kind.rows[:_TYPICAL]
-            if helped:
-                rows = [
-                    n.row.model_copy(update={"rationale": n.text}) for n in kind.typical(FEW_CASES)
-                ]
-            focus = cases_within(rows, tokens, tokens, self.inputs)
-            return {"focus": focus, "anchors": anchors, "task": task, "too_strict": False}
+    def draft(self, start: Draft, rows: Sequence[Row], form: Whole) -> Revision:
+        """Read the rows, as many in each call as fit, each call adding to the rubric so far."""
+        revision, scale, done, calls = Revision(start), rows[0].on_scale, 0, 0
+        self._read |= {row.id: row for row in rows}
+        while done < len(rows) and (self.answered or calls < 2):
+            cases = self._cases(revision.draft)
+            shown = within(map(cases.of, islice(rows, done, None)), cases.tokens)
+            some = list(zip(rows[done : done + len(shown)], shown, strict=True))
+            faulty = [each for each in some if scale.needs_reason(each[0].label)]
+            sound = [each for each in some if not scale.needs_reason(each[0].label)]
+            title = f"Round 1, drafting from rows {done + 1:,} to {done + len(some):,}"
+            if self._revise(revision, faulty, sound, form, 1, title, task=drafting(scale)):
+                done, calls = done + len(some), calls + 1
+        return revision
 
-        proposals: Proposals = []
-        replies = self._ask(draft, [inputs(kind) for kind in self.types], "Wording the fault types")
-        for kind, edits in zip(self.types, replies, strict=True):
-            rows = tuple(row.id for row in kind.rows)
-            added = [] if isinstance(edits, Failure) else [e for e in edits if e.op == "add"]
-            changes = [as_change(edit, draft.rubric, rows, number) for edit in added[:_WORDINGS]]
-            proposals += [[replace(change, rows=rows) for change in changes]] if changes else []
-        return proposals
+    def mend(
+        self, parent: Draft, judged: Sequence[Judged], form: Whole, number: int, strict: bool
+    ) -> Revision:
+        """Read the judge's mistakes. `strict` says that its recall is under the floor."""
+        revision, mistakes = Revision(parent), focus_set(judged)
+        self._read |= {item.row.id: item.row for item in judged}
+        wrong = {item.row.id for item in judged if item.mistake}
+        others = [row for row in self._read.values() if row.id not in wrong]
+        while True:
+            cases = self._cases(parent)
+            shown = (cases.of_judged(item, parent.rubric) for item in mistakes)
+            focus = within(shown, cases.tokens * 2 // 3)
+            revision.focus = tuple(mistakes[: len(focus)])
+            rows = [item.row for item in revision.focus]
+            alike = most_like(rows, others)[: self.settings.anchors]
+            anchors = within(map(cases.of, alike), cases.tokens // 3)
+            if self._revise(
+                revision,
+                list(zip(rows, focus, strict=True)),
+                list(zip(alike, anchors, strict=False)),
+                form,
+                number,
+                f"Round {number}, reflecting",
+                task=MEND,
+                figures=clause_figures(judged, parent.rubric),
+                too_strict=strict or all(item.mistake in TOO_STRICT for item in mistakes),
+            ):
+                return revision
 
-    def focus(self, draft: Draft, judged: Sequence[Judged], number: int, strict: bool) -> Focus:
-        """`strict` says that recall is under its floor."""
-        rng = Random(f"{self.seed} {number}")
-        focus = build_focus(
-            judged,
-            tokens=self._tokens(draft),
-            anchors=self.settings.anchors,
-            with_rationales=self.with_rationales,
-            rng=rng,
-            inputs=self.inputs,
-        )
-        false_fails = [item for item in focus.mistakes if item.mistake in TOO_STRICT]
-        only = len(false_fails) == len(focus.mistakes)
-        focus = replace(focus, too_strict=bool(false_fails) and (only or strict))
-        if not self._profile.needs_help:
-            return focus
-        # A small model can take in only a few rows that call for one clause.
-        mistakes = [kind for kind in MISTAKES[self._scale.kind] if kind not in TOO_STRICT]
-        missed = [item for item in judged if item.mistake in mistakes]
-        if not missed or (focus.too_strict and draft.form == "whole"):
-            alike = [item for item in false_fails if item.row.label == false_fails[0].row.label]
-            return replace(focus, mistakes=tuple(alike[:FEW_CASES]))
-        kinds = [{row.id for row in kind.rows} for kind in self.types]
-        first = rng.choice([item for item in missed if item.mistake == mistakes[0]] or missed)
-        ids = next((ids for ids in reversed(kinds) if first.row.id in ids), None)
-        group = [item for item in missed if ids is None or item.row.id in ids]
-        if self._scale.kind == "graded":
-            group = [item for item in group if item.row.label == first.row.label]
-        shown = tuple(rng.sample(group, min(len(group), FEW_CASES)))
-        return replace(focus, mistakes=shown, too_strict=False)
+    def _revise(
+        self,
+        revision: Revision,
+        focus: Sequence[tuple[Row, Case]],
+        anchors: Sequence[tuple[Row, Case]],
+        form: Whole,
+        number: int,
+        title: str,
+        *,
+        task: str,
+        **more: Any,
+    ) -> bool:
+        """One call. False means that it was too long for the model, and that the next is shorter.
 
-    def for_focus(self, draft: Draft, focus: Focus, number: int) -> Proposals | Failure:
-        inputs = {
-            "focus": focus.cases(focus.mistakes),
-            "anchors": focus.cases(focus.anchors),
-            "too_strict": focus.too_strict,
-            "task": _ASKED_ALONE * (draft.form == "clauses"),
-        }
-        (edits,) = self._ask(draft, [inputs], f"Round {number}, reflecting")
+        Rows go by their places: an id may be long, or may tell who wrote the output.
+        """
+        draft, shown = revision.draft, [*focus, *anchors]
+        cases = [{"row": str(at)} | case for at, (_, case) in enumerate(shown, start=1)]
+        room = self.settings.max_rubric_characters * 9 // 10
+        task += f" The rubric has {len(draft.rubric):,} characters, and may have {room:,}."
+        inputs = {"focus": cases[: len(focus)], "anchors": cases[len(focus) :]}
+        inputs |= {"task": f"{task} {form.advice}".strip(), **more}
+        (edits,) = self.ask(draft, shown[0][0], [inputs], title)
         if isinstance(edits, Failure):
-            return edits
-        rows = [item.row.id for item in focus.mistakes]
-        changes = [as_change(edit, draft.rubric, rows, number) for edit in edits]
-        return [changes] if self._profile.needs_help else [[change] for change in changes]
+            tokens = estimate_tokens(str(cases))
+            if _TOO_LONG.search(edits.cause) and min(tokens, self._most) > 4 * _LEAST:
+                self._most = min(tokens, self._most) // 2
+                return False
+            revision.failure = edits.cause
+            return True
+        ids = {str(at): row.id for at, (row, _) in enumerate(shown, start=1)}
+        behind, changes = [item.row.id for item in revision.focus], list[list[Change]]()
+        for edit in edits:
+            named = [ids[at] for at in dict.fromkeys(edit.rows) if at in ids]
+            changes += [[as_change(edit, draft.rubric, named or behind, number)]]
+        revision.draft = form.combine(draft, changes, revision.rejections)
+        return True
 
-    @property
-    def _scale(self) -> Scale:
-        return self.train[0].on_scale
-
-    @property
-    def _profile(self) -> Profile:
-        return self.reflector.model().profile
-
-    def _tokens(self, draft: Draft) -> int:
-        taken = estimate_tokens(self.reflector.instruction + draft.rubric)
-        return focus_tokens(self.settings, self.reflector.model(), taken)
-
-    def _fitted(self, inputs: dict[str, Any], room: int | None) -> dict[str, Any] | None:
-        """The inputs, less what would overflow: old refusals, then anchors, then focus rows."""
-        while room is not None:
-            request = self.reflector.request(self._profile, self.reflector.instruction, (), inputs)
-            if sum(estimate_tokens(message["content"]) for message in request.messages) <= room:
-                break
-            if inputs["refused"]:
-                inputs = inputs | {"refused": inputs["refused"][1:]}
-            elif inputs["anchors"]:
-                inputs = inputs | {"anchors": inputs["anchors"][:-1]}
-            elif len(inputs["focus"]) > 1:
-                inputs = inputs | {"focus": inputs["focus"][:-1]}
-            else:
-                return None
-        return inputs
-
-    def _ask(
-        self, draft: Draft, each: Sequence[dict[str, Any]], title: str
-    ) -> list[list[Any] | Failure]:
-        """The edits for each set of inputs, over all the wordings."""
-        model, count = self.reflector.model(), len(wordings(self._profile))
-        vetoed = [f"{text}: a person rejected it" for text in self.rejected[-_REMEMBERED:]]
-        refused = [*self.refused[-_REMEMBERED:], *vetoed]
-        shared: dict[str, Any] = {"rubric": numbered(draft.rubric), "refused": refused}
-        if not (scale := self._scale).binary:
+    def ask(
+        self, draft: Draft, row: Row, each: Sequence[dict[str, Any]], title: str
+    ) -> list[list[Edit] | Failure]:
+        """The edits for each set of inputs. `row` is any of those that are shown."""
+        model, scale = self.reflector.model(), row.on_scale
+        shared: dict[str, Any] = {
+            "rubric": numbered(draft.rubric, starts(draft.rubric)),
+            "refused": self._earlier(),
+            **{"figures": [], "anchors": [], "too_strict": False, "task": "", "wording": 0},
+        }
+        if not scale.binary:
             shared["scale"] = "pairwise" if scale.kind == "pairwise" else list(scale.labels)
-        asked = [shared | inputs | {"wording": n} for inputs in each for n in range(count)]
 
-        async def ask(inputs: dict[str, Any]) -> dict[str, Any] | Failure:
-            fitted = self._fitted(inputs, _prompt_room(model))
-            return await self.reflector.ask(model, **fitted) if fitted else Failure(_NO_ROOM)
+        async def ask(inputs: dict[str, Any]) -> list[Edit] | Failure:
+            found = await self.reflector.ask(model, **shared | inputs)
+            self.answered |= not isinstance(found, Failure)
+            return found if isinstance(found, Failure) else found["edits"]
 
-        replies = run_each(ask, asked, model.endpoint.settings.concurrency, title)
-        found: list[list[Any] | Failure] = []
-        for at in range(0, len(replies), count):
-            some = replies[at : at + count]
-            edits = [edit for r in some if not isinstance(r, Failure) for edit in r["edits"]]
-            found.append(edits or next((r for r in some if isinstance(r, Failure)), edits))
-        return found
+        return run_each(ask, each, model.endpoint.settings.concurrency, title)
+
+    def _earlier(self) -> list[str]:
+        """The latest that fit in a quarter of a call."""
+        vetoed = [f"{text}: a person rejected it" for text in self.rejected[-_REMEMBERED:]]
+        said = [*map(str, self.tried[-_REMEMBERED:]), *vetoed]
+        while estimate_tokens(" ".join(said)) > self._room() // 4:
+            del said[0]
+        return said
+
+    def _room(self) -> int:
+        """The most estimated tokens in a prompt, beside the reflector's instruction."""
+        model = self.reflector.model()
+        if not (context := model.profile.context_tokens):
+            return 2 * self._most
+        options = model.parameters()
+        reply = options.get("max_completion_tokens") or options.get("max_tokens") or context // 4
+        # JSON takes more tokens than the estimate allows for, so a fifth is kept spare.
+        fixed = _OVERHEAD + estimate_tokens(self.reflector.instruction)
+        return max(0, min((context - reply) * 4 // 5 - fixed, 2 * self._most))
+
+    def _cases(self, draft: Draft) -> Cases:
+        known = self.reflector.model().profile.context_tokens
+        taken = estimate_tokens(" ".join([draft.rubric, *self._earlier()])) if known else 0
+        return Cases(self.inputs, max(_LEAST, min(self._most, self._room() - taken)))

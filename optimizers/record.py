@@ -1,39 +1,41 @@
-"""What a search leaves behind: each round, and the rubric that won."""
+"""What a search is given, and what it leaves behind: each round, and the rubric that won."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from pkgutil import resolve_name
+from typing import Any, Literal, Self
 
+from ..data.rows import Row
+from ..data.scales import Scale
+from ..data.settings import TuneSettings
 from ..programs.assess import Judged
-from ..programs.frozen import Form
+from ..programs.parts import Parts
 from .edits import Change, Draft
-from .selection import Metrics
 
-StopCause = Literal["targets", "rounds", "budget", "no_mistakes", "stalled", "meta_judge"]
+Method = Literal["rart", "vanilla"]
+StopCause = Literal["targets", "rounds", "budget", "no_mistakes", "stalled", "failed"]
 # A round's line gives those of these that the scale has.
 _IN_BRIEF = (
-    "balanced_accuracy",
-    "weighted_kappa",
-    "within_one",
-    "agreement",
-    "order_flips",
-    "specificity",
-    "recall",
+    *("balanced_accuracy", "weighted_kappa", "agreement", "order_flips"),
+    *("specificity", "recall", "reason_agreement"),
 )
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A rubric that was measured on all of validation, with each ERROR counted as a miss.
-
-    Each row of `judged` was decided by a cutoff that was fitted without it.
-    """
+    """A rubric on all of validation, with each ERROR counted as a miss. `rank` is its objective."""
 
     draft: Draft
-    metrics: Metrics
+    metrics: dict[str, float | None]
     rank: float
     errors: int
     round: int
     judged: tuple[Judged, ...] = field(default=(), repr=False)
+
+    @property
+    def figures(self) -> str:
+        known = ((name, self.metrics.get(name)) for name in _IN_BRIEF)
+        said = [f"{name.replace('_', ' ')} {v:.2f}" for name, v in known if v is not None]
+        return ", ".join([*said, *[f"{self.errors} in ERROR"] * bool(self.errors)])
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,10 @@ class Rejection:
 
 @dataclass(frozen=True)
 class Round:
-    """One round. Round 0 measures the seed. With no usable edit there is no `candidate`.
+    """Round 0 measures the starting rubric, and round 1 drafts. With no edit, no `candidate`.
 
-    `calls` counts all calls up to the round's end, the cached ones too. `failure` says why the
-    reflector's reply could not be used. `leads` says that the next round builds on the candidate.
+    `calls` counts all calls up to the round's end, the cached ones too. `failure` says why a reply
+    of the reflector's could not be used.
     """
 
     number: int
@@ -63,42 +65,53 @@ class Round:
     focus: tuple[Judged, ...] = ()
     rejections: tuple[Rejection, ...] = ()
     failure: str | None = None
-    form: Form = "whole"
-    leads: bool = False
 
     @property
     def outcome(self) -> str:
         """What happened, in a line."""
         if self.candidate:
-            metrics = self.candidate.metrics
-            names = [name for name in _IN_BRIEF if name in metrics]
-            figures = ", ".join(f"{n.replace('_', ' ')} {metrics[n] or 0:.2f}" for n in names)
-            errors = f", {self.candidate.errors} in ERROR" if self.candidate.errors else ""
-            standing = f" ({self._standing})" if self.number else ""
-            asked = ", each clause asked alone" * (self.form == "clauses")
-            return f"on validation{asked}: {figures}{errors}{standing}"
+            standing = " (best so far)" if self.candidate is self.best else " (not kept)"
+            return f"on validation: {self.candidate.figures}{standing * bool(self.number)}"
         if self.failure:
             return f"no usable reply from the reflector: {self.failure}"
         causes = "; ".join(dict.fromkeys(each.cause for each in self.rejections))
         return f"no edit taken ({causes or 'none was proposed'})"
 
-    @property
-    def _standing(self) -> str:
-        if self.candidate is self.best:
-            return "best so far"
-        if not self.leads:
-            return "not kept"
-        # The first rubric of a second form leads that form, however far it is behind the best.
-        if self.form != self.best.draft.form:
-            return "not clearly better than the whole rubric"
-        return "ahead, but not yet kept"
-
 
 @dataclass(frozen=True)
 class Tuning:
-    """A whole search. With no `rounds`, the budget ended before the seed was measured."""
+    """A whole search. With no `rounds`, the budget ended before the start was measured.
+
+    `failure` says why a search that stopped as `failed` could not do its work.
+    """
 
     best: Draft
     rounds: tuple[Round, ...]
     stopped: StopCause
     warnings: tuple[str, ...] = ()
+    failure: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compiled(Tuning):
+    """A tuned program's `tuning`: the search, and what it takes to measure or log it later."""
+
+    method: Method
+    seed: int
+    settings: TuneSettings = field(repr=False)
+    start: Draft = field(repr=False)
+    train: list[Row] = field(repr=False)
+    validation: list[Row] = field(repr=False)
+    scale: Scale
+    parts: Parts
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It holds people's rows, which must not travel with a program that is saved."""
+        return type(None), ()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def _repr_html_(self) -> str:
+        # Only Jupyter calls this, so the reports are loaded then, and no search depends on them.
+        return resolve_name("rart.reports.fragment:tuning_fragment")(self, self.settings.weights)

@@ -1,186 +1,151 @@
 """The loop of Reasoning-Aligned Rubric Tuning."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from ..data.progress import note
+from ..data.errors import Stopped
 from ..data.rows import Row
-from ..data.sampling import balanced
+from ..data.sampling import dealt
+from ..data.scales import ERROR
 from ..data.settings import TuneSettings
-from ..models.endpoint import Failure
+from ..metrics.measures import measures
 from ..models.ledger import BudgetSpent, Ledger
-from ..programs.frozen import Form
-from .edits import Change, Draft, Refused
+from ..programs.assess import Judged
+from .edits import Draft
 from .evaluator import Evaluator
-from .faults import fault_types
-from .focus import Focus
-from .guards import Guards
-from .meta_fit import fit_meta_judge
-from .proposals import Proposals, Proposer
+from .forms import Whole
+from .objective import beats_chance, meets_targets, objective, shortfall
+from .proposals import Proposer
 from .record import Candidate, Rejection, Round, StopCause, Tuning
-from .selection import meets_targets, shortfall
-from .standings import Standings
-from .subsets import Subsets
-from .whole import Reviser, Screened
+
+# A round judges a part of the training rows: a third, within these limits.
+_PARTS, _FEWEST, _MOST = 3, 40, 200
+
+
+class _Failed(Exception):
+    """The search cannot do its work."""
+
+
+def parts_of_training(train: Sequence[Row], seed: int) -> list[list[Row]]:
+    return dealt(train, max(1, min(_PARTS, len(train) // _FEWEST), len(train) // _MOST), seed)
 
 
 @dataclass
 class Search:
-    """One tune. With no meta-judge in the evaluator and no rationales, it is vanilla."""
+    """One tune. On rows with no rationales, it is vanilla."""
 
     evaluator: Evaluator
     proposer: Proposer
+    form: Whole
     train: Sequence[Row]
     validation: Sequence[Row]
     settings: TuneSettings
+    seed: int
     ledger: Ledger
     on_round: Callable[[Round], None]
     rounds: list[Round] = field(default_factory=list[Round])
 
-    def __post_init__(self) -> None:
-        self.guards = Guards(self.train, self.settings, self.proposer.rejected)
-        # From the far end, which the choice of clauses reaches last.
-        chosen_on = {row.id for row in self.validation}
-        others = [row for row in self.train if row.id not in chosen_on]
-        spare = balanced(others, len(self.validation), from_end=True)
-        self.standings = Standings(self.evaluator, self.validation, spare, self.settings)
-        self._rejections: list[Rejection] = []
-        self._warnings: list[str] = []
-        self._wordings: Proposals | None = None
-
     def run(self, start: Draft) -> Tuning:
+        failure = None
         try:
-            with self.ledger.open():
-                stopped = self._each_form(start)
+            stopped = self._loop(start)
         except BudgetSpent:
             stopped = "budget"
+        except _Failed as error:
+            stopped, failure = "failed", str(error)
+        failures = [each.failure for each in self.rounds if each.failure]
+        if failures and not self.proposer.answered:
+            stopped, failure = "failed", f"The reflector gave no usable reply: {failures[-1]}"
+        warnings = [f"A reply of the reflector's could not be used: {c}" for c in failures[:1]]
         best = self.rounds[-1].best.draft if self.rounds else start
-        return Tuning(best, tuple(self.rounds), stopped, tuple(self._warnings))
+        return Tuning(best, tuple(self.rounds), stopped, tuple(warnings * (not failure)), failure)
 
-    def _loop(self, parent: Draft, reviser: Reviser) -> StopCause:
-        """Fault types first, and then rounds on the focus set."""
-        standings, settings, first, stalled = self.standings, self.settings, self.number, 0
-        while not meets_targets(standings.best.metrics, settings):
-            if self.number - first >= settings.max_rounds:
-                return "rounds"
+    def _loop(self, start: Draft) -> StopCause:
+        settings, stalled = self.settings, 0
+        self._parts = parts_of_training(self.train, self.seed)
+        best = parent = self._measured(self.form.fitted(start), 0)
+        self._end(Round(0, self.ledger.asked, best, best))
+        for number in range(1, settings.max_rounds + 1):
+            if meets_targets(best.metrics, settings):
+                return "targets"
             if stalled == settings.patience:
                 return "stalled"
-            title, focus = f"Round {self.number}", Focus()
-            proposals = self._for_fault_types(parent) if self.number == first else []
-            if not proposals:
-                judged = reviser.judge_training(parent, f"{title}, training")
-                focus = self.proposer.focus(parent, judged, self.number, self._too_strict)
-                if focus.mistakes:
-                    proposals = self.proposer.for_focus(parent, focus, self.number)
-                elif standings.leader:
-                    return "meta_judge" if self._warnings else "no_mistakes"
-            candidate = self._try(parent, proposals, reviser)
-            failure = proposals.cause if isinstance(proposals, Failure) else None
-            self._end_round(candidate, parent, focus, failure)
-            leads = self.rounds[-1].leads
-            stalled = 0 if leads else stalled + 1
-            if candidate and (leads or settings.search == "plain"):
-                parent = candidate.draft
-        return "targets"
+            judged = self._until_a_mistake(parent.draft, number) if number > 1 else []
+            if number == 1:
+                revision = self.proposer.draft(parent.draft, self._to_draft_from(), self.form)
+            elif any(item.mistake not in (None, "error") for item in judged):
+                strict = shortfall(parent.metrics, settings) > 0
+                revision = self.proposer.mend(parent.draft, judged, self.form, number, strict)
+            else:
+                return "no_mistakes"
+            new, built_on = None, parent
+            if revision.draft.rubric != parent.draft.rubric:
+                new = self._measured(self.form.fitted(revision.draft), number)
+                best = self._better(best, new)
+                # A rubric that is only too strict is not the result, but a round can ease it.
+                parent = (
+                    new if new is best or self._promise(new) > self._promise(parent) else parent
+                )
+            stalled = stalled + 1 if parent is built_on else 0
+            if new and parent is not new:
+                figures = f"{new.figures}; without: {parent.figures}"
+                cause = f"with that wording the rubric did no better on validation ({figures})"
+                revision.rejections += [Rejection(c, cause) for c in new.draft.since(parent.draft)]
+            self.proposer.tried += revision.rejections
+            told = revision.focus, tuple(revision.rejections), revision.failure
+            self._end(Round(number, self.ledger.asked, best, new, built_on.draft, *told))
+        return "targets" if meets_targets(best.metrics, settings) else "rounds"
 
-    @property
-    def number(self) -> int:
-        """The round under way."""
-        return len(self.rounds)
+    def _to_draft_from(self) -> list[Row]:
+        """A draft fits the rows that it read, so one part is left for the next round to judge."""
+        spare = len(self._parts) > 1 and self.settings.max_rounds > 1
+        return [row for part in self._parts[spare:] for row in part]
 
-    def _each_form(self, start: Draft) -> StopCause:
-        """`auto` asks clauses alone only if the whole rubric falls short of the targets."""
-        wanted = self.settings.form
-        if not (self.standings.scale.binary and getattr(self.evaluator, "asks_alone", True)):
-            if wanted == "clauses":
-                note("This judge cannot ask each clause alone, so its rubric is tuned whole.")
-            wanted = "whole"
-        form: Form = start.form if wanted == "auto" else wanted
-        reviser = self._reviser(form)
-        self._read_rationales()
-        opened = self.standings.open(reviser.prepared(start), reviser.fitting)
-        self._end_round(opened)
-        stopped = self._loop(opened.draft, reviser)
-        if (
-            wanted == "auto"
-            and form == "whole"
-            and stopped != "targets"
-            and self.settings.max_rounds
-        ):
-            self.standings.hold()
-            reviser = self._reviser("clauses")
-            return self._loop(reviser.prepared(start), reviser)
-        return stopped
+    def _until_a_mistake(self, draft: Draft, number: int) -> list[Judged]:
+        """The round's part of the training rows, and more only if that has nothing to teach."""
+        judged: list[Judged] = []
+        for step in range(len(self._parts)):
+            part = self._parts[(number - 2 + step) % len(self._parts)]
+            judged += self.evaluator.measure(draft, part, f"Round {number}, training")
+            if any(item.mistake not in (None, "error") for item in judged):
+                return judged
+        if all(item.verdict.label == ERROR for item in judged):
+            cause = judged[0].verdict.reason
+            raise _Failed(f"The judge gave no usable verdict on any training row: {cause}")
+        return judged
 
-    def _reviser(self, form: Form) -> Reviser:
-        parts = self.evaluator, self.guards, self.train, self.validation, self._reject
-        if form == "clauses":
-            return Subsets(*parts, self.settings.min_recall)
-        return Reviser(*parts) if self.settings.search == "plain" else Screened(*parts)
-
-    def _read_rationales(self) -> None:
-        if not self.evaluator.meta_judge:
-            return
-        self.proposer.types = fault_types(self.train)
-        fit = fit_meta_judge(self.evaluator.meta_judge, self.proposer.types)
-        self.evaluator.meta_judge = None if fit.fault else fit.meta_judge
-        if fit.fault:
-            self._warnings.append(
-                f"The meta-judge {fit.fault}. So the search went by labels alone, and the reason "
-                "metrics mean nothing. Choose another model for [model.meta_judge]."
+    def _measured(self, draft: Draft, number: int) -> Candidate:
+        judged = self.evaluator.measure(draft, self.validation, f"Round {number}, validation")
+        if not number and all(item.verdict.label == ERROR for item in judged):
+            raise Stopped(
+                f"The judge gave no usable verdict on any validation row "
+                f"({judged[0].verdict.reason}). Check its model's settings, and run this again."
             )
-
-    def _for_fault_types(self, parent: Draft) -> Proposals:
-        """They are worded once, for both forms."""
-        if self._wordings is None:
-            self._wordings = self.proposer.for_fault_types(parent, self.number)
-        return [[replace(change, round=self.number) for change in each] for each in self._wordings]
-
-    def _try(
-        self, parent: Draft, proposals: Proposals | Failure, reviser: Reviser
-    ) -> Candidate | None:
-        title = f"Round {self.number}, trying edits"
-        draft = None if isinstance(proposals, Failure) else reviser.revise(parent, proposals, title)
-        # The first round of a new form is measured even unedited: the form itself may be the gain.
-        if not (draft := draft or (None if self.standings.leader else parent)):
-            return None
-        candidate, cause = self.standings.enter(draft, reviser.fitting, self.number)
-        for change in draft.since(parent) if cause else ():
-            self._reject(change, cause)
-        return candidate
-
-    @property
-    def _too_strict(self) -> bool:
-        leader = self.standings.leader or self.standings.best
-        return shortfall(leader.metrics, self.settings) > 0
-
-    def _reject(self, change: Change, cause: str | Refused) -> None:
-        self._rejections.append(Rejection(change, str(cause)))
-        if isinstance(cause, Refused):
-            self.proposer.refused.append(str(self._rejections[-1]))
-
-    def _end_round(
-        self,
-        candidate: Candidate | None,
-        parent: Draft | None = None,
-        focus: Focus | None = None,
-        failure: str | None = None,
-    ) -> None:
-        best, shown = self.standings.best, focus.mistakes if focus else ()
-        rejections, self._rejections = tuple(self._rejections), []
-        form = (parent or best.draft).form
-        self.rounds.append(
-            Round(
-                self.number,
-                self.ledger.asked,
-                best,
-                candidate,
-                parent,
-                shown,
-                rejections,
-                failure,
-                form,
-                candidate is not None and candidate is self.standings.leader,
-            )
+        metrics = measures(self.validation[0].on_scale).values(
+            (item.outcome for item in judged), self.settings.weights, errors_as_misses=True
         )
-        self.on_round(self.rounds[-1])
+        errors = sum(item.mistake == "error" for item in judged)
+        return Candidate(draft, metrics, objective(judged), errors, number, tuple(judged))
+
+    def _better(self, old: Candidate, new: Candidate) -> Candidate:
+        """The better on validation, within `min_recall`. A tie goes by training rows and length."""
+        if not beats_chance(new.metrics):
+            return old
+        before, after = ((-shortfall(c.metrics, self.settings), c.rank) for c in (old, new))
+        if before != after:
+            return new if after > before else old
+
+        def on_training(candidate: Candidate) -> tuple[int, int]:
+            judged = self.evaluator.measure(candidate.draft, self._parts[0], "Settling a tie")
+            return sum(not item.mistake for item in judged), -len(candidate.draft.rubric)
+
+        return max(old, new, key=on_training)
+
+    def _promise(self, candidate: Candidate) -> float:
+        """The objective, with recall's floor as a cost in place of a bar."""
+        usable = beats_chance(candidate.metrics) or not candidate.round
+        return candidate.rank - shortfall(candidate.metrics, self.settings) if usable else -2
+
+    def _end(self, ended: Round) -> None:
+        self.rounds.append(ended)
+        self.on_round(ended)

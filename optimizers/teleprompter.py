@@ -1,19 +1,21 @@
 """RART as a DSPy teleprompter."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import dspy
 from dspy.teleprompt.teleprompt import Teleprompter
 from pydantic import ValidationError
 
-from ..data.errors import InputError, explain
+from ..data.errors import InputError, Stopped, explain
+from ..data.folds import Families
 from ..data.progress import note
 from ..data.rows import Row
 from ..data.sampling import sample
 from ..data.settings import AFTER_SEARCH, TuneSettings
-from ..models.ledger import Ledger
+from ..models.ledger import BudgetSpent, Ledger
 from ..models.pool import LOGPROBS
 from ..models.watching import watched
 from ..programs.judge import Judge, normal_rubric
@@ -21,17 +23,25 @@ from ..programs.meta_judge import MetaJudge
 from ..programs.program_judge import ProgramJudge
 from ..programs.reflector import Reflector
 from ..programs.stand_ins import as_judge, as_meta_judge, as_reflector, lm_of, parts_of
-from .compiled import Compiled, Run
-from .compiled import Method as Method
 from .edits import Change, Draft
 from .evaluator import Evaluator
-from .evidence import has_probabilities
-from .examples import Labelled, as_rows, held_out
-from .proposals import Proposer
-from .record import Round, Tuning
+from .examples import Labelled, as_rows, unseen
+from .forms import Clauses, form_for
+from .guards import Guards
+from .meta_check import SWITCHED_OFF, checked
+from .record import Compiled, Method, Round, Tuning
 from .search import Search
+from .small import proposer_for
 
 Program = TypeVar("Program", bound=dspy.Module | ProgramJudge)
+
+
+class SearchFailed(Stopped):
+    """A search could not do its work. `tuning` has how far it got."""
+
+    def __init__(self, tuning: Tuning) -> None:
+        super().__init__(f"{tuning.failure}. Check that model's settings, and run this again.")
+        self.tuning = tuning
 
 
 class RART(Teleprompter):
@@ -88,10 +98,10 @@ class RART(Teleprompter):
         """A copy of `student` with the best rubric on `valset`; its `tuning` has each round.
 
         Examples have the student's inputs, a `label` and, on a FAIL, a `rationale`. They may be a
-        DataFrame or a Dataset. With no `valset`, a third of them is held out. `predictor`, `label`
-        and `reason` name the parts of a program where their types do not tell, and `scale` its
-        grades. `changes` are those that made the student's rubric, if it was tuned before.
-        `overlap` lets the two sets share rows, for labels too few to divide.
+        DataFrame or a Dataset. With no `valset`, a third of them is held out, unless they are
+        too few. `predictor`, `label` and `reason` name the parts of a program where their types do
+        not tell, and `scale` its grades. `changes` are those that made the student's rubric, if it
+        was tuned before. `overlap` lets the two sets share rows, for labels too few to divide.
         """
         if teacher or kwargs:
             unknown = next(iter(kwargs), "teacher")
@@ -101,21 +111,32 @@ class RART(Teleprompter):
         read = partial(as_rows, shape=judge.shape, parts=parts_of(judge))
         train = read(trainset, "trainset", taken)
         if valset is None:
-            train, validation = held_out(train, self.seed)
+            train, validation = Families(train).for_search(train, self.seed)
+        elif overlap:
+            validation = read(valset, "valset", set())
         else:
-            validation = read(valset, "valset", set() if overlap else taken)
+            validation = unseen(read(valset, "valset", taken), train, "valset", "trainset")
         train = sample(train, self.settings.train_rows, self.seed)
         validation = sample(validation, self.settings.validation_rows, self.seed)
         start = Draft(normal_rubric(judge.rubric), tuple(changes), judge.form, judge.cutoffs)
         with watched():
             found = self._search(judge, train, validation, start)
-        run = self.method, self.seed, self.settings, start, train, validation
+        if found.failure:
+            raise SearchFailed(found)
         tuning = Compiled(
-            **vars(found), run=Run(*run), scale=judge.shape.scale, parts=parts_of(judge)
+            **vars(found),
+            method=self.method,
+            seed=self.seed,
+            settings=self.settings,
+            start=start,
+            train=train,
+            validation=validation,
+            scale=judge.shape.scale,
+            parts=parts_of(judge),
         )
         best = tuning.best.of(judge)
         tuned: Any = best.program if isinstance(best, ProgramJudge) else best
-        tuned.tuning, tuned._compiled = tuning, True
+        tuned.tuning = tuning
         return tuned
 
     def _search(
@@ -125,35 +146,40 @@ class RART(Teleprompter):
         validation: list[Row],
         start: Draft,
     ) -> Tuning:
-        settings, reasons = self.settings, self.method == "rart"
-        if judge.form == "clauses" and "form" not in settings.model_fields_set:
-            settings = settings.model_copy(update={"form": "clauses"})
-        calibrates = settings.calibrate and isinstance(judge, Judge) and judge.scale.binary
-        configured: Any = dspy.settings
-        with configured.context(lm=configured.lm or lm_of(judge)):
-            if settings.calibrate and isinstance(judge, Judge):
+        """What a small model needs is chosen here, so that the loop is the same for all."""
+        settings, inputs, configured = self.settings, judge.shape.inputs, cast(Any, dspy.settings)
+        if self.method == "vanilla":
+            train = [row.model_copy(update={"rationale": ""}) for row in train]
+        with (
+            configured.context(lm=configured.lm or lm_of(judge)),
+            Ledger(self.max_calls).open() as ledger,
+        ):
+            if isinstance(judge, Judge) and settings.calibrates(judge.model().profile):
                 judge = judge.copied()
                 judge.predict.config |= LOGPROBS
-            meta_judge = as_meta_judge(self.meta_judge, judge.shape.inputs) if reasons else None
-            proposer = Proposer(
-                as_reflector(self.reflector),
-                train,
-                settings,
-                reasons,
-                self.seed,
-                inputs=judge.shape.inputs,
-                rejected=self.rejected,
-            )
-            tuning = Search(
-                Evaluator(judge, meta_judge, probabilities=calibrates),
-                proposer,
+            reflector, meta_judge = as_reflector(self.reflector), None
+            if self.method == "rart":
+                try:
+                    meta_judge = checked(as_meta_judge(self.meta_judge, inputs), train)
+                except BudgetSpent:
+                    return Tuning(start, (), "budget")
+            evaluator = Evaluator(judge, meta_judge)
+            kind = form_for(judge, start, settings)
+            if settings.form == "clauses" and kind is not Clauses:
+                note("This judge cannot ask each clause alone, so its rubric is tuned whole.")
+            if settings.form != "auto":
+                start = replace(start, form="clauses" if kind is Clauses else "whole")
+            guards = Guards(train, settings, self.rejected)
+            found = Search(
+                evaluator,
+                proposer_for(reflector)(reflector, inputs, settings, self.rejected),
+                kind(evaluator, guards, train, validation, settings),
                 train,
                 validation,
                 settings,
-                Ledger(self.max_calls),
+                self.seed,
+                ledger,
                 self.on_round or (lambda _: None),
             ).run(start)
-        first = tuning.rounds[0].best.judged if tuning.rounds else ()
-        if calibrates and first and not has_probabilities(first):
-            note("No cutoff: the judge's endpoint does not give the probability of each label.")
-        return tuning
+        off = self.method == "rart" and not meta_judge
+        return replace(found, warnings=(*found.warnings, *[SWITCHED_OFF] * off))

@@ -52,11 +52,12 @@ class PinnedModule(dspy.Module):
     """
 
     role: ClassVar[str]
+    predictor: ClassVar[type[dspy.Predict]] = dspy.Predict
 
     def __init__(self, signature: type[dspy.Signature], instruction: str | None) -> None:
         module: Any = super()
         module.__init__()
-        self.predict: Any = dspy.Predict(signature)
+        self.predict: Any = self.predictor(signature)
         if instruction is not None:
             self.predict.signature = signature.with_instructions(instruction)
 

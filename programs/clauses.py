@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from itertools import pairwise, zip_longest
+from itertools import accumulate, pairwise, zip_longest
 
 from markdown_it import MarkdownIt
 
@@ -43,6 +43,12 @@ def clauses(rubric: str) -> list[Clause]:
             prefix = lines[start][: max(0, lines[start].rfind(opening))]
             found.append(Clause(" ".join(inline.content.split()), prefix, start, end, token.level))
     return found
+
+
+def starts(rubric: str) -> list[int]:
+    """Where the text of each clause starts, in characters."""
+    lines = list(accumulate((len(line) + 1 for line in rubric.split("\n")), initial=0))
+    return [lines[clause.start] + len(clause.prefix) for clause in clauses(rubric)]
 
 
 def standalone(rubric: str) -> dict[str, str]:

@@ -17,6 +17,7 @@ from ..models.endpoint import Failure
 from ..models.loop import together
 from ..models.model import Messages, Model, Reply
 from ..models.watching import traced
+from .clauses import clauses
 from .program_judge import ProgramJudge, ProgramName
 from .runtime import (
     apply_cutoff,
@@ -68,12 +69,13 @@ class FrozenJudge(BaseModel):
     """What a version stores, an export carries, and every measurement runs.
 
     With `checks` it asks each clause alone. Format 2 adds those, the keys after `cutoff`, and a
-    template with the user's own `prompt` or with `slots` in the rubric.
+    template with the user's own `prompt` or with `slots` in the rubric. Format 3 adds a template
+    that shows the clauses `numbered`, for the reply to name one.
     """
 
     model_config = ConfigDict(frozen=True, extra="ignore")
 
-    format: Literal[1, 2] = 1
+    format: Literal[1, 2, 3] = 1
     rubric: str
     template: dict[str, str]
     demos: list[dict[str, Any]] = []
@@ -247,14 +249,29 @@ class FrozenJudge(BaseModel):
     def read(self, reply: Reply) -> Verdict:
         """The verdict in the reply to one of `chats`, for the whole form. Raises ValueError."""
         cutoff = self.cutoff.value if self.cutoff else None
-        found = apply_cutoff(read_verdict(reply.text, self.scale), reply.logprobs, cutoff)
+        said = read_verdict(reply.text, self.scale)
+        found = apply_cutoff(said, reply.logprobs, cutoff)
         added = self.response_schema.get("properties", {}).keys() - {"label", "reason"}
         more = {name: read_object(reply.text)[0].get(name) for name in added}
-        return Verdict(**found, probability=label_chance(reply.logprobs, self.scale), more=more)
+        cited = self._cited.get(str(more.pop("clause")).strip("[] ")) if self._cited else None
+        return Verdict(
+            **found,
+            probability=label_chance(reply.logprobs, self.scale),
+            clause=cited if found["label"] == said["label"] else None,
+            more=more,
+        )
+
+    @cached_property
+    def _cited(self) -> dict[str, str]:
+        """Each clause that a reply can name, by its number."""
+        found = clauses(self.rubric) if "numbered" in self.template else []
+        return {str(number): clause.text for number, clause in enumerate(found, start=1)}
 
 
-def format_for(fields: Mapping[str, Any]) -> Literal[1, 2]:
+def format_for(fields: Mapping[str, Any]) -> Literal[1, 2, 3]:
     """The earliest format that holds a judge with these fields."""
+    if "numbered" in fields["template"]:
+        return 3
     later = ("follow_up", "checks", "inputs", "scale", "program")
     return 2 if any(map(fields.get, later)) or {"prompt", "slots"} & {*fields["template"]} else 1
 

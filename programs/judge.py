@@ -34,6 +34,20 @@ class JudgeSignature(dspy.Signature):
     reason: str = _dspy.OutputField(desc="for a FAIL, the fault")
 
 
+class _Predict(dspy.Predict):
+    """It holds the form and the cutoffs, since a module around a judge saves only predictors."""
+
+    def __init__(self, signature: type[dspy.Signature]) -> None:
+        predict: Any = super()
+        predict.__init__(signature)
+        self.form: Form = "whole"
+        self.cutoffs: dict[str, float] = {}
+
+    def dump_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        predict: Any = super()
+        return predict.dump_state(*args, **kwargs) | {"form": self.form, "cutoffs": self.cutoffs}
+
+
 class Judge(PinnedModule):
     """Judges one criterion. The rubric is the instruction of its signature.
 
@@ -42,6 +56,7 @@ class Judge(PinnedModule):
     """
 
     role = "judge"
+    predictor = _Predict
 
     def __init__(
         self,
@@ -60,9 +75,34 @@ class Judge(PinnedModule):
         if template is not None:
             check_template(template, shape.inputs.names, "The template")
         super().__init__(_signature(shape), None if rubric is None else normal_rubric(rubric))
-        self.form: Form = form
-        self.scale, self.template = shape.scale, template
-        self.cutoffs: dict[str, float] = {}
+        self.form, self.scale, self.template = form, shape.scale, template
+
+    @property
+    def form(self) -> Form:
+        return self.predict.form
+
+    @form.setter
+    def form(self, form: Form) -> None:
+        self.predict.form = form
+
+    @property
+    def cutoffs(self) -> dict[str, float]:
+        return self.predict.cutoffs
+
+    @cutoffs.setter
+    def cutoffs(self, cutoffs: dict[str, float]) -> None:
+        self.predict.cutoffs = cutoffs
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A program that was pickled with its form beside its predictor opens too."""
+        module: Any = super()
+        module.__setstate__(state)
+        if "form" in state:
+            held = _Predict(self.predict.signature)
+            was: Any = self.predict
+            vars(held).update(vars(was), form=state["form"], cutoffs=state["cutoffs"])
+            self.predict = held
+            del vars(self)["form"], vars(self)["cutoffs"]
 
     @property
     def shape(self) -> Shape:
@@ -123,15 +163,11 @@ class Judge(PinnedModule):
         found = await frozen.verdict(model, *frozen.shape.inputs.split(to_jsonable_python(inputs)))
         return Failure(found.reason) if found.label == "ERROR" else _fields(found)
 
-    def dump_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        module: Any = super()
-        return module.dump_state(*args, **kwargs) | {"form": self.form, "cutoffs": self.cutoffs}
-
     def load_state(self, state: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """A file may have the form and the cutoffs beside the predictor, or not at all."""
+        beside = {"form": state.get("form", "whole"), "cutoffs": state.get("cutoffs", {})}
         module: Any = super()
-        loaded = module.load_state(state, *args, **kwargs)
-        self.form, self.cutoffs = state.get("form", "whole"), state.get("cutoffs", {})
-        return loaded
+        return module.load_state(state | {"predict": beside | state["predict"]}, *args, **kwargs)
 
     def _frozen(
         self, profile: Profile, model: str, rubric: str, demos: Sequence[Fields], parameters: Fields
@@ -188,7 +224,3 @@ def _demos(demos: Sequence[Fields], names: Sequence[str]) -> list[dict[str, Any]
         }
         for demo in demos
     ]
-
-
-# An earlier name.
-settled = normal_rubric

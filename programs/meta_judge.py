@@ -14,7 +14,7 @@ from ..models.pool import LOGPROBS
 from .adapter import Fields, PinnedModule, Request, object_schema
 from .fields import added_fields, checked_inputs, field_notes, item_lines
 from .judge import normal_rubric
-from .runtime import probability, read_object, render
+from .runtime import probability, quote, read_object, render
 
 _dspy: Any = dspy
 
@@ -45,18 +45,15 @@ _SCHEMA = object_schema(agree={"type": "boolean"}, reason={"type": "string"})
 # Shown the item, a small model is at chance. It ranks two reasons alone well, but its own yes or
 # no leans far to one side, so it needs a fitted cutoff.
 _SHORT_SYSTEM = 'Reply with one JSON object: {"agree": "yes" or "no"}'
-_SHORT = {
-    "some": (
-        "Read two complaints about a text.",
-        "Complaint 1: {human_reason}\nComplaint 2: {judge_reason}",
-        "Do they make the same kind of complaint?",
-    ),
-    "much": (
-        "Read two sentences.",
-        "Sentence 1: {human_reason}\nSentence 2: {judge_reason}",
-        "Are they similar in meaning?",
-    ),
-}
+_SHORT = (
+    "Read two complaints about a text.",
+    "Complaint 1: {human_reason}\nComplaint 2: {judge_reason}",
+    "Do they make the same kind of complaint?",
+)
+_SHARED_COMMENT = (
+    "The person's reason is one comment on several criteria, and also covers {}. Compare only what "
+    "it says of the criterion that the judge was asked about."
+)
 _SHORT_SCHEMA = object_schema(agree={"enum": ["yes", "no"]})
 _INPUTS = ("context", "output", "human_reason", "judge_reason")
 
@@ -64,8 +61,11 @@ _INPUTS = ("context", "output", "human_reason", "judge_reason")
 class MetaJudgeSignature(dspy.Signature):
     """Decide whether the judge failed the output for the person's reason.
 
-    The reasons agree if they name the same fault, in any words, even if one of them adds more.
-    They do not agree if the judge names only another fault, or is too vague to show which it means.
+    The reasons agree if they name the same fault, in any words. One may be more general than the
+    other, if it still tells this fault from others: "it invents a price" agrees with "it states
+    things that the context does not", and "it is a poor answer" agrees with nothing. If the person
+    names several faults, the judge need name only one of them. If the judge lists several, go by
+    the one that it puts first or rests its verdict on: a list of guesses earns nothing.
     """
 
     context: Context = _dspy.InputField()
@@ -117,11 +117,11 @@ class MetaJudge(PinnedModule):
     def compose(
         self, profile: Profile, instruction: str, demos: Sequence[Fields], inputs: Fields
     ) -> Request:
-        options = LOGPROBS if profile.logprobs or profile.needs_help else {}
+        options = LOGPROBS if profile.needs_help else {}
         added = added_fields(self.predict.signature.input_fields, _INPUTS)
         as_built = instruction == MetaJudgeSignature.instructions and not (demos or added)
         if profile.needs_help and as_built:
-            opening, item, question = map(self._reworded, _SHORT[profile.help])
+            opening, item, question = map(self._reworded, _SHORT)
             template = {"system": _SHORT_SYSTEM, "item": item, "question": question}
             return Request(
                 render(template, opening, (), inputs), _SHORT_SCHEMA, self._read, options
@@ -135,6 +135,8 @@ class MetaJudge(PinnedModule):
         ]
         if instruction == MetaJudgeSignature.instructions:
             instruction = self._reworded(instruction)
+        if others := inputs.get("also_failed"):
+            instruction += f"\n\n{_SHARED_COMMENT.format(quote(others))}"
         template = _TEMPLATE | {
             "system": self._reworded(_TEMPLATE["system"]) + field_notes(added),
             "item": "\n".join(filter(None, [item_lines(added), _TEMPLATE["item"]])),

@@ -8,10 +8,10 @@ from typing import Any
 from ..data.criteria import Shape, slots
 from ..data.errors import InputError
 from ..data.profiles import Profile
-from ..data.scales import FAIL, PAIRWISE, PASS, Scale
+from ..data.scales import FAIL, PAIRWISE, Scale
 from ..models.model import Schema
 from .adapter import object_schema
-from .clauses import standalone
+from .clauses import standalone, starts
 from .fields import added_fields, described, field_notes, field_schema, item_lines
 from .frozen import WHOLE, Check, Cutoff, FollowUp, Form, format_for, shape_fields
 from .prompt_slots import check_slots
@@ -42,12 +42,8 @@ _SHORT_CHECK = (
     'Answer the question about the text. Reply with one JSON object: {"answer": "yes" or "no"}'
 )
 
-_SHORT_REASON = {"type": "string", "maxLength": 240}
-_REASONS = {
-    "none": {"type": "string"},
-    "some": {"type": "string", "pattern": r'^[^"\\.\n]{8,160}\.?$'},
-    "much": _SHORT_REASON,
-}
+_CITED = "the number of the clause that decided the label, or null"
+_SHORT_REASON = {"type": "string", "pattern": r'^[^"\\.\n]{8,160}\.?$'}
 _FAULT = re.compile(
     r"(?:Fail (?:an output (?:that|if it)|if the output)|Check whether the output) (.+?)\.?"
 )
@@ -91,18 +87,25 @@ def _whole(
         question=f"The label is {FAIL if scale.binary else '{label}'}. Why?",
         response_schema=object_schema(
             label={"type": "string", "enum": [FAIL] if scale.binary else list(scale.labels)},
-            reason=_REASONS[profile.help],
+            reason=_SHORT_REASON if profile.needs_help else {"type": "string"},
         ),
     )
-    template = _template(profile, asking, "the rubric to the last")
+    places = starts(rubric)
+    # A user's own prompt is sent as it is, and a small model would only guess at a number.
+    cites = len(places) > 1 and not (
+        asking.template or profile.needs_help or "clause" in asking.added
+    )
+    template = _template(profile, asking, "the rubric to the last", cites=cites)
+    if cites:
+        template["numbered"] = " ".join(map(str, places))
     if not asking.template:
         template["question"] = _ASKED[scale.kind].format(scale.listed)
     return {
         "template": template,
-        "response_schema": _schema(profile, asking),
+        "response_schema": _schema(profile, asking, cites=cites),
         "cutoff": Cutoff(value=cutoffs[WHOLE], **dict(follow_up)) if WHOLE in cutoffs else None,
         # A pair's reason is lost when its other order overturns it.
-        "follow_up": follow_up if profile.help == "some" or scale == PAIRWISE else None,
+        "follow_up": follow_up if profile.needs_help or scale == PAIRWISE else None,
     }
 
 
@@ -128,12 +131,15 @@ def _each_clause(
     return {"template": template, "response_schema": schema, "checks": checks}
 
 
-def _template(profile: Profile, asking: Asking, applied: str) -> dict[str, str]:
+def _template(
+    profile: Profile, asking: Asking, applied: str, *, cites: bool = False
+) -> dict[str, str]:
     scale, names = asking.shape.scale, asking.shape.inputs.names
     said = {
         "label": " or ".join(map(quote, _labels(scale))),
         "reason": quote("a few words" if profile.needs_help else _WHY[scale.kind]),
     } | {name: quote(described(info) or name) for name, info in asking.added.items()}
+    said |= {"clause": _CITED} if cites else {}
     reply = "{" + ", ".join(f'"{name}": {said[name]}' for name in _ordered(asking, said)) + "}"
     if asking.template:
         return {"system": _OWN.format(reply=reply), "prompt": asking.template}
@@ -145,19 +151,14 @@ def _template(profile: Profile, asking: Asking, applied: str) -> dict[str, str]:
     return {"system": system + notes, "item": item_lines(names)}
 
 
-def _schema(profile: Profile, asking: Asking) -> Schema:
-    """Writing is slow on a CPU, and no metric reads the reason for a PASS."""
+def _schema(profile: Profile, asking: Asking, *, cites: bool = False) -> Schema:
+    """A small model writes slowly, so it is asked for a reason only where one is read."""
     scale, added = asking.shape.scale, {n: field_schema(f) for n, f in asking.added.items()}
-    if profile.help == "much" and scale.binary and not added:
-        return {
-            "oneOf": [
-                object_schema(label={"const": PASS}, reason={"const": ""}),
-                object_schema(label={"const": FAIL}, reason=_SHORT_REASON),
-            ]
-        }
     parts: dict[str, Schema] = {"label": {"type": "string", "enum": _labels(scale)}, **added}
-    if profile.help != "some":
-        parts["reason"] = _REASONS[profile.help]
+    if not profile.needs_help:
+        parts["reason"] = {"type": "string"}
+    if cites:
+        parts["clause"] = {"type": ["integer", "null"]}
     return object_schema(**{name: parts[name] for name in _ordered(asking, parts)})
 
 

@@ -31,6 +31,8 @@ def render(
     item: Mapping[str, object],
 ) -> list[dict[str, str]]:
     """The chat messages: the instruction, any demos, and last the item."""
+    if "numbered" in template:
+        instruction = numbered(instruction, [int(at) for at in template["numbered"].split()])
     if "slots" in template:
         instruction = _filled(instruction, item)
     if "prompt" in template:
@@ -38,6 +40,13 @@ def render(
         return _chat(template, [own, *filter(None, [template.get("question")])])
     shown = [f"{_fields(template, demo['item'])}\n{quote(demo['reply'])}" for demo in demos]
     return _chat(template, [instruction, *shown, _fields(template, item), template["question"]])
+
+
+def numbered(rubric: str, starts: Sequence[int]) -> str:
+    """The rubric with `[n]`, counting from 1, at each place where a clause starts."""
+    for number, at in reversed(list(enumerate(starts, start=1))):
+        rubric = f"{rubric[:at]}[{number}] {rubric[at:]}"
+    return rubric
 
 
 def render_check(

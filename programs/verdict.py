@@ -12,9 +12,9 @@ from .runtime import settle
 class Verdict:
     """A judge's label and reason, and the model's probability of FAIL where that is known.
 
-    For an ERROR, the reason says what went wrong. `clause` is the one that a FAIL cites, from a
-    judge that asks each clause alone. For a pair, the probability is that of A, and `flipped` says
-    that its two orders disagreed. `more` has the fields that a signature adds to the reply.
+    For an ERROR, the reason says what went wrong. `clause` is the one that the judge relied on,
+    if it named one. For a pair, the probability is that of A, and `flipped` says that its two
+    orders disagreed. `more` has the fields that a signature adds to the reply.
     """
 
     label: VerdictLabel
@@ -31,4 +31,6 @@ def of_orders(answers: Sequence[Verdict]) -> Verdict:
     if failed or len(answers) == 1:
         return (failed or answers)[0]
     plain = ({"label": a.label, "reason": a.reason, "probability": a.probability} for a in answers)
-    return Verdict(**settle(*plain))
+    found = settle(*plain)
+    chosen = answers[0] if found["label"] == answers[0].label else answers[1]
+    return Verdict(**found, clause=chosen.clause)

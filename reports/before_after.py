@@ -8,6 +8,7 @@ from typing import Any
 from ..data.scales import BINARY, Scale
 from ..metrics.intervals import Difference
 from ..metrics.measures import measures
+from ..optimizers.objective import objective
 from .results import Result, as_json
 from .sentences import performance, standing
 from .wording import plural
@@ -58,9 +59,12 @@ class BeforeAfter:
     def cutoff_gain(self) -> Gain | None:
         return self._gain("uncut", "after")
 
-    @property
-    def sentence(self) -> str:
-        return self.answer()
+    @cached_property
+    def lead(self) -> float:
+        """The gain in the search's objective, in which an ERROR is a miss."""
+        if not (self.before and self.after):
+            return 0
+        return round(objective(self.after.judged) - objective(self.before.judged), 9)
 
     def answer(self, *, changed: bool = True, tried: bool = True, rows: str = "test") -> str:
         """Whether tuning helped, in one sentence. `tried` says that a round of edits was run."""
@@ -70,9 +74,9 @@ class BeforeAfter:
             return f"The budget of calls ran out before the judge was measured on the {rows} rows."
         if not changed:
             does = performance(self.scale, self.after.outcomes)
-            edit = "clearly better" if tried else "tried"
+            edit = "better" if tried else "tried"
             return f"No edit was {edit}, so the judge stays as it is: it {does}."
-        found = standing(self.scale, self.gain, plural(self.n, f"{rows} row"))
+        found = standing(self.scale, self.gain, self.lead, plural(self.n, f"{rows} row"))
         does = performance(self.scale, self.after.outcomes, self.before.outcomes)
         return f"The tuned judge {found}: it {does}."
 

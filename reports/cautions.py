@@ -9,16 +9,9 @@ _WATCHED = (*METRICS[1:4], "weighted_kappa", "agreement", "reasoned_accuracy")
 
 
 def cautions(figures: Mapping[str, Any], min_recall: float) -> list[str]:
-    """`figures` has `n`, `after` and `gain`. A higher score can hide a loss in one of its terms."""
-    found: list[str] = []
-    score, rows = figures["gain"]["score"], f"on {figures['n']} test rows"
-    if direction(score) < 0:
-        found.append(f"The score is lower than before, {rows}: {change(score)}.")
-    elif not direction(score):
-        worse = "is lower than before" if (score["value"] or 0) < 0 else "may be chance"
-        found.append(f"The gain is not significant: {rows} the score {worse}.")
+    """`figures` has `after` and `gain`. A higher score can hide a loss in one of its terms."""
     recall = figures["after"].get("recall", {}).get("value")
-    return found + losses(figures["gain"]) + under_floor(recall, min_recall, "on test rows")
+    return losses(figures["gain"]) + under_floor(recall, min_recall, "on test rows")
 
 
 def losses(gain: Mapping[str, Any]) -> list[str]:

@@ -45,18 +45,20 @@ def performance(scale: Scale, now: Outcomes, before: Outcomes | None = None) -> 
     return ", and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
-def standing(scale: Scale, gain: Mapping[str, Difference], rows: str) -> str:
-    """Whether a judge is better than the one before it, to follow "The tuned judge"."""
-    score, labels = gain["score"], gain[measures(scale).headline]
-    if (way := direction(asdict(score))) < 0:
-        return "is worse"
-    if way:
-        # A judge can raise its score by strictness alone.
-        wrong_more = (labels.value or 0) < -1e-12
-        return "scores higher, but agrees less with people's labels" if wrong_more else "is better"
-    if (score.value or 0) > 1e-12:
-        return f"scores higher, but on {rows} that may be chance"
-    return "does no better"
+def standing(scale: Scale, gain: Mapping[str, Difference], lead: float, rows: str) -> str:
+    """Whether a judge is better than the one before it, to follow "The tuned judge".
+
+    `lead` is its gain in the search's objective. A score can be raised by strictness alone.
+    """
+    labels = direction(asdict(gain[measures(scale).headline]))
+    if lead < 0:
+        return "is worse" if labels < 0 else f"did worse, though on {rows} that may be chance"
+    if not lead:
+        return "does no better"
+    reasons = direction(asdict(gain[measures(scale).reasoned]))
+    if labels > 0 or (reasons > 0 and (gain[measures(scale).headline].value or 0) > -1e-12):
+        return "is better"
+    return f"did better, but on {rows} that may be chance"
 
 
 _PREFERS = "prefers what people preferred in", "pair"

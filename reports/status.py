@@ -8,8 +8,6 @@ from .wording import STOPPED, plural
 
 def measured_on(run: Mapping[str, Any]) -> str:
     """The rows behind the figures, to follow "On"."""
-    if crossed := run.get("cross_validation"):
-        return f"{plural(crossed['n'], 'row')}, each judged by a search that never saw it"
     return plural(run["n"], "test row")
 
 
@@ -17,17 +15,16 @@ def searched(run: Mapping[str, Any]) -> str:
     cause = STOPPED[run["stopped"]]
     if not run["rounds"]:
         return f"The search finished no round of edits, because {cause}."
-    by_form: Mapping[str, int] = run.get("rounds_by_form") or {}
-    apart = ""
-    if len(by_form) > 1:
-        apart = " ({whole} on the whole rubric, {clauses} on each clause alone)".format(**by_form)
-    return f"The search ran {plural(run['rounds'], 'round')}{apart}, and stopped because {cause}."
+    return f"The search ran {plural(run['rounds'], 'round')}, and stopped because {cause}."
 
 
 def status(run: Mapping[str, Any]) -> str:
     """What is live. If there is a `next_step`, it ends by leading up to that."""
     version, live = run["version"], run.get("live")
     now = f"Version {live} is live" if live else "No version is live"
+    if run.get("worse"):
+        made = f"Version {version}" if version else "This trial's judge"
+        return f"{now}. {made} did worse on the test rows, so it should not be approved."
     if version is None:
         return f"{now}, and this trial made none. To make its judge a candidate:"
     if version == live:
@@ -37,6 +34,8 @@ def status(run: Mapping[str, Any]) -> str:
 
 def next_step(criterion: str, run: Mapping[str, Any]) -> list[str]:
     """The words of the command that takes the result further, if any does."""
+    if run.get("worse"):
+        return []
     if run["version"] is None:
         return ["rubric", "import", criterion, run["export"]]
     if run["version"] == run.get("live"):

@@ -1,6 +1,5 @@
 """The result of one tune."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -8,20 +7,17 @@ from typing import Any, Protocol
 
 from ..metrics.measures import measures
 from ..models.ledger import Usage
-from ..optimizers.edits import Change
 from ..optimizers.record import Rejection, StopCause, Tuning
-from ..programs.assess import Judged
 from ..programs.frozen import Form, FrozenJudge
 from .before_after import BeforeAfter
-from .cautions import cautions, losses
+from .cautions import cautions
 from .diff import rubric_diff
 from .expense import Expense
 from .fragment import piece
 from .status import measured_on
 
 _SUPERSEDED = "a later round replaced or removed it"
-_UNPROVEN = "it was ahead on validation, but not clearly enough to replace the best rubric"
-_NOT_ALONE = "asking each clause alone was not clearly better than the whole rubric"
+_LOST = "the rubric that had it was not the best on validation, or broke `min_recall`"
 
 
 @dataclass(frozen=True)
@@ -43,26 +39,6 @@ class ClauseFigures:
     false_fails: int
 
 
-@dataclass(frozen=True)
-class Effect:
-    """Some of the training rows that led to a change, as judged before and after tuning."""
-
-    change: Change
-    rows: tuple[tuple[Judged, Judged], ...]
-
-    @property
-    def right_before(self) -> int:
-        return sum(old.verdict.label == old.row.label for old, _ in self.rows)
-
-    @property
-    def right_after(self) -> int:
-        return sum(new.verdict.label == new.row.label for _, new in self.rows)
-
-    def as_json(self) -> dict[str, Any]:
-        counts = {"right_before": self.right_before, "right_after": self.right_after}
-        return {"change": str(self.change), "n": len(self.rows), **counts}
-
-
 class CrossValidated(Protocol):
     """What a result shows of a cross-validation."""
 
@@ -80,8 +56,7 @@ class Tuned(Mapping[str, Any]):
     """A tuned judge and its figures. Read by key, it is `as_json()`, which `tune --json` prints.
 
     A trial registers no `version`, and leaves an `export` to import. `live` is the version that
-    was approved when the run ended. With few labels the answer is `cross_validation`'s, and `test`
-    may have no rows.
+    was approved when the run ended. With few labels, `test` may have no rows.
     """
 
     criterion: str
@@ -95,7 +70,6 @@ class Tuned(Mapping[str, Any]):
     min_recall: float
     parts: Mapping[str, BeforeAfter] | None = field(repr=False)
     clauses: tuple[ClauseFigures, ...] = field(repr=False)
-    effects: tuple[Effect, ...] = field(repr=False)
     serving: Mapping[Form, Serving] = field(repr=False)
     usage: Mapping[str, Usage] = field(repr=False)
     expense: Expense | None = field(repr=False)
@@ -113,15 +87,19 @@ class Tuned(Mapping[str, Any]):
     @property
     def answer(self) -> str:
         """Whether tuning helped, in one sentence."""
-        crossed = self.cross_validation
-        if crossed:
-            return crossed.answer
+        if self.tuning.failure:
+            return f"The tune failed. {self.tuning.failure}"
         return self.test.answer(changed=self.changed, tried=self.rounds > 0)
+
+    @property
+    def worse(self) -> bool:
+        """Whether the test rows speak against approving it."""
+        return self.changed and self.test.lead < 0
 
     @property
     def figures(self) -> dict[str, Any]:
         """The `n`, `before`, `after` and `gain` that the answer rests on."""
-        return (self.cross_validation or self.test).as_json()
+        return self.test.as_json()
 
     @property
     def headline(self) -> float | None:
@@ -157,8 +135,7 @@ class Tuned(Mapping[str, Any]):
     def warnings(self) -> list[str]:
         found: list[str] = []
         if self.changed and (figures := self.figures)["gain"]:
-            crossed = self.cross_validation
-            found = losses(figures["gain"]) if crossed else cautions(figures, self.min_recall)
+            found = cautions(figures, self.min_recall)
         return [*found, *self.tuning.warnings]
 
     @property
@@ -176,10 +153,7 @@ class Tuned(Mapping[str, Any]):
                 f"{len({item.row.id for item in failed})} test row(s) are in ERROR and left out of "
                 f"the figures, such as `{first.row.id}`: {first.remark or first.verdict.reason}"
             )
-        failures = [each.failure for each in self.tuning.rounds[1:]]
-        if failures and all(failures):
-            causes.append(f"The reflector gave no usable reply in any round: {failures[-1]}")
-        return causes
+        return causes + ([self.tuning.failure] if self.tuning.failure else [])
 
     def as_json(self) -> dict[str, Any]:
         judge, after, left = self.judge, self.test.after, dropped(self.tuning)
@@ -187,6 +161,7 @@ class Tuned(Mapping[str, Any]):
         return {
             "answer": self.answer,
             "changed": self.changed,
+            "worse": self.worse,
             "run_id": self.run_id,
             "version": self.version,
             "live": self.live,
@@ -199,11 +174,9 @@ class Tuned(Mapping[str, Any]):
             "serving": {form: asdict(cost) for form, cost in self.serving.items()},
             "cost": self.expense and asdict(self.expense),
             "changes": [asdict(change) for change in self.tuning.best.changes],
-            "effects": [effect.as_json() for effect in self.effects],
             "left_out": [str(each.change) for each in left],
             "dropped": [{"change": str(each.change), "cause": each.cause} for each in left],
             "rounds": self.rounds,
-            "rounds_by_form": dict(Counter(each.form for each in self.tuning.rounds[1:])),
             "stopped": self.stopped,
             **self.test.as_json(),
             "cross_validation": self.cross_validation and self.cross_validation.as_json(),
@@ -256,12 +229,11 @@ def dropped(tuning: Tuning) -> list[Rejection]:
     won = rounds[-1].best.round if rounds else 0
     for ended in rounds:
         draft = ended.candidate and ended.candidate.draft
-        lost = _UNPROVEN if ended.form == tuning.best.form else _NOT_ALONE
-        cause = _SUPERSEDED if ended.number <= won else lost
+        cause = _SUPERSEDED if ended.number <= won else _LOST
         # A rejection is the more telling cause, so it comes last.
         for change in draft.since(ended.parent or draft) if draft else ():
             found[str(change)] = Rejection(change, cause)
-        # An edit that is proposed again while it leads is refused, but that is not why it lost.
+        # An edit that is proposed again after it was taken is refused, but that is not why it lost.
         held = set(map(str, ended.parent.changes if ended.parent else ()))
         found |= {str(r.change): r for r in ended.rejections if str(r.change) not in held}
     for change in rounds[0].best.draft.changes if rounds else ():

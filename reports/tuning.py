@@ -2,8 +2,9 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from ..data.criteria import Shape
@@ -12,14 +13,14 @@ from ..data.inputs import Inputs
 from ..data.rows import Row
 from ..data.scales import Scale
 from ..metrics.measures import measures
+from ..optimizers.edits import Change
 from ..optimizers.plan import Plan
 from ..optimizers.record import Tuning
 from .expense import Expense
 from .faults import fault_groups
 from .page import COLOURS, as_image, new_panel, render_page
-from .results import Result
 from .status import measured_on, next_step, searched, status
-from .tuned import Effect, dropped
+from .tuned import Tuned, dropped
 from .wording import LABEL_METRICS, MEANINGS, MISTAKES, PARTS, serving, shown
 
 MAX_LISTED_ERRORS = 100
@@ -29,17 +30,18 @@ _FEW = 12
 
 def tuning_report(
     plan: Plan,
-    tuning: Tuning,
-    summary: Mapping[str, Any],
+    result: Tuned,
     parameters: Mapping[str, object],
-    after: Result | None,
-    *,
-    before: Result | None = None,
-    effects: Sequence[Effect] = (),
-    shape: Shape | None = None,
+    types: Mapping[str, Change],
+    shape: Shape,
 ) -> str:
-    """`MAX_LISTED_ERRORS` rows are listed for each fault type."""
-    shape, run = shape or Shape(), dict(summary)
+    """`types` has the test rows' fault types. `MAX_LISTED_ERRORS` rows are listed for each."""
+    run, tuning, before, after = (
+        result.as_json(),
+        result.tuning,
+        result.test.before,
+        result.test.after,
+    )
     words = next_step(plan.criterion, run)
     return render_page(
         "tuning.html",
@@ -55,10 +57,11 @@ def tuning_report(
         status=status(run),
         next_step=words and shlex.join(["rart", *words]),
         searched=searched(run),
-        effects={effect.change: effect for effect in effects},
+        changes=tuning.best.since(plan.start),
+        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         sources={row.id: row for row in plan.train},
         dropped=dropped(tuning),
-        groups=fault_groups(after, before, plan.train) if after else [],
+        groups=fault_groups(after, before, types) if after else [],
         kinds=Counter(item.mistake for item in after.mistakes) if after else {},
         plots=_plots(tuning, shape.scale, plan.settings.min_recall),
         names=shown(shape.scale),

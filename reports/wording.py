@@ -51,6 +51,7 @@ STOPPED = {
     "budget": "it reached its budget of calls",
     "no_mistakes": "no training row was left to learn from",
     "stalled": "its last rounds gained nothing",
+    "failed": "a model gave no usable reply",
     "meta_judge": "no label was left wrong, and the meta-judge could not check the reasons",
 }
 PARTS = {"new_week": "The new week alone", "older": "The older rows alone"}

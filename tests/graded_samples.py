@@ -7,7 +7,6 @@ from random import Random
 from rart.data.scales import Scale
 from rart.metrics import Outcome
 from rart.metrics.measures import measures
-from rart.metrics.separation import choice_lead, kappa_lead
 
 POPULATION = 30_000
 
@@ -75,15 +74,3 @@ def coverage(design, judge, trials, after=None):
             if e.value is not None:
                 seen[name].append((e.low <= true[name] <= e.high, e.high - e.low))
     return {n: tuple(sum(c) / len(c) for c in zip(*rows, strict=True)) for n, rows in seen.items()}
-
-
-def false_leads(design, judge, trials):
-    """How often one of two equal judges leads the other by 1.96 standard errors."""
-    dice, wins = Random(0), 0
-    for _ in range(trials):
-        old, new = design.draw([judge, judge], dice)
-        if design.scale.kind == "graded":
-            wins += kappa_lead(design.scale, old, new).z >= 1.96
-        else:
-            wins += choice_lead(old, new, both_orders=True).z >= 1.96
-    return wins / trials

@@ -2,7 +2,7 @@
 
 An output holds features, written as `#name`. The judge fails the first feature that its rubric
 has a rule for. The reflector writes a rule for the feature that a rationale names or, with no
-rationale to read, for the first feature of each missed FAIL.
+rationale to read, for the first feature of each FAIL that the rubric does not catch.
 """
 
 import json
@@ -76,6 +76,10 @@ class Call:
         question = asked.partition("\n\n")[2]
         return question.removeprefix("The rule: ").partition("\n\nFAIL only if ")[0]
 
+    @property
+    def drafts(self):
+        return "the judge has not been asked about" in self.text
+
     def field(self, name):
         return json.loads(re.findall(rf"(?m)^{name}: (.*)$", self.text)[-1])
 
@@ -113,7 +117,9 @@ def _verdict(call):
         return {"label": label, "reason": f"it has #{features(call.field('Output'))[-1]}"}
     for feature in reversed(features(call.rubric)):
         if feature in features(call.field("Output")):
-            return {"label": "FAIL", "reason": f"it has #{feature}"}
+            cited = re.findall(rf"\[(\d+)\] .*#{feature}\b", call.rubric)
+            found = {"label": "FAIL", "reason": f"it has #{feature}"}
+            return found | ({"clause": int(cited[0])} if cited else {})
     return {"label": "PASS", "reason": "fine"}
 
 
@@ -140,17 +146,21 @@ def with_probabilities(clean, faulty):
 
 
 def meta_judge(call):
-    reasons = call.field("Person's reason"), call.field("Judge's reason")
+    small = "Complaint 1: " in call.text
+    names = ("Complaint 1", "Complaint 2") if small else ("Person's reason", "Judge's reason")
+    reasons = [call.field(name) for name in names]
     return {"agree": set(features(reasons[0])) == set(features(reasons[1])), "reason": "compared"}
 
 
 def reflector(call):
-    found = {}
+    found, known = {}, features(call.text.partition("Rubric:")[2].partition("Focus rows:")[0])
     for case in call.cases:
-        if case.get("mistake") in ("missed_fail", "wrong_reason"):
-            named = features(case.get("rationale") or case["output"])[0]
-            found.setdefault(named, []).append(case["row"])
-    return {"edits": [add(rule(name), rows=ids) for name, ids in sorted(found.items())]}
+        drafted = call.drafts and case["human_label"] == "FAIL"
+        if drafted or case.get("mistake") in ("missed_fail", "wrong_reason"):
+            named = features(case.get("rationale") or case["output"])
+            if named and not {*named} & {*known}:
+                found.setdefault(named[0], []).append(case["row"])
+    return {"edits": [add(rule(name), rows=at, fault=name) for name, at in sorted(found.items())]}
 
 
 def generator(call):

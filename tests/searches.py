@@ -38,21 +38,15 @@ def search(models, rubric=SEED, *, passes=PASSES, fails=FAILS, train=None, few=F
     return optimizer.compile(student, trainset=train, valset=validation, overlap=few).tuning
 
 
-def words_types(call):
-    return "the judge has not been asked" in call.text
-
-
-def wording(call):
-    """The scripted reflector, which also words a fault type."""
-    if not words_types(call):
-        return scripted.reflector(call)
-    return {"edits": [add(rule(features(call.cases[0]["rationale"])[0]))]}
-
-
 def in_turn(*rounds):
-    """A reflector that words no fault type, and gives one list of edits for each focus set."""
+    """A reflector that gives the next list of edits to each call. The first is the draft."""
     left = list(rounds)
-    return lambda call: {"edits": left.pop(0) if left and not words_types(call) else []}
+    return lambda call: {"edits": left.pop(0) if left else []}
+
+
+def finishing(call):
+    """A small reflector, which finishes a sentence about the first feature that it is shown."""
+    return {"edits": [add(rule(features(call.text)[0]))]}
 
 
 def logprobs(chance, key="label", words=("FAIL", "PASS")):

@@ -9,11 +9,12 @@ from scripted import FAULTS, SEED, rule
 
 from rart.data.drafted import record_drafted
 from rart.data.errors import InputError
-from rart.data.folds import SPLIT_FROM
+from rart.data.folds import FEWEST_FOR_VALIDATION
 from rart.data.project import Project
 from rart.data.splits import PICKED
 from rart.experiments.cross_validation import cross_validate, labels_to_settle
-from rart.experiments.plan import estimate, plan_tune
+from rart.experiments.estimate import estimate
+from rart.experiments.plan import plan_tune
 from rart.lifecycle.workspace import Workspace
 from rart.metrics.intervals import Difference
 from rart.models.ledger import Ledger
@@ -47,20 +48,26 @@ def finding(draft):
     return lambda plan: Tuning(draft, (), "targets")
 
 
-def test_a_project_without_the_setting_keeps_its_splits_until_one_lacks_a_label(planned):
-    _, plan = planned(tune="")
-    assert not plan.cross_validated and not plan.folds
-    assert {row.split for row in plan.train} == {"train"}
+@pytest.mark.parametrize(
+    ("groups", "sizes"), [((6, 15, 6), (12, 30)), ((42, 6, 6), (64, 32)), ((6, 6, 6), (24, 24))]
+)
+def test_too_few_validation_rows_are_dealt_again_or_shared_with_training(planned, groups, sizes):
+    _, plan = planned(scripted.rows(groups=groups), tune="")
+    assert (len(plan.train), len(plan.validation)) == sizes and not plan.folds
+    assert not any(row.split == "test" for row in plan.train + plan.validation)
+
+
+def test_by_default_folds_measure_a_tune_only_if_the_test_split_cannot(planned):
     assert not planned(tune="cross_validate_under = 36")[1].cross_validated
+    assert planned(scripted.rows(groups=(6, 6, 1)), tune="")[1].cross_validated
     lacking = scripted.rows(groups=(6, 1, 6))
-    assert planned(lacking, tune="")[1].cross_validated
     with pytest.raises(InputError, match="The validation split"):
         planned(lacking, cross_validate=False)
     with pytest.raises(InputError, match="Outside its test split"):
         planned(scripted.rows(groups=(1, 0, 6)))
 
 
-@pytest.mark.parametrize("groups", [(6, 6, 6), (2, 0, 0), (SPLIT_FROM, 0, 1)])
+@pytest.mark.parametrize("groups", [(6, 6, 6), (2, 0, 0), (60, 0, 1)])
 def test_each_row_is_scored_once_by_a_search_that_saw_no_relative_and_no_test_row(planned, groups):
     rows = scripted.rows(groups=groups)
     # Only another criterion's rows show that the first two scenes are related.
@@ -68,7 +75,7 @@ def test_each_row_is_scored_once_by_a_search_that_saw_no_relative_and_no_test_ro
     space, plan = planned(rows + joined)
     others = {row["id"] for row in rows if row["split"] != "test"}
     assert ids(plan.train + plan.validation) == others
-    assert (plan.train == plan.validation) == (len(others) < SPLIT_FROM)
+    assert (plan.train == plan.validation) == (len(others) < 3 * FEWEST_FOR_VALIDATION)
     assert Counter(row.id for fold in plan.folds for row in fold.scored) == Counter(others)
     for fold in plan.folds:
         assert ids(fold.train + fold.validation) == others - ids(fold.scored)
@@ -97,7 +104,7 @@ def test_a_clear_gain_is_called_one_and_an_unclear_one_says_how_many_labels_it_n
     space, plan = planned()
     clear = cross_validate(space, plan, COMPLETE, finding(COMPLETE))
     assert clear.gain["specificity"].value == pytest.approx(2 / 3) and clear.more_labels is None
-    assert clear.answer.startswith("Tuning beat the guideline on 36 rows")
+    assert clear.answer.startswith("As a method, tuning beat the guideline on 36 rows")
     unclear = cross_validate(space, plan, COMPLETE, finding(Draft(SEED)))
     assert unclear.answer.startswith("36 rows cannot show") and unclear.changed == 0
     assert f"About {unclear.more_labels} more labels" in unclear.notes[-1]

@@ -9,7 +9,7 @@ from scripted import Raw
 from searches import by_odds, logprobs, search
 
 from rart.data.rows import Row
-from rart.optimizers.cutoff import chance, clause_cutoffs
+from rart.optimizers.cutoffs import chance, clause_cutoffs
 from rart.programs.assess import Judged
 from rart.programs.frozen import Verdict
 from rart.programs.runtime import log_odds
@@ -107,17 +107,18 @@ def fitted(pool, server, passes, fails, **options):
     return search(pool(), **rows, calibrate=True, max_rounds=0, **options).rounds[0].best
 
 
-def test_a_cutoff_is_scored_on_rows_that_it_was_not_fitted_to(pool, server):
-    """One cutoff gets every row right, but only by knowing of the PASS at -4."""
-    best = fitted(pool, server, [-8] * 9 + [-4], [-2] * 10)
-    assert -4 < log_odds(best.draft.cutoffs[""]) < -2
-    assert (best.metrics["specificity"], best.metrics["recall"]) == (1, 0.9)
-
-
-@pytest.mark.parametrize(("missed", "adopted"), [(1, False), (5, True)])
-def test_a_cutoff_must_gain_more_than_noise_would(pool, server, missed, adopted):
+@pytest.mark.parametrize(("missed", "adopted"), [(0, False), (1, True)])
+def test_a_cutoff_is_adopted_only_if_it_gains(pool, server, missed, adopted):
     best = fitted(pool, server, [-6] * 12, [-0.5] * missed + [2] * (12 - missed))
     assert bool(best.draft.cutoffs) == adopted
+
+
+@pytest.mark.parametrize(("level", "fitted"), [("none", False), ("some", True)])
+def test_by_default_only_a_model_that_needs_help_gets_a_cutoff(pool, server, level, fitted):
+    server.judge = scripted.with_probabilities(0.05, 0.3)
+    best = search(pool(judge={"profile": {"help": level}}), max_rounds=0).best
+    assert bool(best.cutoffs) == fitted
+    assert any(call.body.get("logprobs") for call in server.calls) == fitted
 
 
 def test_a_cutoff_keeps_the_recall_floor(pool, server):
@@ -126,10 +127,12 @@ def test_a_cutoff_keeps_the_recall_floor(pool, server):
     assert fitted(pool, server, passes, fails).metrics["recall"] == 1
 
 
-def test_the_folds_cutoffs_leave_the_order_of_the_rows_alone(pool, server):
-    best = fitted(pool, server, [-5, -4, -3] * 3, [-3, -2, 0] * 3, form="clauses")
-    found = {(item.row.output.split()[0], item.verdict.probability) for item in best.judged}
-    assert len(found) == len(dict(found))
+def test_a_calibrated_tune_pays_once_for_the_test_split(calibrating, server):
+    server.judge = leaning(0.05, 0.3)
+    calibrating("tune")
+    calibrating("evaluate")
+    asked = [call.text for call in server.calls]
+    assert len(asked) == len(set(asked))
 
 
 def answers(rows):

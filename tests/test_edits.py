@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 
 from rart.data.rows import Row
 from rart.data.settings import TuneSettings
-from rart.optimizers.clauses import clauses, numbered
 from rart.optimizers.edits import Change, Draft, Refused, as_change, replay
 from rart.optimizers.guards import Guards
 from rart.programs import Judge
+from rart.programs.clauses import clauses, starts
 from rart.programs.reflector import Edit
+from rart.programs.runtime import numbered
 
 RUBRIC = """\
 # Tone
@@ -42,7 +43,7 @@ def test_paragraphs_and_list_items_are_the_clauses():
         ("It shouts. <!-- locked -->", True),
         ("Capitals count.", False),
     ]
-    assert "\n1. [2] It is rude.\n" in numbered(RUBRIC)
+    assert "\n1. [2] It is rude.\n" in numbered(RUBRIC, starts(RUBRIC))
 
 
 def test_edits_leave_the_rest_of_the_markdown_alone():

@@ -9,7 +9,7 @@ import pytest
 from rart.data.inputs import Inputs
 from rart.data.rows import Row
 from rart.optimizers.excerpts import excerpt, size
-from rart.optimizers.focus import Focus
+from rart.optimizers.focus import Cases
 from rart.programs.assess import Judged
 from rart.programs.frozen import Verdict
 from rart.programs.reflector import Reflector
@@ -91,9 +91,9 @@ def test_any_value_is_made_to_fit(seed):
     assert kept == given if size(given) <= limit else size(kept) <= 1.1 * limit + 50
 
 
-def judged(output, reason="It is rude.", **more):
-    row = Row(id="1", criterion="c", output=output, label="FAIL", rationale=WHY, **more)
-    return [Judged(row, Verdict("PASS", reason))]
+def case(output, inputs=("context", "output"), **more):
+    row = Row(id="1", criterion="c", output=output, label="FAIL", **{"rationale": WHY} | more)
+    return Cases(Inputs(inputs), 2000).of_judged(Judged(row, Verdict("PASS", "It is rude.")), "r")
 
 
 def prompt(cases):
@@ -102,7 +102,7 @@ def prompt(cases):
 
 
 def test_the_prompt_says_what_was_cut_and_only_then():
-    (long,), (short,) = (Focus(tokens=900).cases(judged(t)) for t in (around(REFUND, 99), REFUND))
+    long, short = case(around(REFUND, 99)), case(REFUND)
     assert long["cut"] == ["output"]
     assert REFUND.strip() in long["output"]
     assert "too long to show whole" in prompt([long])
@@ -111,15 +111,14 @@ def test_the_prompt_says_what_was_cut_and_only_then():
 
 def test_without_rationales_the_judges_reason_chooses_the_part():
     text = around(REFUND, 80) + around("You are a rude fool. ", 150)
-    (case,) = Focus(with_rationales=False, tokens=900).cases(judged(text))
-    assert "rude fool" in case["output"]
-    assert "refund" not in json.dumps(case)
+    shown = case(text, rationale="")
+    assert "rude fool" in shown["output"]
+    assert "refund" not in json.dumps(shown)
 
 
 def test_named_inputs_are_shown_by_name_and_share_the_room():
     context = {"question": "Refund?", "mistake": "none", "passages": FILLER}
-    focus = Focus(tokens=900, inputs=Inputs(("question", "mistake", "passages", "answer")))
-    (case,) = focus.cases(judged("Yes.", context=context))
-    assert (case["question"], case["answer"], case["cut"]) == ("Refund?", "Yes.", ["passages"])
-    assert (case["mistake"], case["input_mistake"]) == ("missed_fail", "none")
-    assert 900 < size(case["passages"]) < 2000
+    shown = case("Yes.", ("question", "mistake", "passages", "answer"), context=context)
+    assert (shown["question"], shown["answer"], shown["cut"]) == ("Refund?", "Yes.", ["passages"])
+    assert (shown["mistake"], shown["input_mistake"]) == ("missed_fail", "none")
+    assert 900 < size(shown["passages"]) < 2000

@@ -1,62 +1,20 @@
-"""Tuning a rubric whose clauses are asked alone, and choosing between the two forms."""
+"""Tuning a rubric whose clauses are asked alone, as for a small model."""
 
 import json
 
 import pytest
 import scripted
-from scripted import FAULTS, SEED, add, features, rule
-from searches import FAILS, PASSES, by_odds, fires, in_turn, labelled, search, wording
+from scripted import SEED, add, rule
+from searches import by_odds, fires, in_turn, search
 
 from rart.optimizers.edits import replay
 
-COMPLETE = "\n".join(f"- {rule(fault)}" for fault in FAULTS)
 
-
-@pytest.fixture(autouse=True)
-def _words_fault_types(server):
-    server.reflector = wording
-
-
-def blind_when_whole(*unseen):
-    def judge(call):
-        blind = not call.is_check and set(unseen) & set(features(call.field("Output")))
-        return {"label": "PASS", "reason": "fine"} if blind else scripted.judge(call)
-
-    return judge
-
-
-def test_auto_asks_no_clause_alone_where_whole_meets_the_targets(pool, server):
-    tuning = search(pool(), form="auto")
-    assert (tuning.stopped, tuning.best.form) == ("targets", "whole")
-    assert not any(call.is_check for call in server.of("judge"))
-
-
-def test_whole_never_asks_a_clause_alone(pool, server):
-    server.judge = blind_when_whole("price", "spoiler")
-    assert search(pool(), COMPLETE, max_rounds=1).best.form == "whole"
-    assert not any(call.is_check for call in server.of("judge"))
-
-
-@pytest.mark.parametrize("method", ["rart", "vanilla"])
-def test_auto_takes_clauses_where_they_are_clearly_better(pool, server, method):
-    server.judge = blind_when_whole("price", "spoiler")
-    tuning = search(pool(), COMPLETE, form="auto", max_rounds=1, method=method)
-    assert [each.form for each in tuning.rounds] == ["whole", "whole", "clauses"]
-    assert (tuning.stopped, tuning.best.form, tuning.best.rubric) == (
-        "targets",
-        "clauses",
-        COMPLETE,
-    )
-
-
-def test_auto_stays_whole_where_clauses_are_only_a_little_better(pool, server):
-    """The bar is the tuned whole rubric, which is itself far ahead of the guideline."""
-    server.judge = blind_when_whole("faint")
-    fails = ["#faint #rude", *FAILS[1:]]
-    tuning = search(pool(), fails=fails, form="auto", max_rounds=1)
-    whole, clauses = (each.candidate for each in tuning.rounds[1:])
-    assert clauses.rank > whole.rank
-    assert tuning.best == whole.draft
+@pytest.mark.parametrize(("level", "form"), [("none", "whole"), ("some", "clauses")])
+def test_the_form_follows_the_judges_profile(pool, server, level, form):
+    tuning = search(pool(judge={"profile": {"help": level}}))
+    assert (tuning.stopped, tuning.best.form) == ("targets", form)
+    assert any(call.is_check for call in server.of("judge")) == (form == "clauses")
 
 
 @pytest.mark.parametrize("lock", ["", " <!-- locked -->"])
@@ -77,7 +35,7 @@ def test_a_clause_that_the_model_reads_backwards_is_dropped(pool, server, calibr
     tuning = search(pool(), form="clauses", calibrate=calibrate, max_rounds=1)
     assert [change.new for change in tuning.best.changes] == [rule("spoiler")]
     causes = {each.change.new: each.cause for each in tuning.rounds[1].rejections}
-    assert "no more on the rows that led to it" in causes[rule("price")]
+    assert "no more on its own rows" in causes[rule("price")]
 
 
 def test_each_clause_is_paid_for_once_on_each_row(pool, server):
@@ -97,11 +55,10 @@ def test_vanilla_sees_no_rationale_in_either_form(pool, server, form, level):
     assert not any("RATIONALE" in call.text for call in server.calls)
 
 
-@pytest.mark.parametrize("form", ["whole", "clauses"])
 @pytest.mark.parametrize(
     "weak", ["Fail an output that is vague.", "Fail an output that has #cost."]
 )
-def test_a_small_model_takes_the_wording_that_it_follows_best(pool, server, form, weak):
+def test_a_small_model_takes_the_wording_that_it_follows_best(pool, server, weak):
     """The first wording is of no use, or tells the same rows apart by a narrower gap."""
 
     def reflector(call):
@@ -114,17 +71,5 @@ def test_a_small_model_takes_the_wording_that_it_follows_best(pool, server, form
 
     server.reflector, server.judge = reflector, judge
     models, fails = pool(profile={"help": "some"}), ["#cost #price"] * 12
-    tuning = search(models, fails=fails, form=form, method="vanilla", calibrate=True, max_rounds=1)
+    tuning = search(models, fails=fails, method="vanilla", max_rounds=1)
     assert [change.new for change in tuning.best.changes] == [rule("price")]
-
-
-@pytest.mark.parametrize(("missed", "form"), [(12, "clauses"), (0, "whole")])
-def test_rows_that_chose_neither_form_can_overrule_validation(pool, server, missed, form):
-    """Asked whole, the judge misses #faint rows. Only training has them."""
-    server.judge = blind_when_whole("faint")
-    faint = [f"#faint {fault}" for fault in FAILS[:missed]] + FAILS[missed:]
-    train = labelled("train", PASSES * 6, faint * 6)
-    tuning = search(pool(), train=train, form="auto", max_rounds=1, targets={}, search="plain")
-    whole, clauses = (each.candidate for each in tuning.rounds[1:])
-    assert clauses.rank == whole.rank
-    assert tuning.best.form == form

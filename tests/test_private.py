@@ -97,6 +97,12 @@ def test_a_general_clause_is_let_through(clause):
     assert DETAILS.found_in(clause, "") is None
 
 
+@pytest.mark.parametrize("product", ["Amazon Prime", "Google Maps", "Apple Pay", "Black Friday"])
+def test_a_products_name_in_one_row_is_no_persons(product):
+    details = PrivateDetails(rows([*TEXTS, ("An order.", f"It is free with {product} now.", "")]))
+    assert details.found_in(f"Fail an output that advertises {product}.", "") is None
+
+
 def test_what_most_rows_share_is_the_products_own():
     signed = "Write to Brightwater Books at help@example.com."
     clause = "Fail an output that does not name Brightwater Books and help@example.com."

@@ -1,21 +1,15 @@
 """The teleprompter, with a plain dspy.LM and no project folder."""
 
-from collections import Counter
-from random import Random
-
+import cloudpickle
 import dspy
 import pytest
 import scripted
-from scripted import SEED, Raw, add, rule
-from searches import in_turn, words_types
+from scripted import SEED, Raw, add, features, rule
+from searches import in_turn
 
 from rart.data import InputError, Stopped
-from rart.data.rows import Row
 from rart.optimizers import RART
-from rart.optimizers.focus import build_focus
 from rart.programs import Judge, MetaJudge, Reflector
-from rart.programs.assess import Judged
-from rart.programs.frozen import Verdict
 
 
 def examples(split, **world):
@@ -23,8 +17,8 @@ def examples(split, **world):
     return [dspy.Example(**row).with_inputs("context", "output") for row in chosen]
 
 
-@pytest.fixture(params=["plain", "screened"])
-def tune(request, pool):
+@pytest.fixture
+def tune(pool):
     def run(rubric=SEED, decoy=False, **options):
         student = Judge(rubric)
         student.set_lm(pool().model("judge"))
@@ -32,9 +26,7 @@ def tune(request, pool):
             "trainset": examples("train", decoy=decoy),
             "valset": examples("validation", decoy=decoy),
         }
-        return RART(**{"max_rounds": 3, "search": request.param, **options}).compile(
-            student, **sets
-        )
+        return RART(**options).compile(student, **sets)
 
     return run
 
@@ -80,37 +72,24 @@ def test_the_focus_set_unites_label_mismatches_and_wrong_reasons(tune, server):
     def judge(call):
         output = call.field("Output")
         fails = "#price" in output or "#rude" in output or output.endswith("0 #kind")
-        return {"label": "FAIL" if fails else "PASS", "reason": "it has #rude"}
+        return {"label": "FAIL" if fails else "PASS", "reason": "it has #rude", "clause": 2}
 
-    server.judge = judge
-    tune(max_rounds=1, anchors=4)
-    (cases,) = (call.cases for call in server.of("reflector") if not words_types(call))
-    assert {c["row"]: c["mistake"] for c in cases if "mistake" in c} == {
-        "train-0-p": "false_fail",
-        "train-1-f": "wrong_reason",
-        "train-4-f": "wrong_reason",
-        "train-2-f": "missed_fail",
-        "train-5-f": "missed_fail",
+    server.judge, server.reflector = judge, in_turn()
+    tune(max_rounds=2, anchors=4)
+    call = server.of("reflector")[1]
+    focus = [case for case in call.cases if "mistake" in case]
+    assert {case["output"]: case["mistake"] for case in focus} == {
+        "train-0 #kind": "false_fail",
+        "train-1 #price": "wrong_reason",
+        "train-4 #price": "wrong_reason",
+        "train-2 #spoiler": "missed_fail",
+        "train-5 #spoiler": "missed_fail",
     }
-    anchors = [case for case in cases if "mistake" not in case]
-    assert Counter(case["human_label"] for case in anchors) == {"PASS": 2, "FAIL": 2}
-
-
-def test_the_focus_set_is_cut_evenly_to_its_budget():
-    def judged(number, label, verdict, match=None):
-        row = Row(id=number, criterion="c", output="word " * 4000, label=label, rationale="why")
-        return Judged(row, Verdict(verdict, "because"), True, match)
-
-    rows = [judged(n, "FAIL", "PASS") for n in range(40)]
-    rows += [judged(n, "PASS", "FAIL") for n in range(40, 45)]
-    rows += [judged(n, "FAIL", "FAIL", "different") for n in range(45, 50)]
-    focus = build_focus(rows, tokens=2000, anchors=4, with_rationales=True, rng=Random(0))
-    assert [item.mistake for item in focus.mistakes[:3]] == [
-        "missed_fail",
-        "false_fail",
-        "wrong_reason",
-    ]
-    assert len(str(focus.cases(focus.mistakes))) < 4 * 2000
+    assert len({case["mistake"] for case in focus[:3]}) == 3, "a cut would leave each kind"
+    assert {case["judge_clause"] for case in focus} == {2}
+    assert len(call.cases) == len(focus) + 4
+    figures = next(line for line in call.text.split("\n") if line.startswith('{"clause": 2'))
+    assert '"wrong_reason": 2' in figures and '"false_fail": 1' in figures
 
 
 @pytest.mark.parametrize("clause", ["Fail everything.", "Pass everything."])
@@ -151,13 +130,18 @@ def test_a_rubric_cannot_win_by_breaking_a_model(tune, server, broken):
     assert tune(max_rounds=1).rubric == SEED
 
 
-def test_the_best_round_wins_and_each_clause_knows_its_rows(tune, server):
-    first = add(rule("price"), rows=["train-1-f", "invented"])
-    server.reflector = in_turn([first], [add(rule("kind"))])
+def test_the_best_round_wins_and_each_clause_knows_its_rows_and_its_fault(tune, server):
+    def reflector(call):
+        rows = [case["row"] for case in call.cases if case["output"] == "train-1 #price"]
+        first = add(rule("price"), rows=[*rows, "invented"], fault="Prices")
+        return {"edits": [first if call.drafts else add(rule("kind"))]}
+
+    server.reflector = reflector
     tuning = tune(max_rounds=2).tuning
     assert tuning.stopped == "rounds"
     (change,) = tuning.best.changes
     assert (change.new, change.rows, change.round) == (rule("price"), ("train-1-f",), 1)
+    assert change.fault == "Prices"
 
 
 def test_guards_refuse_edits_and_the_reflector_is_told(tune, server):
@@ -178,26 +162,56 @@ def test_guards_refuse_edits_and_the_reflector_is_told(tune, server):
     assert "the clause is locked" in server.of("reflector")[-1].text
 
 
-def test_the_screened_search_reads_as_needed_and_drops_a_loser_early(pool, server):
-    server.reflector = in_turn([add("Pass everything.")])
-    student, world = Judge(SEED), {"groups": (100, 50, 0)}
-    student.set_lm(pool().model("judge"))
-    sets = {"trainset": examples("train", **world), "valset": examples("validation", **world)}
-    last = RART(max_rounds=1).compile(student, **sets).tuning.rounds[-1]
-    assert sum(item.mistake == "missed_fail" for item in last.focus) >= 6
-    assert sum("train-" in call.text for call in server.of("judge")) < 50
-    assert last.candidate is None
-    assert sum("everything" in call.text for call in server.of("judge")) < 50
+def test_a_tuned_judge_names_the_clause_that_it_relied_on(tune):
+    judged = tune().tuning.rounds[-1].best.judged
+    cited = {(features(j.row.output)[0], j.verdict.clause) for j in judged}
+    assert cited == {("kind", None), *((name, rule(name)) for name in scripted.FAULTS)}
 
 
-def test_the_screened_search_shows_again_the_rows_that_its_rubric_has_judged(pool, server):
-    server.reflector = lambda call: {"edits": []}
-    student, world = Judge(SEED), {"groups": (100, 6, 0)}
-    student.set_lm(pool().model("judge"))
-    sets = {"trainset": examples("train", **world), "valset": examples("validation", **world)}
-    rounds = RART(max_rounds=2).compile(student, **sets).tuning.rounds
-    first, second = ({item.row.id for item in each.focus} for each in rounds[1:])
-    assert first < second
+def test_a_saved_program_holds_no_training_row(tune, tmp_path):
+    tuned = tune()
+    tuned.set_lm(None)
+    tuned.save(tmp_path / "saved", save_program=True)
+    stored = b"".join(path.read_bytes() for path in (tmp_path / "saved").iterdir())
+    assert b"#price" in stored
+    assert b"RATIONALE" not in stored and b"scene train" not in stored
+    assert dspy.load(tmp_path / "saved", allow_pickle=True).rubric == tuned.rubric
+
+
+class Pipeline(dspy.Module):
+    def __init__(self, judge):
+        self.judge = judge
+
+
+def test_a_judge_inside_a_module_keeps_its_form_and_cutoffs(tmp_path):
+    judge, loaded = Judge(SEED), Pipeline(Judge())
+    judge.form, judge.cutoffs = "clauses", {rule("rude"): 0.25}
+    Pipeline(judge).save(tmp_path / "pipeline.json")
+    loaded.load(tmp_path / "pipeline.json")
+    for each in (loaded.judge, cloudpickle.loads(cloudpickle.dumps(judge))):
+        assert (each.rubric, each.form, each.cutoffs) == (SEED, "clauses", judge.cutoffs)
+
+
+def test_training_rows_that_are_all_in_error_are_a_failure(tune, server):
+    server.reflector = in_turn([add(rule("price"))])
+    server.first = lambda call: call.role == "judge" and "train-" in call.text and Raw("?")
+    with pytest.raises(Stopped, match="no usable verdict on any training row"):
+        tune()
+
+
+def test_a_reflector_with_no_usable_reply_is_a_failure_and_one_bad_reply_is_not(tune, server):
+    server.reflector = lambda call: Raw("?")
+    with pytest.raises(Stopped, match="The reflector gave no usable reply"):
+        tune()
+    server.reflector = lambda call: Raw("?") if call.drafts else scripted.reflector(call)
+    tuned = tune()
+    assert features(tuned.rubric) == ["rude", "price", "spoiler"]
+    assert "could not be used" in tuned.tuning.warnings[0]
+
+
+def test_a_setting_that_does_nothing_is_read_and_named(tune, capsys):
+    assert tune(search="plain").rubric != SEED
+    assert capsys.readouterr().err.count("`tune.search` no longer does anything") == 1
 
 
 def test_it_stops_on_its_budget_with_the_best_so_far(tune, server):
@@ -214,8 +228,10 @@ def test_a_judge_that_never_answers_stops_the_run(tune, server):
 def test_test_rows_and_shared_rows_are_refused():
     with pytest.raises(InputError, match="is a test row"):
         RART().compile(Judge(SEED), trainset=examples("train"), valset=examples("test"))
-    with pytest.raises(InputError, match="used twice"):
-        RART().compile(Judge(SEED), trainset=examples("train"), valset=examples("train"))
+    bare = [each.without("id", "split") for each in examples("train")]
+    for rows in (examples("train"), bare):
+        with pytest.raises(InputError, match=r"used twice|also in trainset"):
+            RART().compile(Judge(SEED), trainset=rows, valset=rows)
     with pytest.raises(InputError, match="`max_round` is not a known key"):
         RART(max_round=3)
     with pytest.raises(InputError, match="acts after the search"):

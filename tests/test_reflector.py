@@ -8,7 +8,6 @@ import pytest
 from scripted import add
 
 from rart.data.errors import InputError
-from rart.data.files import digest
 from rart.data.profiles import Profile
 from rart.models.model import Reply
 from rart.programs.reflector import Reflector, ReflectorSignature
@@ -38,19 +37,6 @@ def pattern(found):
     return found.schema["properties"]["edits"]["items"]["properties"]["text"]["pattern"]
 
 
-def test_the_prompts_for_pass_and_fail_keep_their_bytes_so_that_caches_hold():
-    asked = [
-        request(help, Reflector(own), too_strict=strict)
-        for help in ("none", "some", "much")
-        for own in (None, "Be brief.")
-        for strict in (False, True)
-    ]
-    assert (
-        digest([[each.messages, each.schema] for each in asked])
-        == "c25f41517da78b6b1966e50c6adcb3b184d47e75a8c58849bd83c1e9c83449a5"
-    )
-
-
 def test_a_strong_model_is_told_the_scale():
     graded, pairs = (
         text("none", scale=["Poor", "좋음"], too_strict=True),
@@ -62,20 +48,19 @@ def test_a_strong_model_is_told_the_scale():
     assert "PASS or FAIL" not in graded + pairs
 
 
-@pytest.mark.parametrize("help", ["some", "much"])
-def test_a_small_model_finishes_a_sentence_about_the_grade_or_the_choice(help):
+def test_a_small_model_finishes_a_sentence_about_the_grade_or_the_choice():
     grade = "C+ (weak)"
-    graded = request(help, scale=[grade, "A"], focus=[CASE | {"human_label": grade}])
+    graded = request("some", scale=[grade, "A"], focus=[CASE | {"human_label": grade}])
     assert re.match(pattern(graded), f"Give the grade {grade} to an output that is rude to us.")
     pair = {"row": "1", "output_a": "worse", "output_b": "better", "human_label": "B"}
-    pairs = request(help, scale="pairwise", focus=[pair])
+    pairs = request("some", scale="pairwise", focus=[pair])
     assert re.match(pattern(pairs), "Prefer the output that gives reasons.")
     assert '- "better"' in pairs.messages[-1]["content"]
 
 
 def test_a_small_model_is_shown_a_named_output():
     case = {"row": "1", "answer": "Yes.", "passages": ["p"], "human_label": "PASS"}
-    assert '- "Yes."' in text("much", focus=[case], too_strict=True)
+    assert '- "Yes."' in text("some", focus=[case], too_strict=True)
 
 
 @pytest.mark.parametrize(("length", "kept"), [(100, True), (155, False), (161, False), (200, True)])
@@ -96,7 +81,7 @@ class ForAudience(Reflector):
     signature = WithAudience
 
 
-@pytest.mark.parametrize("help", ["none", "much"])
+@pytest.mark.parametrize("help", ["none", "some"])
 def test_a_field_added_to_the_signature_is_added_to_the_prompt(help):
     added = '\n\nAudience (who reads the outputs): "children"'
     assert text(help, ForAudience()) == text(help) + added

@@ -15,9 +15,9 @@ from rart.data.rejected import RejectedChange, RejectedText
 from rart.data.rows import Row
 from rart.data.settings import TuneSettings
 from rart.lifecycle.importing import changes_between
-from rart.optimizers.clauses import clauses
 from rart.optimizers.edits import Change, Draft, Refused, replay
 from rart.optimizers.guards import Guards
+from rart.programs.clauses import clauses
 
 
 def review(project, *flags, code=0):

@@ -23,13 +23,12 @@ def test_no_recall_floor_keeps_a_cut_from_parting_rows_that_lie_apart(min_recall
     assert -4 < best_cut(scores > -2, scores, min_recall) < -1
 
 
-def test_a_balanced_sample_does_not_follow_the_ids_and_its_two_ends_differ():
+def test_a_balanced_sample_does_not_follow_the_ids():
     labels = ("FAIL", "PASS", "PASS")
     rows = [
         Row(id=f"{n:03}", criterion="c", output="x", group="one", label=labels[n % 3])
         for n in range(300)
     ]
-    first, last = balanced(rows, 40), balanced(rows, 40, from_end=True)
+    first = balanced(rows, 40)
     assert [row.label for row in first] == ["FAIL", "PASS"] * 20
     assert 10 < sum(row.id < "150" for row in first) < 30
-    assert not {row.id for row in first} & {row.id for row in last}

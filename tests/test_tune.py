@@ -11,6 +11,10 @@ import pytest
 import scripted
 from scripted import Raw, add, rule
 
+from rart.data.project import Project
+from rart.data.settings import Settings
+from rart.optimizers import RART
+
 
 def artifacts(store, run_id, folder=None):
     listed = store.client.list_artifacts(run_id, folder)
@@ -39,7 +43,8 @@ def test_a_run_holds_its_settings_rounds_and_figures(project, server):
     assert project("rubric", "list", "--json").tone["approved"] is None
 
 
-def test_no_test_row_reaches_a_reflector(project, server):
+def test_no_test_or_validation_row_reaches_a_reflector(project, server):
+    project.rows(scripted.rows(groups=(6, 15, 6)))
     project("tune")
     project("tune", "--method", "vanilla")
     assert len(server.of("reflector")) >= 2
@@ -49,7 +54,8 @@ def test_no_test_row_reaches_a_reflector(project, server):
 def test_vanilla_still_reports_reason_metrics_on_the_test_split(project, server):
     result = project("tune", "--method", "vanilla", "--json").tone
     assert result["after"]["reason_agreement"]["value"] == 1
-    assert all("test-" in call.text for call in server.of("meta_judge"))
+    last_edit = server.calls.index(server.of("reflector")[-1])
+    assert all(call.role != "meta_judge" for call in server.calls[:last_edit])
 
 
 def test_a_second_run_is_free_and_adds_no_version(project, server):
@@ -156,10 +162,45 @@ def test_a_reflector_that_never_works_is_reported(project, server):
     assert "reflector gave no usable reply" in done.err
 
 
+def test_an_ablation_whose_reflector_never_works_fails(project, server):
+    server.reflector = lambda call: {"edits": "none"}
+    flags = "--arms", "rart", "--seeds", 1, "--budget", 200
+    assert "reflector gave no usable reply" in project("experiment", "ablation", *flags, code=3).err
+
+
+def test_a_candidate_that_is_worse_on_the_test_rows_says_so_first(project, server):
+    """Cross-validation finds that tuning helps, and the test rows follow another rule."""
+    project.settings(tune="cross_validate_under = 150\nfolds = 2")
+    rows = scripted.rows()
+    for row in rows[24::2]:
+        row["output"] += " #price"
+    project.rows(rows)
+    done = project("tune")
+    assert "worse" in done.out.strip().split("\n")[0]
+    assert "rubric approve" not in done.out + project("status").out
+
+
+def test_a_dry_run_is_within_a_factor_of_two_and_gives_a_total(project, server):
+    project.rows(scripted.rows(groups=(60, 30, 30)))
+    said = project("tune", "--dry-run", "--json").json["total"]["calls"]
+    assert not server.calls
+    project("tune")
+    assert said / 2 <= len(server.calls) <= said * 2
+
+
+def test_init_an_absent_key_and_python_have_the_same_defaults(folder, tmp_path):
+    folder("init", tmp_path / "new")
+    made, absent = Project.open(tmp_path / "new").settings, Settings()
+    assert (made.model, made.tune, made.monitor) == (absent.model, absent.tune, absent.monitor)
+    assert RART().settings == absent.tune
+
+
 def test_when_no_edit_wins_the_losers_are_shown(project, server):
     project.settings(tune="max_rounds = 1")
     server.reflector = lambda call: {"edits": [add("Be fair.")]}
-    assert 'Tried: add "Be fair.": it did not fail the rows that led to it' in project("tune").out
+    assert (
+        'Tried: add "Be fair.": with that wording the rubric did no better' in project("tune").out
+    )
 
 
 def test_users_text_stays_text_in_the_report_and_the_terminal(project, server):
@@ -173,7 +214,7 @@ def test_users_text_stays_text_in_the_report_and_the_terminal(project, server):
     page = report.read_text()
     assert "&lt;script&gt;alert(1)&lt;/script&gt; [red]한국어" in page
     assert "<script" not in page and "<b>굵게" not in page and "http://" not in page
-    assert "RATIONALE of test-2" in page and "RATIONALE of train-1" in page
+    assert "RATIONALE of test-2" in page and "it has #price" in page
 
 
 def test_compare_shows_what_differs_and_survives_a_move(project, tmp_path):

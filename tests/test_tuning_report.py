@@ -70,7 +70,7 @@ def report_of(figures, shape):
         kept = Candidate(draft, values, 0.5, 0, at, tuple(side.judged))
         rounds.append(Round(at, 100 * (at + 1), kept, kept, start if at else None))
     summary = figures.as_json() | {
-        "answer": figures.sentence,
+        "answer": figures.answer(),
         "confusion": figures.after.confusion,
         "changed": True,
         **dict.fromkeys(("parts", "meta_check", "cutoff", "live")),
@@ -103,7 +103,7 @@ def report_of(figures, shape):
         (
             BINARY,
             [(2, "FAIL", "PASS", "FAIL"), (8, "FAIL", "FAIL", "FAIL"), (9, "PASS", "PASS", "PASS")],
-            "scores higher, but on 19 test rows that may be chance: it catches 10 of 10",
+            "did better, but on 19 test rows that may be chance: it catches 10 of 10",
         ),
         (
             BINARY,
@@ -111,7 +111,7 @@ def report_of(figures, shape):
                 *[(60, "FAIL", "PASS", "FAIL"), (40, "FAIL", "FAIL", "FAIL")],
                 (99, "PASS", "PASS", "FAIL"),
             ],
-            "scores higher, but agrees less with people's labels",
+            "is worse",
         ),
         (BINARY, [(30, "FAIL", "FAIL", "PASS"), (30, "PASS", "PASS", "PASS")], "is worse"),
         (
@@ -128,7 +128,7 @@ def report_of(figures, shape):
     ],
 )
 def test_the_opening_sentence_answers_on_each_scale(scale, kinds, sentence):
-    assert sides(scale, *kinds).sentence.startswith(f"The tuned judge {sentence}")
+    assert sides(scale, *kinds).answer().startswith(f"The tuned judge {sentence}")
 
 
 @given(
@@ -139,30 +139,20 @@ def test_the_words_never_contradict_the_interval_beside_them(points, p):
     figure = dict(zip(("low", "value", "high"), sorted(points), strict=True), p=p)
     low, high = map(float, re.search(r"\[(.*), (.*)\]", change(figure)).groups())
     sure = low > 0 or high < 0
-    said = " ".join(cautions({"n": 9, "after": {}, "gain": {"score": figure}}, 0))
-    assert (finding(figure) in ("better", "worse")) == sure == ("not significant" not in said)
+    assert (finding(figure) in ("better", "worse")) == sure
+    assert bool(cautions({"after": {}, "gain": {"recall": figure}}, 0)) == (high < 0)
     assert not (sure and p >= 0.05)
     assert ("p=" in change(figure)) == (sure or p >= 0.05)
 
 
-def test_an_edit_that_led_but_was_never_proven_has_its_own_cause():
+def test_each_edit_that_was_dropped_has_its_own_cause():
     start, good, bad = Draft("Judge."), Change("add", "", "Good."), Change("add", "", "Bad.")
     first, ahead = Candidate(start, {}, 0, 0, 0), Candidate(start.apply(good), {}, 1, 0, 1)
     later = Round(1, 2, first, ahead, start, rejections=(Rejection(bad, "it quotes a row"),))
     again = Round(2, 3, first, None, ahead.draft, rejections=(Rejection(good, "it is there"),))
     found = dropped(Tuning(start, (Round(0, 1, first, first), later, again), "rounds"))
     assert [each.change for each in found] == [good, bad]
-    assert "not clearly enough" in found[0].cause and found[1].cause == "it quotes a row"
-
-
-def test_a_rubric_that_only_leads_the_second_form_is_never_called_ahead():
-    start, edit = Draft("Judge."), Change("add", "", "Good.")
-    alone = Draft("Judge.", form="clauses")
-    first, behind = Candidate(start, {}, 1, 0, 0), Candidate(alone.apply(edit), {}, 0, 0, 1)
-    second = Round(1, 2, first, behind, alone, form="clauses", leads=True)
-    (found,) = dropped(Tuning(start, (Round(0, 1, first, first), second), "rounds"))
-    assert found.cause == "asking each clause alone was not clearly better than the whole rubric"
-    assert second.outcome.endswith("(not clearly better than the whole rubric)")
+    assert "not the best on validation" in found[0].cause and found[1].cause == "it quotes a row"
 
 
 def test_a_round_that_was_measured_and_lost_says_so():
@@ -185,8 +175,9 @@ def test_a_finished_search_is_recorded_as_a_typed_result(project, server, chromi
     assert run.metrics["val_specificity"] == run.metrics["headline_balanced_accuracy"] == 1
     assert run.metrics["cost_calls_per_item"] == 1
     assert "catches 6 of 6 bad outputs" in run.tags["mlflow.note.content"]
-    for html in (result._repr_html_(), tuning_fragment(tuning)):
-        assert "catches 6 of 6 bad outputs, up from 2" in html and rule("price") in html
+    for html, bad in ((result._repr_html_(), 6), (tuning_fragment(tuning), 12)):
+        assert f"catches {bad} of {bad} bad outputs, up from {bad // 3}" in html
+        assert rule("price") in html
     assert "The judge catches 2 of 6" in result.test.before._repr_html_()
 
     page = opened(chromium, Path(result.report).read_text())
@@ -200,7 +191,7 @@ def test_a_finished_search_is_recorded_as_a_typed_result(project, server, chromi
 
 
 def test_with_no_edit_kept_the_report_has_the_losers_and_what_is_live(project, server, chromium):
-    project.settings(tune='max_rounds = 1\nform = "auto"')
+    project.settings(tune="max_rounds = 1")
     project("rubric", "approve", "tone", "--yes", "--by", "tester")
     server.reflector = lambda call: {"edits": [add("Be fair.")]}
     done = project("tune")
@@ -208,9 +199,8 @@ def test_with_no_edit_kept_the_report_has_the_losers_and_what_is_live(project, s
     page = opened(chromium, report.read_text())
     expect(page.locator(".dropped")).to_be_visible()
     for text in (done.out, page.locator("body").inner_text()):
-        assert "No edit was clearly better" in text[:60] and "Be fair." in text
+        assert "No edit was better" in text[:60] and "Be fair." in text
         assert "version 1, which is live already" in text and "rubric approve" not in text
-        assert "2 rounds (1 on the whole rubric, 1 on each clause alone)" in text
 
 
 def test_a_judge_that_meets_its_targets_is_not_said_to_have_beaten_any_edit(project):
@@ -288,6 +278,6 @@ def test_with_few_labels_and_no_test_row_cross_validation_answers(project, chrom
     result = project("tune", "--json").tone
     assert (result["n"], result["gain"], result["unfinished"]) == (0, None, [])
     page = opened(chromium, Path(result["report"]).read_text())
-    expect(page.locator("h1 + p")).to_have_text(result["cross_validation"]["answer"])
-    expect(page.locator("h2").first).to_contain_text("36 rows, each judged by a search that never")
+    expect(page.locator("h1 + p")).to_contain_text("The judge is not measured")
+    expect(page.locator("body")).to_contain_text(result["cross_validation"]["answer"])
     expect(page.locator(".figures")).to_contain_text("better")

@@ -36,7 +36,7 @@ def test_approval_shows_the_change_asks_and_is_recorded(project, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.StringIO("y\n"))
     out = project("rubric", "approve", "tone", "--by", "검토자").out
     assert f"+- {rule('price')}" in out
-    assert "0.333" in out and "not significant" in out
+    assert "0.333" in out and "may be chance" in out
     (event,) = listed(project)["history"]
     assert (event["action"], event["version"], event["by"]) == ("approve", 2, "검토자")
     assert event["at"].endswith("+00:00")
@@ -143,7 +143,7 @@ def test_exports_give_the_messages_that_were_measured(project, server, tmp_path)
 
     document = project("export", "tone").json
     assert document == exported["JUDGE"]
-    assert (document["format"], document["model"]) == (1, "openai/scripted")
+    assert (document["format"], document["model"]) == (3, "openai/scripted")
     assert document["test_metrics"] == after
 
 

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from ...lifecycle.workspace import Workspace
-from ...optimizers.teleprompter import RART, Method
+from ...optimizers.record import Method
+from ...optimizers.teleprompter import RART
 from ..plan import Plan
 from .peers import gepa, gepa_obstacle, mlflow_aligner, mlflow_obstacle
 from .trial import Trial
@@ -21,18 +22,18 @@ class Arm:
     obstacle: Callable[[Workspace, Plan], str | None] = lambda space, plan: None
 
 
-def _ours(trial: Trial, method: Method = "rart", **settings: Any) -> None:
+def _ours(trial: Trial, method: Method = "rart") -> None:
     space, plan = trial.space, trial.plan
-    # Only the budget ends a search here, as it does for the peers.
+    # As for the peers, the budget ends a search here, unless it has long stopped gaining.
     unbounded: dict[str, Any] = {"max_rounds": min(1000, trial.allowance.limit), "targets": {}}
-    unbounded["patience"] = None
+    unbounded["patience"] = 10
     RART(
         space.meta_judge(),
         space.reflector(),
         method=method,
         seed=plan.seed,
         on_round=lambda ended: trial.choose(ended.best.draft),
-        **plan.settings.for_search() | unbounded | settings,
+        **plan.settings.for_search() | unbounded,
     ).compile(trial.judge(plan.start.rubric), trainset=plan.train, valset=plan.validation)
 
 
@@ -40,7 +41,6 @@ ARMS = {
     "seed": Arm(lambda trial: None, 0),
     "rart": Arm(_ours),
     "rart-half": Arm(_ours, 0.5),
-    "rart-plain": Arm(partial(_ours, search="plain")),
     "vanilla": Arm(partial(_ours, method="vanilla")),
     "gepa": Arm(partial(gepa, rationales=False), obstacle=gepa_obstacle),
     "gepa-rationales": Arm(partial(gepa, rationales=True), obstacle=gepa_obstacle),

@@ -2,7 +2,7 @@
 
 They use the same template, models and cache as RART. They score row by row, and so cannot hold a
 recall floor; to make up for that, their choice among the rubrics that they validate is made by
-RART's rank.
+RART's rule.
 """
 
 import json
@@ -13,15 +13,16 @@ from typing import Any
 import dspy
 
 from ...data.criteria import Shape
+from ...data.errors import Stopped
 from ...data.progress import bar
 from ...data.rows import Row
-from ...integrations.gepa import gepa_options, without_printing
+from ...integrations.gepa import Proposal, gepa_options, without_printing
 from ...lifecycle.workspace import Workspace
 from ...metrics.alignment import alignment
 from ...models.ledger import BudgetSpent
 from ...optimizers.edits import Draft
 from ...optimizers.evaluator import Evaluator
-from ...optimizers.selection import beats_chance, rank
+from ...optimizers.objective import beats_chance, objective, shortfall
 from ...programs.judge import normal_rubric
 from ...programs.runtime import quote
 from ..plan import Plan
@@ -101,10 +102,10 @@ def mlflow_aligner(trial: Trial) -> None:
 def _set_up(trial: Trial) -> Generator[dict[str, Any]]:
     """GEPA's options. While they are in use, its several lines of output for each step are off."""
     judge, reflector = trial.space.pool.model("judge"), trial.space.pool.model("reflector")
-    watcher = _Watcher(trial)
+    watcher, proposal = _Watcher(trial), Proposal(reflector)
     try:
         with watcher.progress, without_printing():
-            yield gepa_options(judge, reflector) | {
+            yield gepa_options(judge, proposal) | {
                 # A repeated request is free, so GEPA's own count must not be what stops it.
                 "max_metric_calls": 20 * trial.allowance.limit,
                 "seed": trial.plan.seed,
@@ -115,13 +116,15 @@ def _set_up(trial: Trial) -> Generator[dict[str, Any]]:
         if not watcher(None):
             raise
     watcher(None)
+    if proposal.failure and not proposal.answered:
+        raise Stopped(f"The reflector gave GEPA no usable reply: {proposal.failure}")
 
 
 class _Watcher:
     """Follows GEPA's validations, and stops it when the budget is spent."""
 
     def __init__(self, trial: Trial) -> None:
-        self._trial, self._best = trial, float("-inf")
+        self._trial, self._best = trial, (-2.0, -2.0)
         self.progress = bar("Searching", trial.allowance.limit, "call")
         self._evaluator = Evaluator(trial.judge(trial.plan.start.rubric), None)
 
@@ -139,8 +142,9 @@ class _Watcher:
         except BudgetSpent:
             return
         metrics = alignment((j.outcome for j in judged), settings.weights, errors_as_misses=True)
-        if rank(metrics, settings) > self._best and (beats_chance(metrics) or not trial.path):
-            self._best = rank(metrics, settings)
+        rank = -shortfall(metrics, settings), objective(judged)
+        if rank > self._best and (beats_chance(metrics) or not trial.path):
+            self._best = rank
             trial.choose(Draft(rubric))
 
 

@@ -9,16 +9,18 @@ from ...data.progress import note
 from ...data.sampling import redrawn, require_both_labels, sample
 from ...lifecycle.workspace import Workspace
 from ...models.ledger import Ledger
-from ...optimizers.cutoff import with_cutoffs
 from ...optimizers.edits import Draft
 from ...optimizers.evaluator import Evaluator
+from ...optimizers.forms import Whole
+from ...optimizers.guards import Guards
 from ...programs.judge import normal_rubric
 from ...reports.ablation import CUT, ablation_report, arm_name, study_answer
 from ...reports.results import Result, usage, usage_metrics
 from ...reports.sentences import performance
 from ...tracking.store import Run
+from ..estimate import estimate, test_calls
 from ..evaluation import describe, measure
-from ..plan import Plan, estimate, plan_tune
+from ..plan import Plan, plan_tune
 from ..tuning import run_parameters
 from .arms import ARMS
 from .summary import Cell, summarise
@@ -90,10 +92,9 @@ def estimate_study(space: Workspace, study: Study) -> dict[str, Any]:
     total: dict[str, dict[str, Any]] = {}
     for plan in study.plans:
         # Each arm is measured on the test rows once, and the curve measures some rubrics again.
-        measured = plan.test_calls // 2 + len(plan.validation)
+        measured = test_calls(space, plan) // 2 + len(plan.validation)
         calls = sum(int(study.budget * ARMS[arm].share_of_budget) + measured for arm in study.arms)
-        long = replace(plan, settings=plan.settings.model_copy(update={"max_rounds": 8}))
-        usual = estimate(space, long, None)
+        usual = estimate(space, plan, None)
         scale = calls / sum(usual["calls"].values())
         for role, used in usual["usage"].items():
             sums = total.setdefault(role, dict.fromkeys(used, 0))
@@ -151,11 +152,12 @@ def _run_cell(space: Workspace, plan: Plan, arm: str, budget: int, parent: Run) 
             run.metrics({f"val_{validated[-1].score_name}": curve[-1][1]}, calls)
         draft = trial.draft
         judges = {arm: trial.frozen(replace(draft, cutoffs={}))}
-        if plan.settings.calibrate and scale.binary:
-            if not draft.cutoffs:
-                evaluator = Evaluator(trial.judge(draft.rubric), None, probabilities=True)
-                floor = plan.settings.min_recall
-                draft, _ = with_cutoffs(evaluator, draft, plan.validation, floor, name, always=True)
+        if plan.settings.calibrates(space.pool.model("judge").profile) and scale.binary:
+            evaluator, rows = (
+                Evaluator(trial.judge(draft.rubric), None),
+                (plan.train, plan.validation),
+            )
+            draft = Whole(evaluator, Guards((), plan.settings), *rows, plan.settings).fitted(draft)
             judges[arm + CUT] = trial.frozen(draft)
         cells: list[Cell] = []
         for label, judge in judges.items():

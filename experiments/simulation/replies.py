@@ -45,7 +45,7 @@ def _rewritten(world: World, prompt: str) -> str:
 
 
 def _edits(world: World, prompt: str) -> list[dict[str, object]]:
-    shown = prompt.partition("\n\nRefused:\n")[0]
+    shown = prompt.partition("\n\nEarlier edits that were not kept:\n")[0]
     numbers = {
         topic: int(n)
         for n, text in re.findall(r"\[(\d+)\] (.*)", shown)
