@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
 
 from pydantic_core import from_json
@@ -22,7 +23,7 @@ from .nested import as_list, as_object
 from .project import Project
 from .read_options import Record
 from .row_files import MAX_ROW_CHARACTERS, Located, iter_rows
-from .rows import Row, normal_name
+from .rows import ADDED_ON, Row, normal_name
 from .splits import PICKED, is_picked, picked_for_test, straddling, stratified, with_splits
 from .widening import earlier_ids, widens
 
@@ -139,6 +140,9 @@ def add_labels(
             elif row == old:
                 merge.unchanged += len(merge.conflicts) == reported
             else:
+                if not old or (old.by_model and not row.by_model):
+                    day = getattr(new.row, ADDED_ON, None) or date.today().isoformat()
+                    row = row.model_copy(update={ADDED_ON: day})
                 rows[row.key], changed[row.key] = row, new.place
                 merge.added, merge.updated = merge.added + (not old), merge.updated + bool(old)
                 placed |= {} if old and old.context == row.context else {row.key: new.place}

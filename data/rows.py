@@ -25,6 +25,9 @@ SPLITS: tuple[Split, ...] = get_args(Split)
 MODEL = "model"
 # Rows from promptfoo's assertions were stored under a name of their own.
 MACHINES = (MODEL, "promptfoo assertions")
+# The day on which a label joined the benchmark. It is no field, since a user's file may have any
+# value under this name.
+ADDED_ON = "added_on"
 Context = str | dict[str, Any] | list[Any]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from .errors import InputError
-from .rows import Row, normal_name
+from .rows import ADDED_ON, Row, normal_name
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Selection:
 def _day(row: Row) -> date | None:
     """Rows that earlier releases added have only the times of their ratings, if those."""
     rated = [getattr(each, "rated_at", None) for each in (row, *(row.ratings or ()))]
-    for given in (getattr(row, "added_on", None), max(map(str, filter(None, rated)), default="")):
+    for given in (getattr(row, ADDED_ON, None), max(map(str, filter(None, rated)), default="")):
         with suppress(ValueError):
             return date.fromisoformat(str(given)[:10])
     return None

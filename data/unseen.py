@@ -9,7 +9,7 @@ from .label_words import PASS_OR_FAIL, folded, may_be_rationale, words_of
 from .named_inputs import required
 from .nested import as_object, leads
 from .read_options import ReadOptions, Record, plain, spellings
-from .rows import Context, Row
+from .rows import ADDED_ON, Context, Row
 
 _LISTED = 20
 
@@ -59,7 +59,7 @@ def _listed(names: dict[str, int]) -> str:
 
 def unseen_columns(rows: Sequence[Row], reading: ReadOptions) -> dict[str, int]:
     """Each one, with the number of rows that have something in it. None gives the answer away."""
-    answers = {*_rationales(rows), *_labels(rows, reading), "voted", *OF_A_RATING}
+    answers = {*_rationales(rows), *_labels(rows, reading), "voted", ADDED_ON, *OF_A_RATING}
     records = ({**(row.model_extra or {}), "context": row.context} for row in rows)
     return _left_over(records, {*answers, "context"}, reading)
 
@@ -93,7 +93,7 @@ def _filled(rows: Sequence[Row]) -> dict[str, list[Row]]:
     filled: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         for name, value in (row.model_extra or {}).items():
-            if value not in (None, "", [], {}) and name not in (*OF_A_RATING, "voted"):
+            if value not in (None, "", [], {}) and name not in (*OF_A_RATING, "voted", ADDED_ON):
                 filled[name].append(row)
     return filled
 

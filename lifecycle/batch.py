@@ -16,7 +16,7 @@ from ..data.progress import note
 from ..data.project import Project
 from ..data.read_options import ReadOptions, Record
 from ..data.row_files import Located, read_rows
-from ..data.rows import MACHINES, AnyContext, OptionalName, Text, normal_name
+from ..data.rows import ADDED_ON, MACHINES, AnyContext, OptionalName, Text, normal_name
 from ..data.unlabelled import project_shapes
 from ..data.unseen import hidden_from_raters
 from .ratings import REASONS, Ratings, key_of, texts_of
@@ -26,7 +26,7 @@ __all__ = ["Batch", "Ratings", "followed", "key_of"]
 # What a file may hold of earlier answers. A rating must not pass them on as its own.
 _ANSWERS = (
     *("label", "rationale", "ratings", "rater", "note", "agree", "guideline", "rated_at"),
-    *("settled_by", "shown_first", "voted", "on_scale", "also_failed", WITHDRAWN),
+    *("settled_by", "shown_first", "voted", "on_scale", "also_failed", WITHDRAWN, ADDED_ON),
 )
 _PAIR_QUESTION = (
     "A person and the judge both failed this output. Do the two reasons name the same fault?\n\n"

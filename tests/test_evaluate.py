@@ -1,5 +1,7 @@
 """`rart evaluate`."""
 
+from datetime import date
+
 import pytest
 import scripted
 
@@ -133,3 +135,13 @@ def test_a_period_or_a_source_is_measured_alone_and_keeps_the_live_figures(proje
     assert "Choose from 주간" in project("evaluate", "--source", "other", code=2).err
     assert "latest is of 2020-03-01" in project("evaluate", "--since", "2020-03-02", code=2).err
     assert project("status", "--json").tone["live"]["test_metrics"] is None
+
+
+def test_labels_are_dated_when_they_are_added_and_not_when_their_file_comes_again(project):
+    since = date.today().isoformat()
+    more = project.rows(scripted.rows(groups=(6, 6, 8)), "more.jsonl")
+    project("labels", "add", more)
+    assert project("evaluate", "--since", since, "--split", "all", "--json").tone["n"] == 4
+    copy = project.write("copy.jsonl", (project.root / "labels.jsonl").read_text())
+    done = project("labels", "add", copy, "--json").json
+    assert (done["updated"], done["unseen"]) == (0, [])

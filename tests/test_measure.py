@@ -320,11 +320,10 @@ def test_bad_input_is_refused_before_any_call(app, server):
     assert not server.calls
 
 
-def test_approving_the_live_version_again_gives_the_correction_its_latest_figures(project):
+def test_measuring_the_live_version_again_gives_the_correction_its_latest_figures(project):
     file = project.rows(outputs(count=2), "new.jsonl")
     project("rubric", "approve", "tone", "--yes")
-    project("evaluate", "--no-reasons")
     assert project("measure", file, "--json").tone["judge"]["bad"] == 0
-    assert "latest test figures" in project("rubric", "approve", "tone").out
+    assert "new figures" in project("evaluate", "--no-reasons").err
     judge = project("measure", file, "--json").tone["judge"]
     assert judge == {"caught": 2, "bad": 6, "kept": 6, "good": 6}
