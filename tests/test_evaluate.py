@@ -29,6 +29,12 @@ def test_a_version_is_measured_with_its_disagreeing_rows(project):
     assert project("evaluate", "--split", "all", "--json").tone["n"] == 36
 
 
+def test_a_reason_in_the_persons_own_words_takes_no_call(project, server):
+    project.rows([row | {"rationale": "It has  #rude."} for row in scripted.rows()])
+    assert project("evaluate", "--json").tone["metrics"]["reason_agreement"]["value"] == 1
+    assert not server.of("meta_judge")
+
+
 def test_recorded_verdicts_need_no_model_and_no_store(folder, server):
     folder.rows(scripted.rows())
     given = verdicts(**{"test-0-f": "PASS", "test-1-p": "ERROR"})[:-1]

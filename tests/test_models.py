@@ -132,6 +132,12 @@ def test_the_cache_is_keyed_on_all_that_shapes_a_reply(pool, server):
 
 
 CHAT = [{"role": "system", "content": "Judge."}, {"role": "user", "content": "A"}]
+
+
+def test_the_reflector_has_room_for_a_whole_rubric(pool):
+    assert pool().model("reflector").parameters()["max_tokens"] == 4096
+
+
 USUAL = {"temperature": 0.0, "max_tokens": 2048}
 
 
