@@ -180,10 +180,12 @@ def probability(
     """
     value, text = re.compile(rf'"{key}"\s*:\s*"?\s*([a-z]+)'), ""
     starts: list[tuple[str, float]] = []
+    alone = False
     # The last place counts, since a model may draft its answer while it thinks.
     for step in logprobs or ():
         if value.search(text + step["token"].lower()):
-            tops: Sequence[Mapping[str, Any]] = step.get("top_logprobs") or ()
+            tops: Sequence[Mapping[str, Any]] = step.get("top_logprobs") or [step]
+            alone = not step.get("top_logprobs")
             found = [(value.search(text + top["token"].lower()), top["logprob"]) for top in tops]
             starts, text = [(start[1], math.exp(log)) for start, log in found if start], ""
         else:
@@ -192,7 +194,10 @@ def probability(
         sum(chance for start, chance in starts if whole.lower().startswith(start))
         for whole in (word, other)
     )
-    return first / (first + second) if first + second else None
+    if not first + second:
+        return None
+    # Some servers leave out a token's alternatives. What it lacks then goes to the other word.
+    return (first or 1 - second) if alone else first / (first + second)
 
 
 def label_chance(

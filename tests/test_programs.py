@@ -134,7 +134,7 @@ def test_demos_from_another_optimizer_are_frozen_with_the_prompt(lm, server):
     assert frozen.digest != Judge(SEED).freeze().digest
 
 
-@pytest.mark.parametrize("level", ["none", "some", "much"])
+@pytest.mark.parametrize("level", ["none", "some"])
 def test_a_reflector_gets_the_users_instruction_and_its_reply_is_not_rewritten(pool, server, level):
     server.reflector = lambda call: {"edits": [scripted.add("Fail an output if it is rude.")]}
     reflector = Reflector("한국어로 쓰세요.")

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import math
 import re
 import threading
 import time
@@ -604,6 +605,25 @@ def test_a_server_that_gives_few_alternatives_still_serves_a_cutoff(pool, server
         assert list(map(judge, outputs)) == ["PASS", "FAIL"]
         asked = [call.body["top_logprobs"] for call in server.calls]
         assert asked[0] == 8 and set(asked[1:]) == {5}
+
+
+@pytest.mark.parametrize("none", [{}, {"top_logprobs": None}, {"top_logprobs": []}])
+def test_a_token_with_no_alternatives_still_serves_a_cutoff(pool, server, none):
+    def judge(call):
+        label, chance = {"a": ("PASS", 0.9), "b": ("PASS", 0.7), "c": ("FAIL", 0.6)}[
+            call.field("Output")
+        ]
+        tokens = [('{"label": "', 1), (label, chance), ('", "reason": "so"}', 1)]
+        steps = [{"token": token, "logprob": math.log(each), **none} for token, each in tokens]
+        return Raw("".join(token for token, _ in tokens), logprobs=steps)
+
+    server.judge, models = judge, pool()
+    module = exported(models, **{"": 0.2})
+    frozen, send = FrozenJudge(**module.JUDGE), module.Server(server.url)
+    own = [run(frozen.verdict(models.model("judge"), "", text)) for text in "abc"]
+    assert [verdict.probability for verdict in own] == pytest.approx([0.1, 0.3, 0.6])
+    assert [verdict.label for verdict in own] == ["PASS", "FAIL", "FAIL"]
+    assert [module.judge("", text, send)["label"] for text in "abc"] == ["PASS", "FAIL", "FAIL"]
 
 
 def test_anthropic_is_asked_to_cache_what_items_share(hosted, server, bodies):
