@@ -46,10 +46,10 @@ def test_a_peer_does_not_hide_a_dead_endpoint(project, server):
 
 
 def test_arms_are_nested_runs_and_a_rerun_is_free_and_the_same(project, server):
-    first = ablate(project, "rart,vanilla,rart-half", 80, 2)
+    first = ablate(project, "rart,vanilla,rart-half", 40, 2)
     arms = first.tone["arms"]
     assert list(arms) == ["seed", "rart", "vanilla", "rart-half"]
-    assert arms["rart-half"]["calls"] == 40
+    assert arms["rart-half"]["calls"] == 20
     gain = arms["rart"]["gain"]["score"]
     assert gain["value"] > 0 == arms["rart-half"]["gain"]["score"]["value"]
     # Four groups of rows changed. Measuring them at two seeds does not make them eight.
@@ -64,7 +64,7 @@ def test_arms_are_nested_runs_and_a_rerun_is_free_and_the_same(project, server):
     assert Path(first.json["report"]).read_text().count("data:image/png") == 4 + 2
 
     server.calls.clear()
-    assert ablate(project, "rart,vanilla,rart-half", 80, 2).tone == first.tone
+    assert ablate(project, "rart,vanilla,rart-half", 40, 2).tone == first.tone
     assert not server.calls
 
 

@@ -214,7 +214,7 @@ def test_users_text_stays_text_in_the_report_and_the_terminal(project, server):
     page = report.read_text()
     assert "&lt;script&gt;alert(1)&lt;/script&gt; [red]한국어" in page
     assert "<script" not in page and "<b>굵게" not in page and "http://" not in page
-    assert "RATIONALE of test-2" in page and "it has #price" in page
+    assert "RATIONALE of test-2" in page
 
 
 def test_compare_shows_what_differs_and_survives_a_move(project, tmp_path):

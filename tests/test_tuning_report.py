@@ -5,6 +5,7 @@ import json
 import re
 from pathlib import Path
 
+import dspy
 import pytest
 import scripted
 from hypothesis import given
@@ -25,13 +26,14 @@ from rart.lifecycle.workspace import Workspace
 from rart.optimizers.edits import Change, Draft
 from rart.optimizers.plan import Plan
 from rart.optimizers.record import Candidate, Rejection, Round, Tuning
+from rart.programs import Judge
 from rart.programs.assess import Judged
 from rart.programs.frozen import Verdict
 from rart.reports.before_after import BeforeAfter
 from rart.reports.cautions import cautions
 from rart.reports.fragment import tuning_fragment
 from rart.reports.results import Result
-from rart.reports.tuned import dropped
+from rart.reports.tuned import Tuned, dropped
 from rart.reports.tuning import tuning_report
 from rart.reports.wording import change, finding
 
@@ -59,7 +61,7 @@ def sides(scale, *kinds, shape=None, inputs=None, reasons=("it is wrong",)):
     return BeforeAfter.of({name: Result.of(judged) for name, judged in found.items()})
 
 
-def report_of(figures, shape):
+def report_of(figures, shape, types=None):
     """The report of a run with these figures, whose search added one clause."""
     rows = [item.row for item in figures.after.judged]
     start = Draft("Judge it.")
@@ -69,22 +71,16 @@ def report_of(figures, shape):
         values = {name: estimate.value for name, estimate in side.metrics.items()}
         kept = Candidate(draft, values, 0.5, 0, at, tuple(side.judged))
         rounds.append(Round(at, 100 * (at + 1), kept, kept, start if at else None))
-    summary = figures.as_json() | {
-        "answer": figures.answer(),
-        "confusion": figures.after.confusion,
-        "changed": True,
-        **dict.fromkeys(("parts", "meta_check", "cutoff", "live")),
-        **{key: {} for key in ("serving", "calls", "usage")},
-        **{key: [] for key in ("clauses", "warnings", "unfinished")},
-        **{"run_id": "0" * 32, "version": 2, "rounds": 1, "stopped": "rounds", "form": "whole"},
-        **{"rubric": best.rubric, "diff": f"--- before\n+++ after\n Judge it.\n+{MARKUP}"},
-    }
     plan = Plan("tone", "rart", 0, TuneSettings(), start.rubric, start, rows, rows, rows)
-    models = {"judge": "openai/a", "test_meta_judge": "openai/a"}
+    judge = Judge(start.rubric, inputs=shape.inputs.names, scale=shape.scale)
+    judge.set_lm(dspy.LM("openai/a"))
+    judges = judge.freeze(), best.of(judge).freeze()
     tuning = Tuning(best, tuple(rounds), "rounds")
-    return tuning_report(
-        plan, tuning, summary, models, figures.after, before=figures.before, shape=shape
+    tuned = Tuned(
+        "tone", "0" * 32, 2, None, *judges, tuning, figures, 0.7, None, (), {}, {}, None, None, 1
     )
+    models = {"judge": "openai/a", "test_meta_judge": "openai/a"}
+    return tuning_report(plan, tuned, models, types or {}, shape)
 
 
 @pytest.mark.parametrize(
@@ -183,7 +179,7 @@ def test_a_finished_search_is_recorded_as_a_typed_result(project, server, chromi
     page = opened(chromium, Path(result.report).read_text())
     expect(page.locator("h1 + p")).to_have_text(result.answer)
     card = page.locator(".change", has_text=rule("price"))
-    expect(card).to_contain_text("people's label to 2 of 2; before tuning, to 0")
+    expect(card).to_contain_text("it catches 2 bad outputs, 2 for people's reason")
     card.get_by_text("Examples").click()
     card.locator(".row summary").first.click()
     expect(card.get_by_text("RATIONALE of train-").first).to_be_visible()
@@ -227,7 +223,11 @@ def test_hundreds_of_long_mistakes_fold_and_filter(chromium):
     reasons = "It promises a refund.", "The tone was mocking.", "Gives away who dies."
     long = {"context": "word " * 400, "output": "x" * 300}
     figures = sides(BINARY, *kinds, shape=Shape(), inputs=long, reasons=reasons)
-    page = opened(chromium, report_of(figures, Shape()))
+    named = {why: Change("add", "", "A clause.", fault=why) for why in reasons[:2]}
+    rows = [item.row for item in figures.after.judged]
+    types = {row.id: named[row.rationale] for row in rows if row.rationale in named}
+    page = opened(chromium, report_of(figures, Shape(), types))
+    expect(page.locator(".group", has_text="fit no fault type")).to_contain_text("100 of 100 wrong")
     assert page.evaluate("document.documentElement.scrollHeight") < 5000
     groups = page.locator(".group:visible")
     expect(groups).to_have_count(4)
