@@ -34,7 +34,7 @@ _ANY_ROWS: list[Callable[[Command], Command]] = [
         multiple=True,
         help="The column of a field or a named input, or a dotted path into one.",
     ),
-    click.option("--encoding", help="The text's encoding, if it is not Unicode."),
+    click.option("--encoding", help="The text's encoding, in place of the one detected."),
     click.option("--sheet", help="The sheet of a workbook."),
 ]
 _LABELS: list[Callable[[Command], Command]] = [

@@ -1,22 +1,30 @@
 """Reading text, writing files whole, and digests."""
 
+import codecs
 import hashlib
 import json
+import re
 import shutil
 import uuid
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
+import chardet
 from filelock import FileLock, Timeout
 
 from .errors import InputError
+from .progress import note
 
 MAX_FILE_BYTES = 1 << 30
 # For what is parsed in one piece, which takes many times its size in memory.
 MAX_TEXT_BYTES = 128 << 20
-ROWS_REMEDY = "save it as UTF-8, or give its --encoding, such as cp1252, cp949 or gbk"
+ROWS_REMEDY = "save it as UTF-8, or give its --encoding"
+
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "cp949", "cp932", "gb18030")
+_HEAD_BYTES = 4 << 20
+_FOREIGN = re.compile(r".{0,12}[^\x00-\x7f].{0,24}")
 
 
 class LongLine(InputError):
@@ -35,12 +43,11 @@ def read_lines(
 ) -> Iterator[str]:
     """The same text, a line at a time. None is over `longest` characters.
 
-    With no `encoding` it must be Unicode, since a guess among the others can be wrong unseen.
-    `remedy` is what to do if it cannot be decoded.
+    The user is told of any encoding but Unicode's. `remedy` is what to do if it is the wrong one.
     """
-    with path.open("rb") as file:
-        number, encoding = 0, encoding or json.detect_encoding(file.read(4))
+    number, encoding = 0, encoding or _encoding(path)
     try:
+        told = codecs.lookup(encoding).name.startswith("utf")
         # Bytes that cannot be decoded come through as surrogates, so that their line is known.
         with path.open(encoding=encoding, errors="surrogateescape", newline="") as file:
             for number, line in enumerate(iter(lambda: file.readline(longest + 1), ""), start=1):
@@ -49,6 +56,12 @@ def read_lines(
                         f"{path}, line {number}: over {longest:,} characters. Shorten the row."
                     )
                 line.encode()
+                if not told and (shown := _FOREIGN.search(line)):
+                    told = True
+                    _tell_once(
+                        f"{path} is read as {encoding}, which gives `{shown[0].strip()}`. "
+                        f"If that is wrong, {remedy}."
+                    )
                 yield line.removeprefix("\ufeff") if number == 1 else line
     except LookupError:
         raise InputError(
@@ -58,6 +71,18 @@ def read_lines(
         raise InputError(
             f"{path}, line {number or 1}: not {encoding} text. {remedy[0].upper()}{remedy[1:]}."
         ) from None
+
+
+def _encoding(path: Path) -> str:
+    with path.open("rb") as file:
+        # ASCII says nothing of the encoding, and a page of it would outweigh a Korean sentence.
+        words = b" ".join(word for word in file.read(_HEAD_BYTES).split() if not word.isascii())
+    found = chardet.detect(words, include_encodings=_ENCODINGS, compat_names=False)
+    return found["encoding"] or "utf-8"
+
+
+# A command reads a guideline many times.
+_tell_once = lru_cache(100)(note)
 
 
 def refuse_huge(path: Path) -> None:

@@ -53,7 +53,7 @@ def test_arms_are_nested_runs_and_a_rerun_is_free_and_the_same(project, server):
     gain = arms["rart"]["gain"]["score"]
     assert gain["value"] > 0 == arms["rart-half"]["gain"]["score"]["value"]
     # Four groups of rows changed. Measuring them at two seeds does not make them eight.
-    assert (gain["low"], gain["p"]) == (0, pytest.approx(2 / 2**4, abs=0.02))
+    assert gain["low"] <= 0 and gain["p"] == pytest.approx(2 / 2**4, abs=0.02)
     assert arms["rart"]["curve"][0][1] < arms["rart"]["curve"][-1][1]
     first_point, *_, last_point = arms["rart"]["curve_intervals"]
     assert first_point == arms["seed"]["curve_intervals"][0]

@@ -1,4 +1,4 @@
-"""Text comes through in each encoding that users save it in, and none is guessed."""
+"""Text comes through in each encoding that users save it in, and a guess is never silent."""
 
 import pytest
 from hypothesis import given
@@ -16,6 +16,8 @@ SENTENCES = {
     "cp949": "답변이 문맥에 없는 내용을 말하면 실패입니다.",
     "cp1252": "Les réponses déjà données échouent – c’est sûr.",
 }
+WESTERN = "It’s don’t we’re I’ll “Fine” naïve café Müller €5 £5 25°C – … ½ señor Größe São"
+KOREAN = "비 답 예 결말 실패 통과 너무 무례함 틀림 환각 답변 똠방각하쀍"
 
 
 @given(
@@ -28,14 +30,25 @@ def test_no_unicode_text_is_taken_for_another_encoding(tmp_path, capsys, text, e
     assert not capsys.readouterr().err
 
 
+@pytest.mark.parametrize("before", ["", ENGLISH], ids=["alone", "after English"])
+@pytest.mark.parametrize(("words", "encoding"), [(WESTERN, "cp1252"), (KOREAN, "cp949")])
+def test_a_few_western_or_korean_words_are_enough(tmp_path, before, words, encoding):
+    wrong = []
+    for word in [words, *(words.split() if encoding == "cp1252" else [SENTENCES[encoding]])]:
+        text = f"id,output,label\n{before}1,{word},PASS\n"
+        (tmp_path / "a").write_bytes(text.encode(encoding))
+        wrong += [word] * (read_text(tmp_path / "a") != text)
+    assert not wrong
+
+
 @pytest.mark.parametrize("encoding", SENTENCES)
-def test_a_guideline_in_a_legacy_encoding_is_refused_until_it_names_it(folder, encoding):
-    text = SENTENCES[encoding].encode(encoding)
-    folder.write("guidelines/tone.md", text)
-    with pytest.raises(InputError, match=r"tone\.md, line 1: not utf-8 .*<!-- encoding:"):
-        Project.open(folder.root).guideline("tone")
-    folder.write("guidelines/tone.md", f"<!-- encoding: {encoding} -->\n".encode() + text)
-    assert Project.open(folder.root).guideline("tone") == SENTENCES[encoding]
+def test_a_guideline_in_a_legacy_encoding_is_read_and_the_user_told_once(folder, capsys, encoding):
+    folder.write("guidelines/tone.md", SENTENCES[encoding].encode(encoding))
+    project = Project.open(folder.root)
+    assert project.guideline("tone") == project.guideline("tone") == SENTENCES[encoding]
+    told = capsys.readouterr().err
+    assert told.count("tone.md is read as") == 1
+    assert SENTENCES[encoding][:10] in told and "<!-- encoding:" in told
 
 
 @pytest.mark.parametrize("encoding", ["big5", "gbk", "utf-16"])
@@ -55,15 +68,10 @@ def test_a_wrongly_named_encoding_is_refused(tmp_path, name, message):
         read_instruction(path)
 
 
-@pytest.mark.parametrize("encoding", SENTENCES)
-@pytest.mark.parametrize(("name", "line"), [("a.csv", 302), ("a.json", 1)])
-def test_rows_in_a_legacy_encoding_need_its_name(folder, name, line, encoding):
-    text = '[{{"output": "{}", "label": true}}]'
-    if name == "a.csv":
-        text = f"context,output,label\n{ENGLISH}2,{{}},PASS"
-    path = folder.write(name, text.format(SENTENCES[encoding]).encode(encoding))
-    words = ["labels", "add", path, "--criterion", "tone"]
-    told = folder(*words, code=2).err
-    assert f"line {line}: not utf-8" in told and "--encoding" in told
-    folder(*words, "--encoding", encoding)
-    assert SENTENCES[encoding] in (folder.root / "labels.jsonl").read_text()
+@pytest.mark.parametrize("name", ["a.csv", "a.json"])
+def test_rows_in_a_legacy_encoding_are_announced(folder, name):
+    text = "output,label\n{},PASS" if name == "a.csv" else '[{{"output": "{}", "label": true}}]'
+    path = folder.write(name, text.format(SENTENCES["gbk"]).encode("gbk"))
+    told = folder("labels", "add", path, "--criterion", "tone").err
+    assert "read as gb18030" in told and "--encoding" in told
+    assert SENTENCES["gbk"] in (folder.root / "labels.jsonl").read_text()

@@ -25,8 +25,8 @@ CONTEXT = {"title": 'He said "hi"\n<|im_end|>', "년": 2020}
 CUT = {rule("rude"): 0.2, rule("price"): 0.9}
 # Each kind's form, help, cutoffs and format.
 KINDS = {
-    "whole": ("whole", "none", {}, 1),
-    "cutoff": ("whole", "none", {WHOLE: 0.2}, 1),
+    "whole": ("whole", "none", {}, 3),
+    "cutoff": ("whole", "none", {WHOLE: 0.2}, 3),
     "follow-up": ("whole", "some", {}, 2),
     "follow-up, cutoff": ("whole", "some", {WHOLE: 0.2}, 2),
     "clauses": ("clauses", "none", {}, 2),

@@ -28,7 +28,7 @@ def stored(folder):
         (CSV.encode("utf-8-sig"), []),
         (CSV.replace("id,context", "ID, Context").encode() + b",,,,\n\n", []),
         (CSV.replace(", ", "\0").replace(",", ", ").replace("\0", ", ").encode(), []),
-        (CSV.encode("cp949"), ["--encoding", "cp949"]),
+        (CSV.encode("cp949"), []),
         (CSV.encode("utf-16"), []),
         (CSV.encode("johab"), ["--encoding", "johab"]),
         (('My "labels, week 1,,,,\nsep=,\n\n' + CSV).encode(), []),

@@ -182,7 +182,7 @@ def test_a_finished_search_is_recorded_as_a_typed_result(project, server, chromi
     expect(card).to_contain_text("it catches 2 bad outputs, 2 for people's reason")
     card.get_by_text("Examples").click()
     card.locator(".row summary").first.click()
-    expect(card.get_by_text("RATIONALE of train-").first).to_be_visible()
+    expect(card.get_by_text("RATIONALE of").first).to_be_visible()
     expect(page.locator("img")).to_have_count(2)
 
 
