@@ -3,7 +3,6 @@
 import scripted
 from conftest import Folder
 from scripted import FAULTS, rule
-from searches import wording
 from test_judge_files import commit, git, give_store
 from test_pick import lines, outputs, rate
 
@@ -18,7 +17,6 @@ def test_from_raw_outputs_to_a_failed_check(folder, server, empty_store, tmp_pat
     (guideline := folder.root / "guidelines/tone.md").unlink()
     folder.settings(tune="cross_validate_under = 150")
     give_store(folder, empty_store)
-    server.reflector = wording
 
     raw, picked = folder.rows(replies("raw", FAULTS), "raw.jsonl"), folder.root / "picked.jsonl"
     folder("labels", "pick", raw, "--count", 40, "--random", 0.4, "--out", picked)

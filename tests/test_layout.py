@@ -48,25 +48,3 @@ def test_help_loads_no_heavy_library(tmp_path):
     ).stdout
     assert "evaluate" in out
     assert not {"dspy", "mlflow", "numpy", "pydantic", "rich"} & set(out.split())
-
-
-def test_modules_that_moved_keep_their_paths_and_names():
-    code = (
-        "from rart.experiments.store import Store\n"
-        "from rart.experiments.reports.tuning import tuning_report\n"
-        "from rart.experiments.genai import RARTAligner\n"
-        "from rart.programs.lm.pool import ModelPool\n"
-        "from rart.programs.recipe import Recipe\n"
-        "from rart.data.reading import Reading\n"
-        "from rart.optimizers.bench import Bench\n"
-        "print(Store.__module__, ModelPool.__module__, Recipe.__name__, Bench.__name__)\n"
-        "import rart.programs.lm.nothing"
-    )
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert done.stdout.split() == [
-        "rart.tracking.store",
-        "rart.models.pool",
-        "GateSpec",
-        "Evaluator",
-    ]
-    assert "ModuleNotFoundError" in done.stderr

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import scripted
 from scripted import FAULTS, add, features, rule
-from searches import wording
 
 from rart.cli.main import run
 from rart.data.project import Project
@@ -133,7 +132,6 @@ def test_a_file_with_nothing_new_is_refused(project):
 
 def test_a_project_with_no_guideline_goes_from_outputs_to_a_draft(folder, server):
     (guideline := folder.root / "guidelines/tone.md").unlink()
-    server.reflector = wording
     items = outputs([f"#{FAULTS[n % 3]}" if n % 2 else "#kind" for n in range(40)])
     _, rows = pick(folder, items, "--count", 20)
     assert not any("criterion" in row for row in rows)
@@ -149,7 +147,6 @@ def test_a_project_with_no_guideline_goes_from_outputs_to_a_draft(folder, server
 
 
 def test_a_draft_reads_no_test_row_and_records_the_rows_that_it_read(project, server):
-    server.reflector = wording
     project("labels", "draft", "tone", "--out", project.root / "draft.md")
     assert server.calls and not any("test-" in call.text for call in server.calls)
     record = json.loads((project.root / "guidelines/tone.drafted.json").read_bytes())
