@@ -22,7 +22,7 @@ from endpoint import endpoint
 from rart.data.files import write_lines
 from rart.data.rows import Row
 from rart.data.settings import GateSettings, Models
-from rart.lifecycle.bulk import gate_file
+from rart.lifecycle.serving.bulk import gate_file
 from rart.programs import Judge
 from rart.programs.assess import judge_rows
 from rart.programs.gate_spec import GateSpec, Writer

@@ -16,9 +16,9 @@ from rart.data.folds import Families
 from rart.data.settings import TuneSettings
 from rart.data.splits import stratified
 from rart.data.starter import TUNE
-from rart.experiments.plan import can_learn
 from rart.experiments.simulation.world import GUIDELINE
-from rart.lifecycle.informative import informative
+from rart.lifecycle.labelling.informative import informative
+from rart.lifecycle.tuning.plan import can_learn
 from rart.metrics.alignment import alignment
 from rart.metrics.intervals import paired
 from rart.optimizers import RART

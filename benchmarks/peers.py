@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from rart.data.folds import Families
 from rart.experiments.ablation.peers import assessed_trace, gepa
 from rart.experiments.ablation.trial import Trial
-from rart.experiments.tuning import search
+from rart.lifecycle.tuning.tune import search
 from rart.models.loop import run
 from rart.models.replies import Failure
 from rart.programs.assess import Judged, for_rows, judge_rows

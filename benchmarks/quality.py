@@ -17,7 +17,7 @@ from peers import ARMS, Attempt
 from rart.cli.main import run
 from rart.data.project import Project
 from rart.data.settings import load_settings
-from rart.experiments.plan import plan_tune
+from rart.lifecycle.tuning.plan import plan_tune
 from rart.lifecycle.workspace import Workspace
 from rart.metrics.measures import measures
 from rart.models.ledger import Ledger

@@ -29,7 +29,7 @@ def audit(criteria: tuple[str, ...], out: Path, versions: int, as_json: bool) ->
     from ..data.destinations import BATCH, check_destination
     from ..data.files import write_lines
     from ..data.progress import note
-    from ..lifecycle.audit import audit
+    from ..lifecycle.labelling.audit import audit
     from .output import print_json, say
 
     space = workspace()

@@ -32,8 +32,8 @@ def boundary(criteria: tuple[str, ...], count: int, out: Path, seed: int, as_jso
     from ..data.destinations import BATCH, check_destination
     from ..data.files import write_lines
     from ..data.progress import note
-    from ..data.read_options import Record
-    from ..lifecycle.boundary import boundary_cases, why_no_cases
+    from ..data.readers.read_options import Record
+    from ..lifecycle.labelling.boundary import boundary_cases, why_no_cases
     from ..models.ledger import Ledger
     from .output import print_json, say
 

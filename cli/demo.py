@@ -25,8 +25,8 @@ def demo(directory: Path, as_json: bool) -> int:
     from ..data.progress import note
     from ..data.project import Project
     from ..data.starter import SHORT_TUNE
-    from ..experiments.plan import plan_tune
-    from ..experiments.tuning import tune
+    from ..lifecycle.tuning.plan import plan_tune
+    from ..lifecycle.tuning.tune import tune
     from .output import print_json, say
 
     root = folder() / directory

@@ -21,7 +21,7 @@ def draft(criterion: str, out: Path | None, as_json: bool) -> None:
     """
     from ..data.drafted import drafted_file
     from ..data.rows import normal_name
-    from ..lifecycle.drafting import draft_guideline
+    from ..lifecycle.labelling.drafting import draft_guideline
     from ..models.ledger import Ledger
     from .output import print_json, say, warn
 

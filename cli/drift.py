@@ -14,7 +14,7 @@ from .shared import json_option, workspace
 from .tune import report_unfinished, show_tuned
 
 if TYPE_CHECKING:
-    from ..data.read_options import ReadOptions
+    from ..data.readers.read_options import ReadOptions
 
 _WORDS = {True: "DRIFT", False: "ok", None: "not enough data"}
 _COLUMNS = """\
@@ -58,8 +58,8 @@ def drift(
 ) -> int:
     """Check the judge against a week's raters. Drift exits with 1."""
     from ..data.progress import note
-    from ..experiments.retune import retune_week
     from ..lifecycle.monitor.drift import check_week
+    from ..lifecycle.monitor.retune import retune_week
     from ..lifecycle.monitor.sample import verdicts_beside
     from ..lifecycle.monitor.week import Week
     from .output import print_json

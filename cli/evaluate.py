@@ -12,7 +12,7 @@ from .read_options import SOURCE, reading_options
 from .shared import FILE, POSITIVE, json_option, workspace
 
 if TYPE_CHECKING:
-    from ..data.read_options import ReadOptions
+    from ..data.readers.read_options import ReadOptions
     from ..reports.evaluation import Evaluation, Measured
 
 _LISTED = 20
@@ -73,7 +73,7 @@ def evaluate(
 ) -> int:
     """Measure a judge, or recorded verdicts, against people's labels."""
     from ..data.selection import Selection
-    from ..experiments.evaluation import evaluate_recorded, plan_evaluation, run_evaluation
+    from ..lifecycle.evaluation import evaluate_recorded, plan_evaluation, run_evaluation
     from ..programs.frozen import Origin
     from .output import print_json
 

@@ -12,7 +12,7 @@ from .read_options import SOURCE, reading_options
 from .shared import NEW_FILE, POSITIVE, json_option
 
 if TYPE_CHECKING:
-    from ..data.read_options import ReadOptions
+    from ..data.readers.read_options import ReadOptions
 
 
 @click.command()
@@ -47,8 +47,8 @@ def gate(
     Run again, it goes on where it stopped, and retries the items that ended in error.
     """
     from ..data.progress import note
-    from ..lifecycle.bulk import gate_file, local_engine
-    from ..lifecycle.ray_engine import RayEngine
+    from ..lifecycle.serving.bulk import gate_file, local_engine
+    from ..lifecycle.serving.ray_engine import RayEngine
     from .output import print_json
 
     if engine == "ray" and max_calls:

@@ -89,7 +89,7 @@ class GateOptions:
         opened = project()
         settings = self._over(opened.settings)
         writer = self._writer(settings)
-        from ..lifecycle.approved_gate import ApprovedGate
+        from ..lifecycle.serving.approved_gate import ApprovedGate
 
         return ApprovedGate(workspace(opened), settings, writer, self.allow_missing, self.criteria)
 

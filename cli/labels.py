@@ -16,10 +16,10 @@ from .shared import command, json_option, project
 from .stats import how_to_settle, stats
 
 if TYPE_CHECKING:
-    from ..data.answers import Answer
     from ..data.benchmark import Merge
     from ..data.inputs import Inputs
-    from ..data.read_options import ReadOptions
+    from ..data.readers.answers import Answer
+    from ..data.readers.read_options import ReadOptions
 
 _LISTED = 20
 _SHOWN = 500
@@ -72,10 +72,10 @@ def add(
     """
     from ..data.benchmark import add_labels
     from ..data.progress import note
+    from ..data.readers.sheets import SHEETS, read_labels, remember
+    from ..data.readers.unused_columns import cautions, unseen_columns
     from ..data.rows import MODEL
     from ..data.scales import FAIL
-    from ..data.sheets import SHEETS, read_labels, remember
-    from ..data.unseen import cautions, unseen_columns
     from .output import print_json, say
 
     opened = project()

@@ -11,7 +11,7 @@ from .read_options import SOURCE, reading_options
 from .shared import POSITIVE, json_option, workspace
 
 if TYPE_CHECKING:
-    from ..data.read_options import ReadOptions
+    from ..data.readers.read_options import ReadOptions
     from ..reports.measurement import Measurement
 
 

@@ -11,7 +11,7 @@ from .read_options import SOURCE, reading_options
 from .shared import NEW_FILE, POSITIVE, command, json_option, workspace
 
 if TYPE_CHECKING:
-    from ..data.read_options import ReadOptions
+    from ..data.readers.read_options import ReadOptions
 
 _LISTED = 10
 _DRAWN = 100
@@ -59,10 +59,10 @@ def meta_check(
     """Check the model that compares reasons (the meta-judge) against people."""
     from ..data.destinations import BATCH, INSTRUCTION, check_destination
     from ..data.files import write_lines, write_text
-    from ..data.pairs import read_pairs
     from ..data.progress import note
-    from ..experiments.meta_check import draw_pairs, meta_check
+    from ..data.readers.pairs import read_pairs
     from ..experiments.meta_tuning import tune_meta_judge
+    from ..lifecycle.meta_check import draw_pairs, meta_check
     from .output import print_json, say
 
     if bool(pairs) == bool(draw) or (tune and (draw or recorded or test_model)):

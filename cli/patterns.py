@@ -10,7 +10,7 @@ from .read_options import SOURCE, reading_options
 from .shared import command, confirmed, json_option, project, workspace
 
 if TYPE_CHECKING:
-    from ..data.read_options import ReadOptions
+    from ..data.readers.read_options import ReadOptions
 
 _LISTED = 3
 
@@ -33,9 +33,9 @@ def patterns(
     as_json: bool,
 ) -> int:
     """Group raters' rationales and notes, and draft a guideline edit or a rule for each group."""
-    from ..data.answers import read_answers
     from ..data.files import to_json
     from ..data.progress import note
+    from ..data.readers.answers import read_answers
     from ..lifecycle.monitor.patterns import find_patterns
     from .output import clipped, print_json, say
 

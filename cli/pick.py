@@ -10,7 +10,7 @@ from .read_options import SOURCE, reading_options
 from .shared import NEW_FILE, command, json_option, workspace
 
 if TYPE_CHECKING:
-    from ..data.read_options import ReadOptions
+    from ..data.readers.read_options import ReadOptions
 
 _WHY = {
     "varied": "typical of different kinds of output",
@@ -72,7 +72,7 @@ def pick(
     clause covers. Picked rows are learned from, and never enter the test split.
     """
     from ..data.errors import InputError
-    from ..lifecycle.picking import pick_rows
+    from ..lifecycle.labelling.picking import pick_rows
     from ..models.ledger import Ledger
     from .output import print_json, say
 

@@ -71,9 +71,9 @@ def reading_options(*, labels: bool = False) -> Callable[[Command], Command]:
             **others: Any,
         ) -> Any:
             from ..data.project import Project
-            from ..data.read_options import ReadOptions
+            from ..data.readers.read_options import ReadOptions
+            from ..data.readers.unlabelled import project_shapes
             from ..data.settings import LabelSettings
-            from ..data.unlabelled import project_shapes
 
             project = Project.open(folder()) if labels else None
             usual = project.settings.labels if project else LabelSettings()

@@ -12,8 +12,8 @@ from .read_options import SOURCE, reading_options
 from .shared import FOLDER, NEW_FILE, PORT, command, project
 
 if TYPE_CHECKING:
-    from ..data.read_options import ReadOptions
-    from ..lifecycle.batch import Batch
+    from ..data.readers.read_options import ReadOptions
+    from ..lifecycle.labelling.batch import Batch
 
 
 @click.command()
@@ -60,7 +60,7 @@ def review(
 
     from ..data.progress import note
     from ..data.rows import normal_name
-    from ..lifecycle.batch import Batch, Ratings, followed
+    from ..lifecycle.labelling.batch import Batch, Ratings, followed
     from ..web.guards import is_loopback, listen, run_server
     from ..web.review import owner_token, private_links, review_service
     from .output import say, warn

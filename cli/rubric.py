@@ -37,7 +37,7 @@ rubric.add_command(review)
 def list_versions(criteria: tuple[str, ...], as_json: bool) -> None:
     """List versions, and who approved which."""
     from ..lifecycle.approval import alias_warning
-    from ..lifecycle.approved_gate import known_criteria, versions_of
+    from ..lifecycle.serving.approved_gate import known_criteria, versions_of
     from ..reports.wording import interval
     from .output import print_json, say, table, warn
 
@@ -184,7 +184,7 @@ def retire(criterion: str, by: str | None, yes: bool, as_json: bool) -> int:
     """Take a criterion out of the gate. Its versions stay, and a rollback brings it back."""
     from ..data.progress import note
     from ..lifecycle import approval
-    from ..lifecycle.approved_gate import known_criteria
+    from ..lifecycle.serving.approved_gate import known_criteria
     from ..tracking.versions import live_number
     from .output import print_json, say
 
@@ -224,7 +224,7 @@ def import_file(criterion: str, file: Path, as_json: bool) -> None:
 
 
 def _open(criterion: str) -> tuple["Workspace", "Versions"]:
-    from ..lifecycle.approved_gate import versions_of
+    from ..lifecycle.serving.approved_gate import versions_of
 
     space = workspace()
     return space, versions_of(space, criterion)

@@ -10,7 +10,7 @@ from ..data.errors import InputError
 from .shared import POSITIVE, command, json_option, workspace
 
 if TYPE_CHECKING:
-    from ..experiments.rubric_review import Effect, Reviewed, RubricReview
+    from ..lifecycle.rubric_review import Effect, Reviewed, RubricReview
 
 _ROWS_SHOWN = 3
 _Answers = tuple[list[int], list[int], dict[int, str]]
@@ -51,7 +51,7 @@ def review(
 
     With no decision in the flags it asks for each, or with --json only shows the changes.
     """
-    from ..experiments.rubric_review import RubricReview
+    from ..lifecycle.rubric_review import RubricReview
     from .output import print_json, say, warn
 
     answers: _Answers | None = list(accept), list(reject), _edits(edit)

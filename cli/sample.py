@@ -44,7 +44,7 @@ def sample(
 ) -> None:
     """Draw items for people to rate from a week's gate results."""
     from ..data.progress import note
-    from ..data.unlabelled import project_shapes
+    from ..data.readers.unlabelled import project_shapes
     from ..lifecycle.monitor.sample import draw_sample, verdicts_beside
     from .output import print_json, say, table
 

@@ -30,7 +30,7 @@ def serve(host: str, port: int, max_requests: int, out: Path | None, **options: 
     machines can reach --host.
     """
     from ..data.progress import note
-    from ..lifecycle.reloading_gate import ReloadingGate
+    from ..lifecycle.serving.reloading_gate import ReloadingGate
     from ..web.gate_service import gate_service
     from ..web.guards import is_loopback, listen, run_server
 

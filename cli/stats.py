@@ -13,7 +13,7 @@ from .shared import command, folder, json_option, project
 def stats(as_json: bool) -> None:
     """Count the labels, measure rater agreement, and find near-duplicates across splits."""
     from ..data.benchmark import load_ties, stored_rows
-    from ..lifecycle.stats import describe
+    from ..lifecycle.labelling.stats import describe
     from .output import print_json, say, warn
 
     opened = project()
@@ -46,7 +46,7 @@ def how_to_settle() -> str:
 
 
 def _show(name: str, found: Mapping[str, Any]) -> None:
-    from ..lifecycle.stats import TYPICAL_RATE
+    from ..lifecycle.labelling.stats import TYPICAL_RATE
     from .output import say, table, warn
 
     say(f"{name}: {found['n']} rows in {found['groups']} groups", "bold")

@@ -103,7 +103,7 @@ def _estimate(
     planned: "Mapping[str, Sequence[Prepared]]", max_calls: int | None, as_json: bool
 ) -> None:
     from ..data.progress import note
-    from ..experiments.estimate import estimate
+    from ..lifecycle.tuning.estimate import estimate
     from ..models.destinations import destinations
     from ..reports.wording import price
     from .output import print_json, say

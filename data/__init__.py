@@ -3,11 +3,9 @@
 import os
 
 from .errors import InputError, RartError, Stopped
-from .moved import forward_old_imports
 
 __all__ = ["InputError", "RartError", "Stopped"]
 
-forward_old_imports()
 
 # Every other package imports this one before it loads MLflow, DSPy or the Hub client, each of
 # which calls home unless told not to.

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pydantic_core import from_json
 
-from .answers import Gathered, add_ratings, differing, gather, with_failures_of
 from .errors import InputError
 from .files import (
     MAX_FILE_BYTES,
@@ -18,11 +17,12 @@ from .files import (
     to_json,
     write_lines,
 )
-from .named_inputs import as_stored
 from .nested import as_list, as_object
 from .project import Project
-from .read_options import Record
-from .row_files import MAX_ROW_CHARACTERS, Located, iter_rows
+from .readers.answers import Gathered, add_ratings, differing, gather, with_failures_of
+from .readers.named_inputs import as_stored
+from .readers.read_options import Record
+from .readers.row_files import MAX_ROW_CHARACTERS, Located, iter_rows
 from .rows import ADDED_ON, Row, normal_name
 from .splits import PICKED, is_picked, picked_for_test, straddling, stratified, with_splits
 from .widening import earlier_ids, widens

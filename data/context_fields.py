@@ -12,8 +12,8 @@ from .errors import InputError, explain
 from .files import read_text
 from .items import Item
 from .progress import note
-from .read_options import plain
-from .row_files import iter_rows
+from .readers.read_options import plain
+from .readers.row_files import iter_rows
 from .rows import AnyContext, Name
 
 # The share of labelled rows past which a field is due in each item, or in some item of a file.

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from .errors import InputError, explain
 from .items import Result
 from .progress import note
-from .row_files import Located, RowT, iter_rows
+from .readers.row_files import Located, RowT, iter_rows
 
 # A result holds its item's context and every attempt.
 MAX_RESULT_CHARACTERS = 100_000_000

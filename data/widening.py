@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from .answers import content_id
 from .nested import at_path, structure
+from .readers.answers import content_id
 from .rows import Context, Row
 
 _MOST_COLUMNS = 8

@@ -11,8 +11,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from ..data.errors import InputError, suggest
-from ..data.read_options import ReadOptions, named
-from ..data.row_files import iter_rows
+from ..data.readers.read_options import ReadOptions, named
+from ..data.readers.row_files import iter_rows
 from ..data.rows import Name
 from ..metrics.effects import effect, holm, sample_ratio_p
 

@@ -10,7 +10,7 @@ from ..data.criteria import load_program
 from ..data.errors import InputError
 from ..data.files import digest, read_text, to_json, write_text
 from ..data.project import Project
-from ..data.row_files import Located
+from ..data.readers.row_files import Located
 from ..data.rows import Row, Split
 from ..data.settings import ModelSettings
 from ..lifecycle.workspace import Workspace

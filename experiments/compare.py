@@ -18,7 +18,7 @@ from ..reports.comparison import Board, Entry
 from ..reports.expense import Expense
 from ..reports.results import HEADLINE, as_json, stored_outcomes
 from ..reports.wording import plural
-from ..tracking.store import RunRecord, Store
+from ..tracking.store import RunRecord, Store, named_run
 
 RECENT = 10
 Json = Mapping[str, Any]
@@ -170,13 +170,6 @@ def compare(store: Store, rows: Sequence[Row], asked: Sequence[str] = ()) -> Com
                 f"are in {plural(len(own), 'table')}. Compare scores only within one."
             )
     return Comparison(runs, boards, warnings)
-
-
-def named_run(runs: Sequence[RunRecord], start: str, what: str = "tuning runs") -> RunRecord:
-    found = [run for run in runs if run.id.startswith(start) or run.name == start]
-    if len(found) != 1:
-        raise InputError(f"`{start}` names {len(found)} {what}. Give an id from `rart compare`.")
-    return found[0]
 
 
 def _chosen(store: Store, asked: Sequence[str]) -> list[RunRecord]:

@@ -6,15 +6,15 @@ from typing import Any
 import dspy
 
 from ..data.errors import InputError
-from ..data.pairs import INPUTS, Pair
 from ..data.progress import bar
-from ..data.read_options import Record
+from ..data.readers.pairs import INPUTS, Pair
+from ..data.readers.read_options import Record
 from ..integrations.gepa import Proposal, gepa_options, without_printing
+from ..lifecycle.meta_check import ask_each, gain, meta_check
 from ..lifecycle.workspace import Workspace
 from ..models.ledger import Ledger
 from ..programs.meta_judge import MetaJudge
 from ..reports.results import usage
-from .meta_check import ask_each, gain, meta_check
 
 _dspy: Any = dspy
 _LEAST = 12

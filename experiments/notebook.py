@@ -11,6 +11,7 @@ from ..data.progress import note
 from ..data.project import Project
 from ..data.rows import Row
 from ..lifecycle import approval
+from ..lifecycle.tuning.tune import record
 from ..lifecycle.workspace import Workspace
 from ..metrics.alignment import DEFAULT_WEIGHTS
 from ..models.routes import LMRoute
@@ -28,7 +29,6 @@ from ..reports.results import Result
 from ..reports.tuned import Tuned
 from ..tracking.versions import Event
 from .adoption import adopt
-from .tuning import record
 
 _settings: Any = dspy.settings
 

@@ -9,7 +9,7 @@ from random import Random
 from typing import Any
 
 from ..data.items import Decision, Item
-from ..data.read_options import ReadOptions
+from ..data.readers.read_options import ReadOptions
 from ..lifecycle.workspace import Workspace
 from ..metrics.intervals import rate
 from ..models.ledger import Ledger

@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 
 from ..data.errors import InputError
 from ..data.progress import bar
-from ..data.read_options import ReadOptions, Record
-from ..data.row_files import read_rows
+from ..data.readers.read_options import ReadOptions, Record
+from ..data.readers.row_files import read_rows
 from ..data.rows import Name, Text
 from ..data.scorecard import ScorecardSettings, read_document
 from ..lifecycle.workspace import Workspace

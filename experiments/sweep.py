@@ -6,6 +6,8 @@ from typing import Any
 
 from ..data.errors import Stopped
 from ..data.progress import note
+from ..lifecycle.tuning.plan import Plan, plan_tune
+from ..lifecycle.tuning.tune import Variant, tune
 from ..lifecycle.workspace import Workspace
 from ..metrics.measures import measures
 from ..models.ledger import Ledger
@@ -14,8 +16,6 @@ from ..reports.swept import Swept
 from ..reports.tuned import Tuned
 from ..reports.wording import assigned
 from .overrides import METHOD, SEED, with_overrides
-from .plan import Plan, plan_tune
-from .tuning import Variant, tune
 
 
 @dataclass(frozen=True)

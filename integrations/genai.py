@@ -13,9 +13,9 @@ from mlflow.genai.utils import trace_utils
 from pydantic import PrivateAttr
 
 from ..data.errors import InputError
-from ..data.formats.traces import assessments, traced_item
 from ..data.progress import note
-from ..data.read_options import Record
+from ..data.readers.read_options import Record
+from ..data.readers.traces import assessments, traced_item
 from ..data.scales import Scale
 from ..optimizers.teleprompter import RART
 from ..programs.frozen import FrozenJudge

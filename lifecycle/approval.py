@@ -12,10 +12,10 @@ from ..data.files import write_text
 from ..data.merges import has_conflict
 from ..data.progress import note
 from ..tracking.versions import Event, Version, Versions, approved_criteria, live_number
-from .approved_gate import known_criteria, versions_of
 from .comparison import Comparison as Comparison
 from .comparison import baseline as baseline
 from .comparison import compare_versions as compare_versions
+from .serving.approved_gate import known_criteria, versions_of
 from .workspace import Workspace
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator
 
 from ..data.errors import InputError, Stopped
-from ..data.read_options import ReadOptions, Record
-from ..data.row_files import read_rows
+from ..data.readers.read_options import ReadOptions, Record
+from ..data.readers.row_files import read_rows
 from ..data.rows import Label, Name, normal_name
 from ..data.scorecard import Calibration, ScorecardSettings, files_in_diff, read_document
 from ..metrics.intervals import rate

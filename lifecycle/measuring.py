@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..data.answers import why_no_sides
 from ..data.errors import InputError, suggest
 from ..data.progress import note
-from ..data.read_options import ReadOptions
+from ..data.readers.answers import why_no_sides
+from ..data.readers.read_options import ReadOptions
 from ..data.rows import Row, normal_name
 from ..metrics.correction import ErrorRates
 from ..metrics.intervals import Estimate
@@ -19,8 +19,8 @@ from ..programs.metric import verdict_on
 from ..reports.measurement import JudgedOutput, Measurement, PassRate
 from ..tracking.versions import Version, Versions, live_number
 from .approval import approved_judge
-from .approved_gate import expected_by, known_criteria
 from .outputs import paired, peoples_labels, read_outputs
+from .serving.approved_gate import expected_by, known_criteria
 from .tested import with_true_figures
 from .workspace import Workspace
 

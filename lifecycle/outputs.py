@@ -7,12 +7,12 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from ..data.answers import content_id
 from ..data.drafted import drafted_from
 from ..data.errors import InputError
 from ..data.files import digest
 from ..data.items import Item
-from ..data.read_options import ReadOptions, Record
+from ..data.readers.answers import content_id
+from ..data.readers.read_options import ReadOptions, Record
 from ..data.rows import OptionalName, Row
 from ..data.splits import is_picked
 from ..programs.intake import Intake

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import NormalDist, fmean, stdev
 
-from ..data.answers import majority
+from ..data.readers.answers import majority
 from ..data.rows import Label
 from .intervals import ALPHA
 

@@ -10,8 +10,8 @@ from pydantic_core import to_jsonable_python
 from ..data.criteria import Shape
 from ..data.errors import InputError, explain
 from ..data.files import digest
-from ..data.named_inputs import as_stored
 from ..data.progress import note
+from ..data.readers.named_inputs import as_stored
 from ..data.rows import Row
 from ..data.sampling import require_both_labels
 from ..programs.parts import Parts, label_on

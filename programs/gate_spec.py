@@ -8,14 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from ..data.answers import why_no_sides
 from ..data.errors import InputError
 from ..data.files import digest, read_text
 from ..data.instructions import read_instruction
 from ..data.items import Item
 from ..data.progress import note
-from ..data.read_options import ReadOptions
-from ..data.row_files import Located
+from ..data.readers.answers import why_no_sides
+from ..data.readers.read_options import ReadOptions
+from ..data.readers.row_files import Located
 from ..data.settings import GateSettings, Models
 from ..models.endpoint import without_keys
 from ..models.pool import ModelPool, parameters

@@ -16,13 +16,13 @@ from ..data.context_fields import CONTEXT, IN_EACH, Shares
 from ..data.criteria import Shape
 from ..data.errors import InputError, explain
 from ..data.files import read_text
-from ..data.formats.turns import CHAT_COLUMNS, awaits_reply, split_chat
 from ..data.inputs import Inputs
 from ..data.items import Item
-from ..data.named_inputs import TEXTS, Finder, Found, beside, lacking
 from ..data.progress import bar, note
-from ..data.read_options import ReadOptions, Record, named, plain, renamed
-from ..data.row_files import Located, Prepare, iter_rows
+from ..data.readers.named_inputs import TEXTS, Finder, Found, beside, lacking
+from ..data.readers.read_options import ReadOptions, Record, named, plain, renamed
+from ..data.readers.row_files import Located, Prepare, iter_rows
+from ..data.readers.turns import CHAT_COLUMNS, awaits_reply, split_chat
 from ..data.rows import Context
 from ..data.rules import Rule, values_at
 

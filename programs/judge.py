@@ -99,8 +99,7 @@ class Judge(PinnedModule):
         module.__setstate__(state)
         if "form" in state:
             held = _Predict(self.predict.signature)
-            was: Any = self.predict
-            vars(held).update(vars(was), form=state["form"], cutoffs=state["cutoffs"])
+            vars(held).update(vars(state["predict"]), form=state["form"], cutoffs=state["cutoffs"])
             self.predict = held
             del vars(self)["form"], vars(self)["cutoffs"]
 

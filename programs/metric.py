@@ -7,8 +7,8 @@ from typing import Any
 import dspy
 
 from ..data.errors import InputError, Stopped
-from ..data.named_inputs import unpacked
 from ..data.project import user_cache
+from ..data.readers.named_inputs import unpacked
 from ..data.rows import Context
 from ..data.settings import Models, is_embedded
 from ..models.loop import run

@@ -9,8 +9,8 @@ from test_labels import stored
 
 from rart.data.items import Item
 from rart.data.nested import structure
-from rart.data.read_options import ReadOptions
-from rart.data.row_files import read_rows
+from rart.data.readers.read_options import ReadOptions
+from rart.data.readers.row_files import read_rows
 
 ORDERS = (
     "ticket_id,query,plan,response,label,reasoning\n"

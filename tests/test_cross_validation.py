@@ -12,9 +12,9 @@ from rart.data.errors import InputError
 from rart.data.folds import FEWEST_FOR_VALIDATION
 from rart.data.project import Project
 from rart.data.splits import PICKED
-from rart.experiments.cross_validation import cross_validate, labels_to_settle
-from rart.experiments.estimate import estimate
-from rart.experiments.plan import plan_tune
+from rart.lifecycle.tuning.cross_validation import cross_validate, labels_to_settle
+from rart.lifecycle.tuning.estimate import estimate
+from rart.lifecycle.tuning.plan import plan_tune
 from rart.lifecycle.workspace import Workspace
 from rart.metrics.intervals import Difference
 from rart.models.ledger import Ledger

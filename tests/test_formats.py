@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from statsmodels.stats.inter_rater import fleiss_kappa
 from test_labels import stored
 
-from rart.data.answers import read_answers
 from rart.data.benchmark import add_labels
 from rart.data.project import Project
-from rart.data.read_options import BY_MODEL, ReadOptions
+from rart.data.readers.answers import read_answers
+from rart.data.readers.read_options import BY_MODEL, ReadOptions
 from rart.metrics.likeness import near_duplicates
 from rart.metrics.panels import agreement
 

@@ -15,7 +15,7 @@ from rart.cli.main import run
 from rart.data.errors import InputError
 from rart.data.project import Project
 from rart.lifecycle import approval
-from rart.lifecycle.approved_gate import ApprovedGate
+from rart.lifecycle.serving.approved_gate import ApprovedGate
 from rart.lifecycle.workspace import Workspace
 from rart.programs import FrozenJudge
 from rart.programs.gate_spec import Writer

@@ -6,8 +6,8 @@ from test_labels import stored
 
 from rart.data.benchmark import load_benchmark
 from rart.data.project import Project
-from rart.data.read_options import BY_MODEL, ReadOptions
-from rart.lifecycle.batch import Batch, Ratings
+from rart.data.readers.read_options import BY_MODEL, ReadOptions
+from rart.lifecycle.labelling.batch import Batch, Ratings
 
 
 def add(folder, text, *flags, criterion="tone", code=0):

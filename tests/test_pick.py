@@ -10,9 +10,9 @@ from scripted import FAULTS, add, features, rule
 
 from rart.cli.main import run
 from rart.data.project import Project
-from rart.data.read_options import ReadOptions
+from rart.data.readers.read_options import ReadOptions
 from rart.data.splits import PICKED
-from rart.lifecycle.batch import Batch, Ratings
+from rart.lifecycle.labelling.batch import Batch, Ratings
 from rart.programs.clauses import standalone
 
 KINDS = ("Your parcel is on its way", "환불은 사흘 안에 처리됩니다", "Reboot the modem twice")

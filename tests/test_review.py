@@ -20,7 +20,7 @@ from test_labels import stored
 from rart.cli.main import run
 from rart.data.errors import InputError
 from rart.data.project import Project
-from rart.data.read_options import ReadOptions
+from rart.data.readers.read_options import ReadOptions
 from rart.data.scales import Scale
 from rart.lifecycle.monitor.week import Week
 from rart.web.review import owner_token, private_links

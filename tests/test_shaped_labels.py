@@ -9,17 +9,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rart.data.answers import majority
 from rart.data.benchmark import load_benchmark
 from rart.data.errors import InputError
 from rart.data.inputs import Inputs
 from rart.data.items import Finding
-from rart.data.named_inputs import as_stored
 from rart.data.project import Project
-from rart.data.read_options import ReadOptions
+from rart.data.readers.answers import majority
+from rart.data.readers.named_inputs import as_stored
+from rart.data.readers.read_options import ReadOptions
+from rart.data.readers.unlabelled import project_shapes, read_unlabelled
+from rart.data.readers.verdicts import read_verdicts
 from rart.data.scales import BINARY, Scale
-from rart.data.unlabelled import project_shapes, read_unlabelled
-from rart.data.verdicts import read_verdicts
 from rart.metrics.panels import agreement
 
 RAG = 'inputs = ["question", "passages", "answer"]'

@@ -13,8 +13,8 @@ from test_labels import stored
 
 from rart.data.files import digest
 from rart.data.items import Item
-from rart.data.read_options import ReadOptions
-from rart.data.row_files import read_rows
+from rart.data.readers.read_options import ReadOptions
+from rart.data.readers.row_files import read_rows
 
 INNER = [
     "Scores:\n| id | question | answer | context |\n|---|---|---|---|\n| 9 | Why? | So. | x |",

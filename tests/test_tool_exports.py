@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from test_labels import stored
 
-from rart.data.formats.traces import assessments, traced_item
 from rart.data.items import Item
-from rart.data.read_options import BY_API, BY_MODEL, ReadOptions
-from rart.data.row_files import read_rows
+from rart.data.readers.read_options import BY_API, BY_MODEL, ReadOptions
+from rart.data.readers.row_files import read_rows
+from rart.data.readers.traces import assessments, traced_item
 
 # Each export holds these two rows: an id, a question, an answer, a label and a rationale.
 CASES = [("a", "몇 시?", "아홉 시.", True, ""), ("b", "Open?", "Go away.", False, "Rude.")]

@@ -15,13 +15,13 @@ from playwright.sync_api import expect
 from scripted import add, rule
 
 from rart.data.criteria import Shape
-from rart.data.named_inputs import as_stored
 from rart.data.project import Project
+from rart.data.readers.named_inputs import as_stored
 from rart.data.rows import Row
 from rart.data.scales import BINARY, PAIRWISE, Scale
 from rart.data.settings import TuneSettings
-from rart.experiments.plan import plan_tune
-from rart.experiments.tuning import record, search
+from rart.lifecycle.tuning.plan import plan_tune
+from rart.lifecycle.tuning.tune import record, search
 from rart.lifecycle.workspace import Workspace
 from rart.optimizers.edits import Change, Draft
 from rart.optimizers.plan import Plan

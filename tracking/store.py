@@ -7,7 +7,7 @@ import re
 import sqlite3
 import tempfile
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import chdir, closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,6 +20,7 @@ from filelock import FileLock, Timeout
 from mlflow import MlflowClient, entities
 from mlflow.exceptions import MlflowException
 
+from ..data.errors import InputError
 from ..data.files import replacing, to_json, write_text
 from ..data.progress import note
 from ..data.project import Lost, Project
@@ -56,6 +57,13 @@ class RunRecord:
     @property
     def finished(self) -> bool:
         return self.status == "FINISHED"
+
+
+def named_run(runs: Sequence[RunRecord], start: str, what: str = "tuning runs") -> RunRecord:
+    found = [run for run in runs if run.id.startswith(start) or run.name == start]
+    if len(found) != 1:
+        raise InputError(f"`{start}` names {len(found)} {what}. Give an id from `rart compare`.")
+    return found[0]
 
 
 class Run:

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from ..data.errors import InputError, RartError
 from ..data.items import Result
 from ..data.rows import AnyContext, Name, OptionalText
-from ..lifecycle.reloading_gate import ReloadingGate
+from ..lifecycle.serving.reloading_gate import ReloadingGate
 from ..models.loop import submit
 from .guards import Body, Guard, new_app
 

@@ -23,9 +23,9 @@ from ..data.files import replacing, to_json
 from ..data.nested import structure
 from ..data.progress import note
 from ..data.project import Project
-from ..data.read_options import Record
+from ..data.readers.read_options import Record
 from ..data.rows import Label
-from ..lifecycle.batch import Batch, Ratings, key_of
+from ..lifecycle.labelling.batch import Batch, Ratings, key_of
 from .guards import Body, Guard, new_app, refusal
 from .review_views import OWN, Said, View
 

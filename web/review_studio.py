@@ -3,9 +3,9 @@
 from textwrap import indent
 
 from ..data.errors import InputError
-from ..data.formats.label_studio import config, task
-from ..data.read_options import Record
-from ..lifecycle.batch import Batch
+from ..data.readers.label_studio import config, task
+from ..data.readers.read_options import Record
+from ..lifecycle.labelling.batch import Batch
 from .review_layout import Node, laid_out
 from .review_views import choices_on
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from ..data.files import to_json
 from ..data.inputs import PAIR
-from ..data.read_options import Record
+from ..data.readers.read_options import Record
 from ..data.scales import Scale
-from ..lifecycle.batch import Batch, Ratings
-from ..lifecycle.ratings import key_of, texts_of
+from ..lifecycle.labelling.batch import Batch, Ratings
+from ..lifecycle.labelling.ratings import key_of, texts_of
 from .review_layout import Node, guideline_laid_out, laid_out, unescaped
 
 _TITLES = {"human_reason": "The person's reason", "judge_reason": "The judge's reason"}

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from ...lifecycle.tuning.plan import Plan
 from ...lifecycle.workspace import Workspace
 from ...optimizers.record import Method
 from ...optimizers.teleprompter import RART
-from ..plan import Plan
 from .peers import gepa, gepa_obstacle, mlflow_aligner, mlflow_obstacle
 from .trial import Trial
 

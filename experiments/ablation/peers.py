@@ -17,6 +17,7 @@ from ...data.errors import Stopped
 from ...data.progress import bar
 from ...data.rows import Row
 from ...integrations.gepa import Proposal, gepa_options, without_printing
+from ...lifecycle.tuning.plan import Plan
 from ...lifecycle.workspace import Workspace
 from ...metrics.alignment import alignment
 from ...models.ledger import BudgetSpent
@@ -25,7 +26,6 @@ from ...optimizers.evaluator import Evaluator
 from ...optimizers.objective import beats_chance, objective, shortfall
 from ...programs.judge import normal_rubric
 from ...programs.runtime import quote
-from ..plan import Plan
 from .trial import Trial
 
 _dspy: Any = dspy

@@ -7,6 +7,10 @@ from typing import Any
 from ...data.errors import InputError
 from ...data.progress import note
 from ...data.sampling import redrawn, require_both_labels, sample
+from ...lifecycle.evaluation import describe, measure
+from ...lifecycle.tuning.estimate import estimate, test_calls
+from ...lifecycle.tuning.plan import Plan, plan_tune
+from ...lifecycle.tuning.tune import run_parameters
 from ...lifecycle.workspace import Workspace
 from ...models.ledger import Ledger
 from ...optimizers.edits import Draft
@@ -18,10 +22,6 @@ from ...reports.ablation import CUT, ablation_report, arm_name, study_answer
 from ...reports.results import Result, usage, usage_metrics
 from ...reports.sentences import performance
 from ...tracking.store import Run
-from ..estimate import estimate, test_calls
-from ..evaluation import describe, measure
-from ..plan import Plan, plan_tune
-from ..tuning import run_parameters
 from .arms import ARMS
 from .summary import Cell, summarise
 from .trial import Trial

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from ...lifecycle.tuning.plan import Plan
 from ...lifecycle.workspace import Workspace
 from ...models.ledger import Ledger
 from ...optimizers.edits import Draft
 from ...programs.frozen import FrozenJudge
 from ...programs.judge import Judge
 from ...programs.program_judge import ProgramJudge
-from ..plan import Plan
 
 
 @dataclass

@@ -6,7 +6,7 @@ from ...data.benchmark import add_labels
 from ...data.errors import InputError
 from ...data.files import write_text
 from ...data.project import Project
-from ...data.row_files import Located
+from ...data.readers.row_files import Located
 from ...lifecycle.workspace import Workspace
 from .replies import SimulatedRoute
 from .world import CRITERION, GUIDELINE, World

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ...data.benchmark import add_labels
-from ...data.read_options import Record
-from ...data.row_files import Located
+from ...data.readers.read_options import Record
+from ...data.readers.row_files import Located
 from ...data.settings import DriftRule
 from ...metrics.drift import drift_checks
 from ...metrics.panels import agreement

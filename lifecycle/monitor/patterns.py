@@ -8,13 +8,13 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from ...data.answers import gather
 from ...data.errors import InputError
 from ...data.files import digest, read_text, to_json, write_text
 from ...data.progress import bar
 from ...data.project import Project
-from ...data.read_options import Record
-from ...data.row_files import Located
+from ...data.readers.answers import gather
+from ...data.readers.read_options import Record
+from ...data.readers.row_files import Located
 from ...data.rows import Row
 from ...data.rules import Rule
 from ...data.settings import Settings

@@ -11,7 +11,6 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from ...data.answers import content_id
 from ...data.criteria import Shape
 from ...data.destinations import BATCH, VERDICTS, check_destination
 from ...data.errors import InputError
@@ -19,7 +18,8 @@ from ...data.files import to_json, write_lines
 from ...data.inputs import Inputs
 from ...data.items import GateOutcome, Result
 from ...data.progress import bar
-from ...data.read_options import Record
+from ...data.readers.answers import content_id
+from ...data.readers.read_options import Record
 from ...data.results import iter_results
 from ...data.rules import values_at
 from ...data.scales import ERROR

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from statistics import median
 
 from ...data.errors import InputError
-from ...data.read_options import Record
+from ...data.readers.read_options import Record
 from ...metrics.intervals import rate
 from ..workspace import Workspace
 

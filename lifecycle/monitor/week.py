@@ -8,14 +8,14 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from ...data.answers import Gathered, gather, majority, read_answers, side, why_no_sides
 from ...data.errors import InputError, explain
 from ...data.files import digest
-from ...data.read_options import ReadOptions
+from ...data.readers.answers import Gathered, gather, majority, read_answers, side, why_no_sides
+from ...data.readers.read_options import ReadOptions
+from ...data.readers.verdicts import read_verdicts
 from ...data.results import holds_results, read_results
 from ...data.rows import Label, RecordedVerdict
 from ...data.scales import ERROR, FAIL
-from ...data.verdicts import read_verdicts
 from ...metrics.drift import MIN_RATERS, Rated
 from ...metrics.intervals import Estimate
 from ...metrics.survey import Stratum, stratified_rate

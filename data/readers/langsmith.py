@@ -1,0 +1,67 @@
+"""LangSmith's runs with their feedback, and an experiment's `get_test_results` or `to_pandas`."""
+
+from typing import Any
+
+from ..nested import as_list, as_object, structure, under
+from .assessed import UNSURE, Assessed, Form, Giver, unnamed
+from .read_options import ReadOptions, Record
+from .turns import context_of, lone_output
+
+_GIVERS: dict[object, Giver] = {"model": "model", "auto_eval": "model", "api": "api"}
+_MOST_VOTES = 1000
+
+
+def fits(keys: set[str]) -> bool:
+    is_table = all(any(k.startswith(part) for k in keys) for part in ("feedback.", "outputs."))
+    return is_table or ("inputs" in keys and bool(keys & {"feedback_stats", "run_type"}))
+
+
+def exported(record: Record, reading: ReadOptions) -> Assessed:
+    # `to_pandas` spells its inputs so, and has only the scores of the experiment's evaluators.
+    evaluated = under(record, "inputs.")
+    inputs = structure(record.get("inputs")) or under(record, "input.") or evaluated
+    outputs = structure(record.get("outputs")) or under(record, "outputs.")
+    item: Record = {"id": record.get("id") or record.get("run_id"), "context": context_of(inputs)}
+    item |= {name: value for name, value in record.items() if reading.has("label", [name])}
+    if not outputs:
+        return Assessed(item, [], ["the run has no output"])
+    item["output"] = lone_output(outputs)
+    if listed := as_list(record.get("feedback")):
+        return Assessed(item, list(map(_form, listed)))
+    stats = as_object(record.get("feedback_stats"))
+    stats |= {name: {"avg": score} for name, score in under(record, "feedback.").items()}
+    notes = as_list(as_object(stats.pop("note", None)).get("comments") or record.get("notes"))
+    forms: list[Form] = []
+    caveat = ""
+    for name, given in stats.items():
+        # An average over people and a model is no person's label.
+        givers = {_giver(each) for each in as_list(given.get("sources"))}
+        by = "model" if evaluated or "model" in givers else "api" if "api" in givers else "person"
+        if votes := _votes(given):
+            comments = filter(None, as_list(given.get("comments")))
+            forms += unnamed(name, votes, "\n".join(comments) or "\n".join(notes), by)
+            caveat = caveat if givers or evaluated else UNSURE
+    return Assessed(item, forms, caveat=caveat)
+
+
+def _votes(stats: Record) -> list[Any]:
+    counts = as_object(stats.get("values"))
+    if sum(counts.values()) > _MOST_VOTES:
+        raise ValueError("too many votes")
+    votes = [value for value, count in counts.items() for _ in range(count)]
+    return votes or ([] if stats.get("avg") in (None, "") else [stats["avg"]])
+
+
+def _giver(source: Any) -> Giver:
+    return _GIVERS.get(
+        source if isinstance(source, str) else as_object(source).get("type"), "person"
+    )
+
+
+def _form(feedback: Record) -> Form:
+    value = feedback.get("value") if feedback.get("score") is None else feedback["score"]
+    source, comment = feedback.get("feedback_source"), feedback.get("comment")
+    more = {"rater": as_object(source).get("user_id"), "rated_at": feedback.get("modified_at")}
+    if value is None and comment and feedback["key"] == "note":
+        return Form({}, more, {"notes": comment}, _giver(source))
+    return Form({feedback["key"]: value}, more | {"rationale": comment}, by=_giver(source))

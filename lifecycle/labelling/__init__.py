@@ -1,0 +1,1 @@
+"""Getting labels: picking items, rating them in batches, and reading what they show."""

@@ -1,0 +1,1 @@
+"""A tune of a project: planned, searched, measured on the test split, and recorded."""

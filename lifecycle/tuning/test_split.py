@@ -1,0 +1,96 @@
+"""Measuring a finished search on the test split."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from ...data.rows import Row
+from ...models.endpoint import Failure
+from ...models.ledger import BudgetSpent
+from ...models.loop import run_each
+from ...optimizers.edits import Change
+from ...optimizers.plan import Plan
+from ...optimizers.record import Tuning
+from ...programs.assess import Judged, judge_rows
+from ...programs.frozen import FrozenJudge
+from ...reports.before_after import BeforeAfter
+from ...reports.expense import Expense
+from ...reports.results import Result
+from ..evaluation import measure_with_cost
+from ..workspace import Workspace
+
+MOST_FILED = 100
+
+
+def tested_sides(
+    space: Workspace, plan: Plan, tuning: Tuning
+) -> Iterator[tuple[str, FrozenJudge, Result, Expense | None]]:
+    """Each side of a `BeforeAfter` as it is measured, for as long as the budget lasts."""
+    if not plan.test:
+        return
+    drafts = {"before": plan.start}
+    if tuning.rounds and (untuned := tuning.rounds[0].best.draft).cutoffs:
+        drafts["baseline"] = untuned
+    if space.frozen(tuning.best, plan.criterion).cutoff:
+        drafts["uncut"] = replace(tuning.best, cutoffs={})
+    drafts["after"] = tuning.best
+    known: dict[str, tuple[Result, Expense]] = {}
+    with suppress(BudgetSpent):
+        for side, draft in drafts.items():
+            judge, title = space.frozen(draft, plan.criterion), f"Test split, {side}"
+            if side == "uncut":
+                judged = _labels(space, judge, plan.test, title)
+                yield side, judge, Result.of(judged, plan.settings.weights), None
+                continue
+            if judge.digest not in known:
+                known[judge.digest] = measure_with_cost(space, judge, plan.test, title)
+            yield side, judge, *known[judge.digest]
+
+
+def fault_types_of(
+    space: Workspace, plan: Plan, tuning: Tuning, after: Result
+) -> dict[str, Change]:
+    """The fault type of each test row that has one: the clause that names its fault.
+
+    That is the clause which the judge cited for the person's reason. For a row that it got wrong,
+    it is the first that the meta-judge finds to name the fault in the rationale.
+    """
+    types = {c.new: c for c in tuning.best.changes if c.new and c.rows}
+    named = [c for c in types.values() if c.fault] or list(types.values())
+    named.sort(key=lambda change: -len(change.rows))
+    right = (item for item in after.judged if item.match == "same" and item.verdict.clause in types)
+    found = {item.row.id: types[item.verdict.clause or ""] for item in right}
+    wrong = [item.row for item in after.mistakes if item.row.explained and item.mistake != "error"]
+    with suppress(BudgetSpent):
+        meta_judge = space.fitted_meta_judge(plan.criterion, for_test=True)
+        # A small model agrees too readily to tell one fault among many.
+        if not (named and meta_judge) or (model := meta_judge.model()).profile.needs_help:
+            return found
+
+        async def file(row: Row) -> None:
+            item = {"context": row.context, "output": row.output, "human_reason": row.rationale}
+            for change in named:
+                said = await meta_judge.on(row.on_scale).ask(model, **item, judge_reason=change.new)
+                if not isinstance(said, Failure) and said["agree"]:
+                    found[row.id] = change
+                    return
+
+        rows = [row for row in wrong if row.id not in found][:MOST_FILED]
+        run_each(file, rows, model.endpoint.settings.concurrency, "Filing the mistakes")
+    return found
+
+
+def week_apart(plan: Plan, test: BeforeAfter) -> dict[str, BeforeAfter] | None:
+    """The figures on the new week's test rows and on the older ones, where forgetting shows."""
+    if not plan.new_week or not test.after:
+        return None
+    ids = {row.id for row in plan.test}
+    parts = {"new_week": ids & plan.new_week, "older": ids - plan.new_week}
+    return {name: test.only(some) for name, some in parts.items() if some}
+
+
+def _labels(space: Workspace, judge: FrozenJudge, rows: Sequence[Row], title: str) -> list[Judged]:
+    """With no rationale to compare it to, the judge is not asked for a reason that takes a call."""
+    bare = [row.model_copy(update={"rationale": ""}) for row in rows]
+    judged = judge_rows(judge, space.pool.frozen(judge.model, judge.parameters), bare, title)
+    return [Judged(row, item.verdict) for row, item in zip(rows, judged, strict=True)]
