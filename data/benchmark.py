@@ -69,7 +69,7 @@ def _load(project: Project, path: Path, *, whole: bool) -> list[Row]:
                 ) from None
         if path.name == TIES and (ratings := as_list(record.get("ratings"))):
             record = record | {"label": as_object(ratings[0]).get("label")}
-        return record | {"on_scale": shape.scale, "among_few_contexts": few}
+        return record | {"rart_shape": shape, "among_few_contexts": few}
 
     # The limit on a row's length is for those that come in. What is stored always opens.
     for found in iter_rows(path, Row, prepare=shaped, longest=MAX_TEXT_BYTES):

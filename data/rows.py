@@ -13,8 +13,9 @@ from pydantic import (
     field_validator,
 )
 
+from .criteria import Shape
 from .files import digest
-from .scales import BINARY, Scale
+from .scales import Scale
 
 # One of a scale's labels, and for a verdict also ERROR.
 Label = str
@@ -69,12 +70,15 @@ class Rating(BaseModel):
 
 
 class Row(BaseModel):
-    """An item with people's label for one criterion. Unknown fields are kept as they are."""
+    """An item with people's label for one criterion. Unknown fields are kept as they are.
+
+    `context` and `output` are its `inputs` as they are stored. Ids and splits are digests of those.
+    """
 
     model_config = ConfigDict(frozen=True, extra="allow")
 
     # These two are set from the settings when the row is read, and never stored.
-    on_scale: SkipValidation[Scale] = Field(default=BINARY, exclude=True, repr=False)
+    rart_shape: SkipValidation[Shape] = Field(default=Shape(), exclude=True, repr=False)
     among_few_contexts: bool = Field(default=False, exclude=True, repr=False)
     id: Name
     criterion: Name
@@ -94,18 +98,27 @@ class Row(BaseModel):
     @field_validator("label")
     @classmethod
     def _on_the_scale(cls, label: str, info: ValidationInfo) -> str:
-        return info.data["on_scale"].read(label)
+        return info.data["rart_shape"].scale.read(label)
 
     @field_validator("ratings")
     @classmethod
     def _all_on_the_scale(
         cls, ratings: list[Rating] | None, info: ValidationInfo
     ) -> list[Rating] | None:
-        read = info.data["on_scale"].read
+        read = info.data["rart_shape"].scale.read
         return ratings and [
             r if r.label == read(r.label) else r.model_copy(update={"label": read(r.label)})
             for r in ratings
         ]
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """What its judge reads, by name."""
+        return self.rart_shape.inputs.join(self.context, self.output)
+
+    @property
+    def on_scale(self) -> Scale:
+        return self.rart_shape.scale
 
     @property
     def key(self) -> tuple[str, str]:

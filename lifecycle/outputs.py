@@ -34,8 +34,8 @@ def read_outputs(intake: Intake, path: Path, reading: ReadOptions) -> list[Row]:
     a row needs one.
     """
     ((criterion, expected),) = intake.judges.items()
-    scale, rows, places = expected.shape.scale, list[Row](), dict[str, str]()
-    shared = {"criterion": criterion, "on_scale": scale, "label": scale.labels[-1]}
+    shape, rows, places = expected.shape, list[Row](), dict[str, str]()
+    shared = {"criterion": criterion, "rart_shape": shape, "label": shape.scale.labels[-1]}
 
     def with_id(record: Record, _: str) -> Record:
         return record | {"id": _NO_ID} if record.get("id") in (None, "") else record

@@ -82,7 +82,7 @@ def _shaped(record: dict[str, Any], shape: Shape, fields: Sequence[str | None]) 
         record["label"] = label_on(shape.scale, record["label"]) or record["label"]
     for name in record.keys() & shape.inputs.names:
         record[name] = to_jsonable_python(record[name], fallback=_listed)
-    return as_stored(record, shape.inputs) | {"on_scale": shape.scale}
+    return as_stored(record, shape.inputs) | {"rart_shape": shape}
 
 
 def _listed(value: Any) -> Any:

@@ -7,6 +7,7 @@ import scripted
 from scripted import SEED, Raw, add, features, rule
 from searches import finishing, in_turn, labelled, logprobs, search
 
+from rart.data.criteria import Shape
 from rart.data.rows import Row
 from rart.data.scales import PAIRWISE
 from rart.data.settings import TuneSettings
@@ -155,10 +156,10 @@ def test_a_pairs_rationales_and_clauses_name_no_position():
     said = ["Response {0} cites a source, unlike {1}.", "Hepatitis B spoils answer {1}."]
     rows = [
         Row(
-            on_scale=PAIRWISE,
+            rart_shape=Shape.of(None, PAIRWISE),
             id=n,
             criterion="c",
-            output="pair",
+            output='{"output_a": "one", "output_b": "two"}',
             label=letters[0],
             rationale=said[n // 4].format(*letters),
         )

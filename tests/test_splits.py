@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from rart.data.criteria import Shape
 from rart.data.rows import SPLITS, Row
 from rart.data.sampling import sample
 from rart.data.scales import Scale
@@ -45,7 +46,7 @@ def test_grades_and_several_criteria_are_stratified_with_families_kept_whole():
         dice = Random(seed)
         rows = made(dice.choices(["FAIL", "PASS"], [1, 4], k=90), seed)
         grades = dice.choices(scale.labels, [1, 2, 5], k=90)
-        rows += made(grades, seed, criterion="right", on_scale=scale)
+        rows += made(grades, seed, criterion="right", rart_shape=Shape(scale=scale))
         rows += made(dice.choices(["FAIL", "PASS"], k=30), seed, criterion="cost")
         placed = stratified(rows)
         assert not straddling(placed) and worst_miss(placed) <= 3

@@ -55,7 +55,7 @@ def sides(scale, *kinds, shape=None, inputs=None, reasons=("it is wrong",)):
             fields = {"id": f"r{at}", "criterion": "tone", "label": label, "group": f"g{at}"}
             fields["rationale"] = reasons[at % len(reasons)] * scale.needs_reason(label)
             values = inputs or dict.fromkeys(shape.inputs.names, f"text {at}")
-            row = Row(**as_stored(fields | values, shape.inputs), on_scale=scale)
+            row = Row(**as_stored(fields | values, shape.inputs), rart_shape=shape)
             for side, verdict in zip(found.values(), verdicts, strict=True):
                 side.append(Judged(row, Verdict(verdict, "because")))
     return BeforeAfter.of({name: Result.of(judged) for name, judged in found.items()})

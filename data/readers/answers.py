@@ -82,12 +82,12 @@ def answers_in(
 
     def prepare(record: Record, place: str) -> Record | None:
         named = record.get("criterion") or criterion
-        scale = reading.shape(named).scale
+        shape = reading.shape(named)
         ratings: Any = structure(record.get("ratings")) or None
         if isinstance(ratings, list) and all(hasattr(each, "get") for each in as_list(ratings)):
             record.setdefault(WRITTEN, Written("label", folded(as_list(ratings)[0].get("label"))))
             given = [
-                each | {"label": reading.of(named).label(each.get("label"), place, scale)}
+                each | {"label": reading.of(named).label(each.get("label"), place, shape.scale)}
                 for each in as_list(ratings)
             ]
             ratings = [rating for rating in given if rating["label"]] or None
@@ -106,7 +106,7 @@ def answers_in(
         identity = content_id(record) if record.get("id") in (None, "") else record["id"]
         filled: Record = {"id": identity, "criterion": named or "?", "ratings": ratings}
         origin = source if source == MODEL else record.get("source") or source
-        return record | filled | {"source": origin, "on_scale": scale}
+        return record | filled | {"source": origin, "rart_shape": shape}
 
     return read_rows(path, Answer, replace(reading, criterion=criterion), prepare)
 

@@ -26,7 +26,7 @@ __all__ = ["Batch", "Ratings", "followed", "key_of"]
 # What a file may hold of earlier answers. A rating must not pass them on as its own.
 _ANSWERS = (
     *("label", "rationale", "ratings", "rater", "note", "agree", "guideline", "rated_at"),
-    *("settled_by", "shown_first", "voted", "on_scale", "also_failed", WITHDRAWN, ADDED_ON),
+    *("settled_by", "shown_first", "voted", "rart_shape", "also_failed", WITHDRAWN, ADDED_ON),
 )
 _PAIR_QUESTION = (
     "A person and the judge both failed this output. Do the two reasons name the same fault?\n\n"

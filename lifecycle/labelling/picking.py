@@ -190,9 +190,13 @@ def _unlabelled(
 
 def _as_row(space: Workspace, record: Record) -> Row:
     """It gets a label only because a row needs one. Nothing reads that."""
-    scale = space.project.shape(record["criterion"]).scale
+    shape = space.project.shape(record["criterion"])
     tested = str(record.get("split")).strip().lower() == "test"
-    own = {"on_scale": scale, "label": scale.labels[-1], "split": "test" if tested else None}
+    own = {
+        "rart_shape": shape,
+        "label": shape.scale.labels[-1],
+        "split": "test" if tested else None,
+    }
     group = record.get("group")
     return Row.model_validate(record | own | {"source": None, "group": group and str(group)})
 
