@@ -20,7 +20,7 @@ import numpy as np
 from rart.data.files import write_lines
 from rart.data.items import Attempt, Finding, Result
 from rart.metrics.drift import Rated, drift_checks
-from rart.metrics.survey import Stratum, stratified_rate
+from rart.metrics.intervals import Stratum, stratified_rate
 
 WEEKS, ROWS = 500, 300
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .shared import NEW_FILE, json_option, workspace
+from .options import NEW_FILE, json_option, workspace
 
 if TYPE_CHECKING:
     from ..experiments.compare import Comparison

@@ -8,8 +8,7 @@ import click
 
 from ..data.errors import InputError
 from .compare import show_board
-from .read_options import SOURCE, reading_options
-from .shared import FILE, POSITIVE, json_option, workspace
+from .options import FILE, POSITIVE, SOURCE, json_option, reading_options, workspace
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions

@@ -9,23 +9,18 @@ import click
 
 from ..data.errors import RartError
 from .compare import compare
-from .demo import demo
 from .evaluate import evaluate
 from .experiment import experiment
-from .export import export
-from .gate import gate
-from .init import init
+from .gate import gate, serve
 from .labels import labels
 from .measure import measure
 from .meta_check import meta_check
 from .monitor import monitor
+from .project import demo, init, status, ui
 from .review import review
-from .rubric import rubric
+from .rubric import export, rubric
 from .scorecard import scorecard
-from .serve import serve
-from .status import status
 from .tune import tune
-from .ui import ui
 
 JOBS: dict[str, list[click.Command]] = {
     "Start here": [demo, init, status],

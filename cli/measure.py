@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..data.errors import InputError
-from .gate_options import allow_missing_option
-from .read_options import SOURCE, reading_options
-from .shared import POSITIVE, json_option, workspace
+from .options import POSITIVE, SOURCE, allow_missing_option, json_option, reading_options, workspace
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions

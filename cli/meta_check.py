@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..data.errors import InputError
-from .read_options import SOURCE, reading_options
-from .shared import NEW_FILE, POSITIVE, command, json_option, workspace
+from .options import NEW_FILE, POSITIVE, SOURCE, command, json_option, reading_options, workspace
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..data.errors import InputError, suggest
-from .read_options import SOURCE, reading_options
-from .shared import FOLDER, NEW_FILE, PORT, command, project
+from .options import FOLDER, NEW_FILE, PORT, SOURCE, command, project, reading_options
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions

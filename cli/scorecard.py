@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .model_options import overridden, settings_and_cache
-from .shared import FILE, command, confirmed, folder, json_option
+from .options import FILE, command, confirmed, folder, json_option, overridden, settings_and_cache
 
 if TYPE_CHECKING:
     from ..data.settings import Settings

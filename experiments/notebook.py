@@ -27,7 +27,7 @@ from ..programs.program_judge import ProgramJudge
 from ..programs.stand_ins import as_judge, as_meta_judge, lm_of, parts_of
 from ..reports.results import Result
 from ..reports.tuned import Tuned
-from ..tracking.versions import Event
+from ..tracking.records import Event
 from .adoption import adopt
 
 _settings: Any = dspy.settings

@@ -11,10 +11,8 @@ from ..data.errors import InputError
 from ..data.files import write_text
 from ..data.merges import has_conflict
 from ..data.progress import note
-from ..tracking.versions import Event, Version, Versions, approved_criteria, live_number
-from .comparison import Comparison as Comparison
-from .comparison import baseline as baseline
-from .comparison import compare_versions as compare_versions
+from ..tracking.records import Event, Version, live_number
+from ..tracking.versions import Versions, approved_criteria
 from .serving.approved_gate import known_criteria, versions_of
 from .workspace import Workspace
 

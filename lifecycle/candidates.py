@@ -1,34 +1,23 @@
-"""A new candidate version for a guideline, a model or a criterion's settings that have changed."""
+"""What has changed since a version was made, and the new candidate that the change calls for."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from ..data.progress import note
 from ..models.pool import LOGPROBS
 from ..optimizers.edits import Draft, replay
 from ..programs.frozen import FrozenJudge
-from ..programs.prompt_slots import check_guideline
-from ..tracking.versions import Version, Versions
-
-if TYPE_CHECKING:
-    from .workspace import Workspace
+from ..tracking.records import Version
+from ..tracking.versions import Versions
 
 
-def open_versions(space: "Workspace", criterion: str, *, update: bool) -> Versions:
-    versions = Versions(space, criterion)
-    if update:
-        with space.project.lock("versions"):
-            add_candidate(space, versions)
-    return versions
+def add_candidate(
+    versions: Versions, guideline: str, plain: FrozenJudge, frozen: Callable[[Draft], FrozenJudge]
+) -> None:
+    """Afterwards the newest version is one of today's guideline, model and settings.
 
-
-def add_candidate(space: "Workspace", versions: Versions) -> None:
-    """Afterwards the newest version is one of today's guideline, model and settings."""
-    criterion = versions.criterion
-    guideline, known = space.project.guideline(criterion), versions.all()
-    plain = space.judge(guideline, criterion).freeze()
-    if not plain.program:
-        names, what = plain.shape.inputs.names, f"The guideline of `{criterion}`"
-        check_guideline(guideline, names, what, lambda: _fields(space, criterion))
+    `plain` is the guideline's judge on those, and `frozen` gives any draft's.
+    """
+    criterion, known = versions.criterion, versions.all()
     if not known:
         versions.add(plain, guideline, (), "guideline")
         return
@@ -45,7 +34,7 @@ def add_candidate(space: "Workspace", versions: Versions) -> None:
         number = versions.bring_forward(same).number
         note(f"{criterion}: {origin}, and version {number} fits again, so it is the newest.")
         return
-    judge = space.frozen(draft, criterion)
+    judge = frozen(draft)
     if head.judge.cutoffs and not judge.cutoffs:
         conflicts.append("The cutoff is left out, because it was fitted to another prompt.")
     made = versions.add(judge, guideline, draft.changes, origin, conflicts=conflicts)
@@ -65,6 +54,26 @@ def runs_like(judge: FrozenJudge, plain: FrozenJudge) -> bool:
     return (judge.model, judge.parameters, judge.setup) == wanted
 
 
+def edit_since(version: Version, today: FrozenJudge, guideline: str) -> str | None:
+    """What has changed since a version was made, as the start of a sentence."""
+    judge = version.judge
+    if version.guideline != guideline:
+        return "The guideline has been edited"
+    if judge.model != today.model:
+        return "The judge's model has been changed"
+    if _chosen(judge) != _chosen(today):
+        return "The model's parameters have been changed"
+    if judge.program and today.program and not judge.program.covers(today.program):
+        return "The program has been edited"
+    shapes = [(j.shape, j.template.get("prompt"), bool(j.program)) for j in (judge, today)]
+    return "The inputs, scale or template have been changed" if shapes[0] != shapes[1] else None
+
+
+def _chosen(judge: FrozenJudge) -> dict[str, object]:
+    """A tune asks for probabilities by itself, so they are no change of the user's."""
+    return {key: value for key, value in judge.parameters.items() if key not in LOGPROBS}
+
+
 def _carried_over(head: Version, guideline: str, plain: FrozenJudge) -> tuple[Draft, list[str]]:
     draft, conflicts = replay(guideline, head.changes)
     if head.guideline == guideline:
@@ -75,13 +84,6 @@ def _carried_over(head: Version, guideline: str, plain: FrozenJudge) -> tuple[Dr
     # A clause's cutoff holds for as long as the clause and the model do.
     kept = old.cutoffs if old.checks and old.model == plain.model else {}
     return Draft(draft.rubric, draft.changes, old.form, kept), conflicts
-
-
-def _fields(space: "Workspace", criterion: str) -> set[str]:
-    """The names of the rows' own columns, and of the fields in their context."""
-    rows = [row for row in space.benchmark if row.criterion == criterion]
-    parts = (part for row in rows for part in (row.model_extra, row.context))
-    return {name for part in parts if isinstance(part, dict) for name in part}
 
 
 def _origin(newest: Version, guideline: str, plain: FrozenJudge) -> str:

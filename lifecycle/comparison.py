@@ -1,17 +1,17 @@
 """What a person sees before a version goes live."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from ..data.progress import note
 from ..data.project import Lost
-from ..metrics.alignment import Outcome
+from ..metrics.alignment import Outcome, uneven
 from ..metrics.measures import measures
-from ..reports.cautions import cautions
-from ..reports.diff import rubric_diff
 from ..reports.results import as_json, stored_outcomes
-from ..reports.wording import interval
-from ..tracking.versions import Version, Versions
-from .tested import with_true_figures
+from ..reports.sentences import cautions
+from ..reports.wording import interval, rubric_diff
+from ..tracking.records import Version
+from ..tracking.versions import Versions
 from .workspace import Workspace
 
 
@@ -108,3 +108,27 @@ def compare_versions(space: Workspace, criterion: str, old: Version, new: Versio
     if errors := new.test["errors"]:
         warnings.append(f"Version {new.number} left {errors} test row(s) in ERROR.")
     return Comparison(old, new, diff, figures, warnings)
+
+
+def with_true_figures(space: Workspace, version: Version) -> Version:
+    """Earlier releases did not weight a weekly sample's rows, and their figures flatter the judge.
+
+    Such figures are worked out again from their run's verdicts, or dropped if those are lost.
+    """
+    if not version.test or version.test.get("weighted"):
+        return version
+    name, ids = version.criterion, set(version.test_ids)
+    rows = [row for row in space.benchmark if row.criterion == name and row.split == "test"]
+    if not uneven(row for row in rows if row.id in ids or not ids):
+        return version
+    try:
+        outcomes = stored_outcomes(Versions(space, name).test_result(version), rows)
+    except Lost:
+        note(
+            f"The test figures of version {version.number} of `{name}` did not weight the weekly "
+            f"sample, so they are not used. Measure it again: rart evaluate {name} "
+            f"--version {version.number}"
+        )
+        return replace(version, test=None, confusion=None, test_ids=())
+    found = measures(version.judge.shape.scale).estimates(outcomes, space.settings.tune.weights)
+    return replace(version, test=version.test | {"metrics": as_json(found), "weighted": True})

@@ -20,7 +20,7 @@ from ..programs.clauses import clauses
 from ..programs.frozen import FrozenJudge
 from ..programs.judge import normal_rubric
 from ..tracking.judge_files import holds_approvals, read_approvals
-from ..tracking.versions import Version
+from ..tracking.records import Version
 from .candidates import runs_like
 from .workspace import Workspace
 

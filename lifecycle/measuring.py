@@ -17,11 +17,12 @@ from ..programs.gate_spec import other_model
 from ..programs.intake import Intake, NoItems
 from ..programs.metric import verdict_on
 from ..reports.measurement import JudgedOutput, Measurement, PassRate
-from ..tracking.versions import Version, Versions, live_number
+from ..tracking.records import Version, live_number
+from ..tracking.versions import Versions
 from .approval import approved_judge
+from .comparison import with_true_figures
 from .outputs import paired, peoples_labels, read_outputs
 from .serving.approved_gate import expected_by, known_criteria
-from .tested import with_true_figures
 from .workspace import Workspace
 
 

@@ -16,7 +16,7 @@ from ..data.readers.read_options import ReadOptions, Record
 from ..data.rows import OptionalName, Row
 from ..data.splits import is_picked
 from ..programs.intake import Intake
-from ..tracking.versions import Version
+from ..tracking.records import Version
 from .workspace import Workspace
 
 _NO_ID = "(none)"

@@ -20,10 +20,10 @@ from ..optimizers.guards import Guards
 from ..programs.assess import Judged
 from ..programs.judge import normal_rubric
 from ..reports.results import as_json, usage_metrics
-from ..tracking.records import moment
-from ..tracking.versions import Version
-from .approval import REVIEWED, Comparison, baseline, compare_versions, who
+from ..tracking.records import Version, moment
+from .approval import REVIEWED, who
 from .candidates import runs_like
+from .comparison import Comparison, baseline, compare_versions
 from .evaluation import measure, test_record
 from .tuning.plan import Plan, plan_tune
 from .workspace import Workspace

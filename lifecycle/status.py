@@ -1,21 +1,29 @@
 """Where each criterion of a project stands, and what to do next. It calls no model."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import dspy
+
+from ..data.destinations import EXPORT
 from ..data.errors import InputError
-from ..data.project import Lost
+from ..data.files import read_text
+from ..data.project import Lost, Project
 from ..data.rows import Row
 from ..data.sampling import require_both_labels
+from ..models.pool import ModelPool
+from ..models.routes import LMRoute
 from ..programs.frozen import FrozenJudge
 from ..tracking.judge_files import held_criteria
-from ..tracking.versions import Event, Version, Versions, approved_criteria
+from ..tracking.records import Event, Version
+from ..tracking.versions import Versions, approved_criteria
 from .approval import found_worse
-from .steps import edit_since, judge_today, stale_exports
+from .candidates import edit_since
+from .importing import read_export
 from .workspace import Workspace
 
 if TYPE_CHECKING:
@@ -217,3 +225,52 @@ def _can_learn(rows: Sequence[Row]) -> bool:
     except InputError:
         return False
     return True
+
+
+def judge_today(project: Project, criterion: str) -> FrozenJudge:
+    """The guideline on today's settings, made with no key, weights or file in `.rart/`."""
+    with Workspace(project) as space:
+        idle = LMRoute(dspy.LM("openai/none"))
+        with ModelPool(project.settings.model, project.root, Path(":memory:"), idle) as space.pool:
+            return space.judge(project.guideline(criterion), criterion).freeze()
+
+
+def stale_exports(paths: Sequence[Path], live: Mapping[str, Version]) -> Iterator[str]:
+    """A sentence for each file that is not a live judge. A folder must have all of them."""
+    for path in paths:
+        files = [path]
+        if path.is_dir():
+            files = [
+                file for file in sorted(path.iterdir()) if file.is_file() and EXPORT.is_one(file)
+            ]
+        found: set[str] = set()
+        for file in files:
+            name, fault = _checked(file, live)
+            found.add(name)
+            yield from [fault] if fault else ()
+        for name in sorted(live.keys() - found) if path.is_dir() else ():
+            yield f"{path} has no export of `{name}`. Add it: rart export --all --out {path}"
+
+
+def _checked(path: Path, live: Mapping[str, Version]) -> tuple[str, str | None]:
+    """The criterion that a file judges, and why it is out of step."""
+    try:
+        text = read_text(path).replace("\r\n", "\n")
+        if text.startswith("[system]"):
+            # A text export names no criterion, and has no digest.
+            same = [name for name, version in live.items() if version.export("text") == text]
+            fault = f"{path} is not the text of any live judge. Export it again."
+            return (same[0], None) if same else (path.stem, fault)
+        judge, lineage = read_export(path)
+    except InputError as error:
+        return path.stem, str(error)
+    same = [name for name, version in live.items() if version.judge.digest == judge.digest]
+    name = lineage.criterion or next(iter(same), path.stem)
+    if name in same:
+        return name, None
+    if name not in live:
+        return name, f"{path} is a judge of `{name}`, which has no live version. Remove the file."
+    return (
+        name,
+        f"{path} is not version {live[name].number} of `{name}`, which is live. Export it again.",
+    )

@@ -10,14 +10,13 @@ from secrets import token_hex
 
 from ..data.errors import InputError
 from ..data.models import Models
-from ..data.profiles import prefix
-from ..data.settings import is_embedded
+from ..data.profiles import is_embedded, prefix
 from ..models.cache import Cache
 from ..models.model import Model
 from ..optimizers.edits import Draft, replay
 from ..programs.frozen import FrozenJudge, Origin
-from ..tracking.versions import Version, live_number
-from .candidates import runs_like
+from ..tracking.records import Version, live_number
+from .candidates import edit_since
 from .workspace import Workspace
 
 
@@ -43,9 +42,16 @@ def project_subject(
     """
     versions = space.versions(criterion, update=False)
     live = None if number else versions.approved()
-    edited = _edited_since(space, live) if live else None
+
+    def edit(version: Version) -> str | None:
+        if criterion not in space.project.guidelines():
+            return None
+        guideline = space.project.guideline(criterion)
+        return edit_since(version, space.judge(guideline, criterion).freeze(), guideline)
+
+    edited = edit(live) if live else None
     if live and not (edited and check):
-        stale = f"{edited} has changed since version {live.number} was made, and is not measured."
+        stale = f"{edited} since version {live.number} was made, and that is not measured."
         return replace(_of_version(live, True), warnings=(stale,) * bool(edited))
     if register and not any(version.number == number for version in versions.all()):
         versions = space.versions(criterion)
@@ -54,28 +60,16 @@ def project_subject(
     said = f"No version of `{criterion}` is approved, so no gate runs this judge yet."
     if live:
         said = (
-            f"{edited} has changed, so this is not the approved version {live.number}. "
+            f"{edited}, so this is not the approved version {live.number}. "
             f"To make it live: rart rubric approve {criterion}"
         )
     guideline = space.project.guideline(criterion)
     newest = versions.newest() if versions.all() else None
-    if newest and not _edited_since(space, newest):
+    if newest and not edit(newest):
         return replace(_of_version(newest, False), warnings=(said,))
     draft, _ = replay(guideline, head.changes if (head := live or newest) else ())
     words = f"the unapproved guideline{' and its tuned edits' * bool(draft.changes)}"
     return Subject(space.frozen(draft, criterion), words, None, False, bool(draft.changes), (said,))
-
-
-def _edited_since(space: Workspace, version: Version) -> str | None:
-    """Which of the project's files would now make another judge."""
-    name = version.criterion
-    if name not in space.project.guidelines():
-        return None
-    if (guideline := space.project.guideline(name)) != version.guideline:
-        return "The guideline"
-    if not runs_like(version.judge, space.judge(guideline, name).freeze()):
-        return "The judge's model or setup"
-    return None
 
 
 def _of_version(version: Version, approved: bool) -> Subject:

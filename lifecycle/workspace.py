@@ -1,7 +1,7 @@
 """A project with its labels, models and store, each opened when it is first needed."""
 
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from ..data.benchmark import load_benchmark
@@ -22,12 +22,13 @@ from ..programs.judge import Judge
 from ..programs.meta_judge import MetaJudge
 from ..programs.parts import Parts
 from ..programs.program_judge import ProgramJudge
-from ..programs.prompt_slots import check_slots, check_template
+from ..programs.prompt_slots import check_guideline, check_slots, check_template
 from ..programs.reflector import Reflector
+from ..tracking.versions import Versions
+from .candidates import add_candidate
 
 if TYPE_CHECKING:
     from ..tracking.store import Store
-    from ..tracking.versions import Versions
 
 Module = TypeVar("Module", bound=PinnedModule)
 
@@ -132,11 +133,24 @@ class Workspace:
     def reflector(self) -> Reflector:
         return self._with_model(Reflector(), "reflector")
 
-    def versions(self, criterion: str, *, update: bool = True) -> "Versions":
+    def versions(self, criterion: str, *, update: bool = True) -> Versions:
         """A criterion's versions, after adding a candidate for a changed guideline or model."""
-        from .candidates import open_versions
+        versions = Versions(self, criterion)
+        if update:
+            with self.project.lock("versions"):
+                guideline = self.project.guideline(criterion)
+                plain = self.judge(guideline, criterion).freeze()
+                if not plain.program:
+                    names, what = plain.shape.inputs.names, f"The guideline of `{criterion}`"
+                    check_guideline(guideline, names, what, lambda: self._row_fields(criterion))
+                add_candidate(versions, guideline, plain, partial(self.frozen, criterion=criterion))
+        return versions
 
-        return open_versions(self, criterion, update=update)
+    def _row_fields(self, criterion: str) -> set[str]:
+        """The names of the rows' own columns, and of the fields in their context."""
+        rows = [row for row in self.benchmark if row.criterion == criterion]
+        parts = (part for row in rows for part in (row.model_extra, row.context))
+        return {name for part in parts if isinstance(part, dict) for name in part}
 
     def _with_model(self, module: Module, role: RoleName) -> Module:
         module.predict.lm = self.pool.model(role)

@@ -8,8 +8,7 @@ import numpy as np
 
 from ..data.scales import ERROR, FAIL, PASS, Scale
 from .alignment import Floats, Outcome
-from .intervals import Difference, Estimate, paired, rate, rate_of
-from .shares import ALPHA
+from .intervals import ALPHA, Difference, Estimate, paired, rate, rate_of
 
 # The correction divides by the judge's skill, so under this it would multiply any error by five.
 LEAST_SKILL = 0.2

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import product
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 from ..data.scales import BINARY, Scale
 from ..data.settings import Weights
 from .alignment import DEFAULT_WEIGHTS, Case, Floats, Outcome, Terms, Totals, row_weights
-from .shares import ALPHA as ALPHA
-from .shares import Share, limits
 
+ALPHA = 0.05
+_LEAST_COVERAGE = 0.92
 RESAMPLES = 3999
 # A limit is the draw with this many beyond it, so that it passes zero exactly when p < ALPHA.
 _BEYOND = round(ALPHA / 2 * (RESAMPLES + 1)) - 2
@@ -114,14 +114,37 @@ def rate_of(outcomes: Sequence[Outcome], name: str) -> Estimate:
 
 def rate(value: float, rows: float) -> Estimate:
     """A share of independent rows, with its interval."""
-    low, high = limits(value, rows)
+    low, high = _share_limits(value, rows)
     return Estimate(value, min(low, value), max(high, value))
 
 
 def margin(value: float, rows: int) -> float:
     """Half the width of that interval."""
-    low, high = limits(value, rows)
+    low, high = _share_limits(value, rows)
     return (high - low) / 2
+
+
+class Stratum(NamedTuple):
+    population: float
+    rated: int
+    failed: int
+
+
+def stratified_rate(strata: Sequence[Stratum]) -> Estimate:
+    """Undefined if a stratum has no rated row.
+
+    The interval is that of a share, on the effective sample size. That is the smaller of what
+    the variance and the weights imply, since a stratum with no failure shows no variance.
+    """
+    if not strata or not all(stratum.rated for stratum in strata):
+        return Estimate()
+    total = sum(stratum.population for stratum in strata)
+    parts = [(s.population / total, s.failed / s.rated, s.rated) for s in strata]
+    value = min(1, sum(share * own for share, own, _ in parts))
+    rows = 1 / sum(share**2 / n for share, _, n in parts)
+    if variance := sum(share**2 * own * (1 - own) / n for share, own, n in parts):
+        rows = min(rows, value * (1 - value) / variance)
+    return rate(value, rows)
 
 
 def sign_test(gains: Iterable[float]) -> float | None:
@@ -140,6 +163,67 @@ def _alike(old: Outcome, new: Outcome) -> tuple[Outcome, Outcome]:
     both = {"explained": old.explained and new.explained, "cluster": new.cluster}
     first, second = (replace(o, chance=known.chance, week=known.week, **both) for o in (old, new))
     return first, second
+
+
+@dataclass(frozen=True)
+class _Share:
+    """A share of `rows`, which say as much as `worth` unrelated rows of equal weight would."""
+
+    value: float
+    rows: float
+    worth: float
+
+    @classmethod
+    def of(cls, parts: Floats, wholes: Floats, times: NDArray[np.int64]) -> Self | None:
+        """From each kind of cluster's numerator, denominator and number. None without rows."""
+        rows = float(times @ wholes)
+        if not rows:
+            return None
+        value = float(times @ parts) / rows
+        # What the rows are worth if those of a cluster always agree.
+        worth = rows**2 / float(times @ wholes**2)
+        variance = float(times @ (parts - value * wholes) ** 2) / rows**2
+        if variance > 1e-12:
+            # That is too much where the heavy clusters are the ones that go wrong.
+            shown, clusters = value * (1 - value) / variance, int(times @ (wholes > 0))
+            worth = min(worth, round(shown, 9))
+            if clusters < rows:
+                measured = min(rows, shown * (clusters - 1) / clusters)
+                worth = max(worth, measured * _trust(clusters, rows))
+        return cls(value, rows, min(worth, rows))
+
+    @property
+    def together(self) -> float:
+        """How many of the rows are worth one unrelated row."""
+        return self.rows / self.worth
+
+
+def _share_limits(value: float, rows: float) -> tuple[float, float]:
+    """Wilson's interval, widened where it does not hold the exact 92% one.
+
+    Alone, Wilson's covers some shares near 0 and 1 only 84% of the time.
+    """
+    from scipy import special
+    from statsmodels.stats import proportion
+
+    functions: Any = special
+    statistics: Any = proportion
+    low, high = statistics.proportion_confint(value * rows, rows, ALPHA, method="wilson")
+
+    def exact(count: float) -> float:
+        tail = (1 - _LEAST_COVERAGE) / 2
+        return float(functions.betaincinv(count, rows - count + 1, tail)) if count > 0 else 0.0
+
+    return min(float(low), exact(value * rows)), max(float(high), 1 - exact((1 - value) * rows))
+
+
+def _trust(clusters: int, rows: float) -> float:
+    """Korn and Graubard's discount on a variance that was measured on few clusters."""
+    from scipy import special
+
+    functions: Any = special
+    many, few = functions.stdtrit([rows - 1, clusters - 1], 1 - ALPHA / 2)
+    return float(many / few) ** 2
 
 
 @dataclass(frozen=True)
@@ -174,10 +258,10 @@ class _Sample:
         return cls(totals, kinds, np.array([times for _, times in counted], dtype=np.int64))
 
     @cached_property
-    def shares(self) -> dict[str, Share]:
+    def shares(self) -> dict[str, _Share]:
         """Each rate that has rows, over all the sides."""
         tally, kinds = self.totals.tally, self.kinds.mean(axis=0)
-        found = {name: Share.of(*tally(kinds, name), self.times) for name in self.totals.rates}
+        found = {name: _Share.of(*tally(kinds, name), self.times) for name in self.totals.rates}
         return {name: share for name, share in found.items() if share}
 
     def together(self, rate: str) -> float:

@@ -8,10 +8,9 @@ from ..data.settings import Weights
 from ..metrics.alignment import DEFAULT_WEIGHTS
 from ..optimizers.record import Tuning
 from .before_after import BeforeAfter
-from .diff import rubric_diff
 from .page import render_page
 from .results import Result
-from .wording import plural, shown
+from .wording import plural, rubric_diff, shown
 
 _FLATTERING = "These rows chose the rubric, so they flatter it. Measure it on other rows too."
 

@@ -1,7 +1,7 @@
 """The report of one tuning run."""
 
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,16 +16,19 @@ from ..metrics.measures import measures
 from ..optimizers.edits import Change
 from ..optimizers.plan import Plan
 from ..optimizers.record import Tuning
+from ..programs.assess import Judged
 from .expense import Expense
-from .faults import fault_groups
 from .page import COLOURS, as_image, new_panel, render_page
-from .status import measured_on, next_step, searched, status
-from .tuned import Tuned, dropped
+from .results import Result
+from .tuned import Tuned, dropped, measured_on, next_step, searched, status
 from .wording import LABEL_METRICS, MEANINGS, MISTAKES, PARTS, serving, shown
 
 MAX_LISTED_ERRORS = 100
 # Lists of up to this many start unfolded.
 _FEW = 12
+_OTHER = "Rows that fit no fault type"
+_UNEXPLAINED = "Rows with no rationale"
+_FAULTLESS = "Outputs in which people found no fault"
 
 
 def tuning_report(
@@ -129,3 +132,39 @@ def _plots(tuning: Tuning, scale: Scale, min_recall: float) -> list[tuple[str, s
         (as_image(by_round), "Each round's rubric on validation. The grey bar marks the one kept."),
         (as_image(by_calls), "The best rubric so far on validation, against the calls made."),
     ]
+
+
+@dataclass(frozen=True)
+class Group:
+    """`size` counts the right rows too."""
+
+    name: str
+    size: int
+    wrong_before: int | None
+    wrong: tuple[Judged, ...]
+
+
+def fault_groups(after: Result, before: Result | None, types: Mapping[str, Change]) -> list[Group]:
+    """The groups with the most wrong rows come first. `types` has each row's fault type, by id."""
+    rows = [item.row for item in after.judged]
+    typed = {row: change.fault or change.new for row, change in types.items()}
+    members: dict[str, set[str]] = defaultdict(set)
+    for row in rows:
+        members[typed.get(row.id) or _untyped(row)].add(row.id)
+    mistakes, earlier = after.mistakes, before and {item.row.id for item in before.mistakes}
+    groups = [
+        Group(
+            name,
+            len(ids),
+            None if earlier is None else len(ids & earlier),
+            tuple(item for item in mistakes if item.row.id in ids),
+        )
+        for name, ids in members.items()
+    ]
+    return sorted(groups, key=lambda group: (-len(group.wrong), -group.size))
+
+
+def _untyped(row: Row) -> str:
+    if not row.on_scale.needs_reason(row.label):
+        return _FAULTLESS
+    return _OTHER if row.explained else _UNEXPLAINED

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping
+from difflib import unified_diff
 
 from ..data.scales import BINARY, Scale
-from ..metrics.shares import ALPHA
+from ..metrics.intervals import ALPHA
 
 Figure = Mapping[str, float | None]
 
@@ -187,3 +188,11 @@ def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"
     return f"${amount:.4f}" if amount >= 0.01 or not amount else f"${amount:.6f}"
+
+
+def rubric_diff(old: str, new: str, old_name: str, new_name: str) -> str:
+    """A unified diff that shows the whole rubric, since rubrics are short. Empty if equal."""
+    before, after = old.split("\n"), new.split("\n")
+    context = len(before) + len(after)
+    lines = list(unified_diff(before, after, old_name, new_name, n=context, lineterm=""))
+    return "\n".join(lines[:2] + lines[3:])

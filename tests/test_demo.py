@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from rart.cli import demo
+from rart.cli.project import DEMO_CRITERION
 from rart.data import project
 
 # Each fault, with the words that show it in a reply, and in a rationale.
@@ -52,7 +52,7 @@ def test_the_demo_learns_rules_that_only_the_rationales_hold(
     (folder.root / "rart-demo/.rart").mkdir(parents=True)
     shutil.copy(empty_store, folder.root / "rart-demo/.rart")
 
-    result = folder("demo", "--json").json["criteria"][demo.CRITERION]
+    result = folder("demo", "--json").json["criteria"][DEMO_CRITERION]
     assert {c["new"] for c in result["changes"]} == {f"Fail a reply that {f}." for f in FAULTS}
     assert result["n"] == 40 and result["gain"]["balanced_accuracy"]["value"] > 0.1
     assert "offers money off" in Path(result["export"]).read_text()

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from rart.lifecycle.monitor.trend import finding
 from rart.metrics.drift import Rated, drift_checks
-from rart.metrics.survey import Stratum, stratified_rate
+from rart.metrics.intervals import Stratum, stratified_rate
 
 WORDS = {"P": "PASS", "F": "FAIL"}
 

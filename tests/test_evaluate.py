@@ -81,7 +81,7 @@ def test_a_check_measures_the_guideline_and_the_model_as_they_are_now(project, s
     assert (found["version"], found["metrics"]["specificity"]["value"]) == (2, 0)
     assert "not the approved version 1" in found["warnings"][0]
     live = project("evaluate", "--no-reasons", "--json").tone
-    assert live["version"] == 1 and "has changed since version 1" in live["warnings"][0]
+    assert live["version"] == 1 and "edited since version 1" in live["warnings"][0]
     project("evaluate", *FLOOR, "--version", 1)
     project.write("guidelines/tone.md", scripted.SEED)
     project.settings(name="openai/weak")

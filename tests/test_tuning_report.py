@@ -30,9 +30,9 @@ from rart.programs import Judge
 from rart.programs.assess import Judged
 from rart.programs.frozen import Verdict
 from rart.reports.before_after import BeforeAfter
-from rart.reports.cautions import cautions
 from rart.reports.fragment import tuning_fragment
 from rart.reports.results import Result
+from rart.reports.sentences import cautions
 from rart.reports.tuned import Tuned, dropped
 from rart.reports.tuning import tuning_report
 from rart.reports.wording import change, finding

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote
 
 from filelock import FileLock, Timeout
@@ -21,11 +21,16 @@ from mlflow import MlflowClient, entities
 from mlflow.exceptions import MlflowException
 
 from ..data.errors import InputError
-from ..data.files import replacing, to_json, write_text
+from ..data.files import digest, replacing, to_json, write_text
 from ..data.progress import note
 from ..data.project import Lost, Project
-from .sharing import figures_of
-from .view import run_list, show_column
+
+Json = dict[str, Any]
+_VIEW = "rart"
+_VIEW_TAG = f"mlflow.sharedViewState.{_VIEW}"
+_DESCRIPTION_COLUMN = "attributes.`Description`"
+_MOST_COLUMNS = 20
+
 
 logging.getLogger("mlflow").setLevel(logging.WARNING)
 # Otherwise a server that is down is asked for minutes, and run links go to standard output.
@@ -102,7 +107,7 @@ class Run:
 
     def json(self, path: str, value: object) -> None:
         self.text(path, to_json(value, indent=1))
-        if self._folder and (figures := figures_of(value)):
+        if self._folder and (figures := _figures_of(value)):
             self._client.log_text(self.id, to_json(figures, indent=1), path)
 
 
@@ -160,7 +165,7 @@ class Store:
             if run.headline:
                 # A server may let a user log runs, and not edit their experiment.
                 with suppress(MlflowException):
-                    show_column(self.client, self.experiment, run.headline)
+                    _show_column(self.client, self.experiment, run.headline)
             status = "FINISHED"
         except KeyboardInterrupt:
             status = "KILLED"
@@ -198,7 +203,7 @@ class Store:
 
     def run_list(self) -> str:
         """Where MLflow's UI lists the project's runs, as the end of an address."""
-        return run_list(self.client, self.experiment)
+        return _run_list(self.client, self.experiment)
 
     def delete(self, run_id: str) -> None:
         self.client.delete_run(run_id)
@@ -298,3 +303,43 @@ def _tell_withheld(folder: Path) -> None:
 
 def _sqlite(path: Path) -> str:
     return f"sqlite:///{quote(path.as_posix(), safe='/:')}"
+
+
+def _figures_of(document: object) -> Json | None:
+    """Enough of a result or a tune's summary to compare judges by, and no row's text.
+
+    Keys are picked and not dropped, so that one which is added later stays at home.
+    """
+    found = cast(Json, document) if isinstance(document, dict) else {}
+    if {"confusion", "outcomes"} <= found.keys():
+        # A cluster may be named by a column of the user's, such as the question.
+        outcomes = [each | {"cluster": digest(each["cluster"])} for each in found["outcomes"]]
+        return _picked(found, "n", "errors", "metrics", "confusion") | {"outcomes": outcomes}
+    if {"before", "after", "gain"} <= found.keys():
+        return _picked(found, "version", "stopped", "before", "after", "gain")
+    return None
+
+
+def _picked(document: Json, *keys: str) -> Json:
+    return {key: document[key] for key in ("format", *keys) if key in document}
+
+
+def _show_column(client: Any, experiment: str, metric: str) -> None:
+    """Have the view show a metric. A view that a person has saved over is theirs, and stays."""
+    stored = client.get_experiment(experiment).tags.get(_VIEW_TAG)
+    columns: list[str]
+    try:
+        columns = json.loads(json.loads(stored)["state"])["selectedColumns"] if stored else []
+    except (ValueError, KeyError, TypeError):
+        return
+    if (column := f"metrics.`{metric}`") not in columns:
+        kept = [each for each in columns if each != _DESCRIPTION_COLUMN][-_MOST_COLUMNS:]
+        state = {"selectedColumns": [*kept, column, _DESCRIPTION_COLUMN]}
+        view = {"name": "Scores", "createdAt": int(time.time() * 1000), "state": json.dumps(state)}
+        client.set_experiment_tag(experiment, _VIEW_TAG, json.dumps(view))
+
+
+def _run_list(client: Any, experiment: str) -> str:
+    """The run list's address within the UI: in the view, once a run has made it."""
+    saved = _VIEW_TAG in client.get_experiment(experiment).tags
+    return f"#/experiments/{experiment}/runs" + f"?viewStateShareKey={_VIEW}" * saved

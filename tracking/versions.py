@@ -4,7 +4,7 @@
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -12,18 +12,14 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, cast
 
 from ..data.context_fields import labelled_fields
 from ..data.errors import InputError
+from ..data.files import digest, write_text
 from ..data.progress import note
 from ..data.project import Lost, Project
 from ..models.endpoint import without_keys
 from ..optimizers.edits import Change
 from ..programs.frozen import FrozenJudge
 from .judge_files import Approvals, JudgeFiles, held_criteria
-from .migration import migrate
-from .records import Action as Action
-from .records import Event as Event
-from .records import Version as Version
-from .records import live_number as live_number
-from .records import moment
+from .records import Action, Event, Version, live_number, moment
 
 if TYPE_CHECKING:
     from .registry import Alias, Registry
@@ -55,7 +51,7 @@ class Versions:
     def held(self) -> Approvals | None:
         """What `judges/` has of the criterion."""
         if not self.files.exist():
-            migrate(self._project, lambda: _store(self._home))
+            _migrate(self._project, lambda: _store(self._home))
         return self.files.read()
 
     def all(self) -> list[Version]:
@@ -212,7 +208,7 @@ class Versions:
 
 def approved_criteria(home: "Store | Home") -> list[str]:
     """Each criterion that has ever been approved, with a guideline today or not."""
-    migrate(home.project, lambda: _store(home))
+    _migrate(home.project, lambda: _store(home))
     return held_criteria(home.project)
 
 
@@ -236,3 +232,34 @@ def _overlaid(held: Version | None, registered: Version) -> Version:
         return held
     fields = registered.context_fields
     return replace(held, test=registered.test, context_fields=fields, confusion=None, test_ids=())
+
+
+def _migrate(project: Project, store: Callable[[], "Store"]) -> None:
+    """A project with any file in `judges/` has had it done, here or in another clone."""
+    name = digest([project.server, project.settings.name])[:16]
+    done = project.root / ".rart" / "migrated" / name
+    begun = done.with_suffix(".begun")
+
+    def due() -> bool:
+        return not done.exists() and (begun.exists() or not held_criteria(project))
+
+    if not (project.has_store and due()):
+        return
+    with project.lock("migration"):
+        if not due():
+            return
+        from .registry import early_approvals
+
+        found = [(JudgeFiles(project, each.criterion), each) for each in early_approvals(store())]
+        for files, _ in found:
+            files.refuse_foreign()
+        # A kill between two criteria must not leave the gate with only one of them.
+        write_text(begun, "")
+        for files, approvals in found:
+            if not files.exist():
+                files.write(approvals)
+                note(
+                    f"The approvals of `{approvals.criterion}` have moved from MLflow to "
+                    f"{files.json}. Commit that folder: it alone says what is live."
+                )
+        begun.replace(done)

@@ -13,9 +13,9 @@ from ...metrics.alignment import Outcome
 from ...metrics.intervals import Estimate, sign_test
 from ...metrics.measures import Measures, measures
 from ...reports.ablation import CUT, criterion_answer
-from ...reports.cautions import losses, under_floor
 from ...reports.comparison import main_metrics
 from ...reports.results import Result, as_json
+from ...reports.sentences import losses, under_floor
 
 _CURVE_POINTS = 40
 

@@ -1,12 +1,14 @@
 """The weekly check: measure drift, grow the benchmark, and perhaps leave a candidate."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from ...data.benchmark import add_labels
+from ...data.benchmark import add_labels, data_digest
+from ...data.errors import InputError
+from ...data.files import digest
 from ...data.readers.read_options import Record
 from ...data.readers.row_files import Located
 from ...data.settings import DriftRule
@@ -14,11 +16,12 @@ from ...metrics.drift import drift_checks
 from ...metrics.panels import agreement
 from ...models.ledger import Ledger
 from ...reports.results import usage
+from ...tracking.records import live_number
 from ...tracking.store import Run
+from ..tuning.plan import plan_tune
+from ..tuning.tune import tune
 from ..workspace import Workspace
 from .week import Week
-
-Retune = Callable[[Workspace, Week, str, Record | None], Record]
 
 
 def check_week(
@@ -28,7 +31,7 @@ def check_week(
     *,
     reasons: bool,
     add: bool,
-    retune: Retune | None,
+    retune: bool,
 ) -> Record:
     """`drift` is None if `rule` could decide no check. A week's run replaces its earlier one."""
     with Ledger().open() as ledger:
@@ -60,7 +63,7 @@ def check_week(
             for name in dict.fromkeys(c["criterion"] for c in checks if c[rule]):
                 if retune:
                     last = summary["retuned"].get(name)
-                    summary["retuned"][name] = retune(space, week, name, last)
+                    summary["retuned"][name] = _retune(space, week, name, last)
             _log(run, summary)
         for old in earlier:
             space.store.delete(old.id)
@@ -109,3 +112,16 @@ def _log(run: Run, summary: Record) -> None:
     run.metrics({name: None if value is None else float(value) for name, value in values.items()})
     run.describe(week_answer(summary))
     run.json("summary.json", {"format": 1, **summary})
+
+
+def _retune(space: Workspace, week: Week, criterion: str, earlier: Record | None) -> Record:
+    """`earlier` is this week's last retune, which stands if nothing has changed since."""
+    try:
+        plan = plan_tune(space, criterion, "rart", 0, space.settings.tune)
+    except InputError as error:
+        return {"unfinished": [f"It cannot be retuned. {error}"]}
+    basis = digest([data_digest(space.rows(criterion)), plan.guideline, plan.settings.model_dump()])
+    if earlier and earlier.get("basis") == basis and not earlier["unfinished"]:
+        return earlier | {"live": live_number(space.versions(criterion, update=False).events())}
+    ours = frozenset(each.row.id for each in week.panels)
+    return tune(space, replace(plan, new_week=ours)) | {"basis": basis}

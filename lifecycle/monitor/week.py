@@ -17,8 +17,7 @@ from ...data.results import holds_results, read_results
 from ...data.rows import Label, RecordedVerdict
 from ...data.scales import ERROR, FAIL
 from ...metrics.drift import MIN_RATERS, Rated
-from ...metrics.intervals import Estimate
-from ...metrics.survey import Stratum, stratified_rate
+from ...metrics.intervals import Estimate, Stratum, stratified_rate
 from ...models.endpoint import Failure
 from ...models.loop import run_each
 from ...programs.meta_judge import MetaJudge

@@ -7,7 +7,8 @@ from ...data.progress import note
 from ...data.settings import Settings
 from ...programs.gate_spec import GateSpec, Writer
 from ...programs.intake import Expected
-from ...tracking.versions import Version, Versions, approved_criteria, live_number
+from ...tracking.records import Version, live_number
+from ...tracking.versions import Versions, approved_criteria
 from ..workspace import Workspace
 
 

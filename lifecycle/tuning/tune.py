@@ -17,15 +17,15 @@ from ...optimizers.teleprompter import RART, SearchFailed
 from ...programs.export import as_text, export
 from ...programs.frozen import FrozenJudge
 from ...reports.before_after import BeforeAfter
-from ...reports.diff import rubric_diff
 from ...reports.expense import Expense
 from ...reports.results import Result, as_json, described, logged, score_name, usage_metrics
 from ...reports.tuned import Tuned
 from ...reports.tuning import tuning_report
-from ...reports.wording import assigned
+from ...reports.wording import assigned, rubric_diff
+from ...tracking.records import Version, live_number
 from ...tracking.store import Run
 from ...tracking.traces import log_traces
-from ...tracking.versions import Version, Versions, live_number
+from ...tracking.versions import Versions
 from ..evaluation import test_record
 from ..meta_check import last_check
 from ..workspace import Workspace

@@ -1,16 +1,96 @@
-"""The options that say how to read a user's rows."""
+"""Options and set-up that several commands share."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..data.errors import InputError
-from .shared import FILE, folder
+from ..data.errors import InputError, explain
 
+if TYPE_CHECKING:
+    from ..data.project import Project
+    from ..data.settings import RoleName, Settings
+    from ..lifecycle.workspace import Workspace
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+PORT = click.IntRange(0, 65535)
+POSITIVE = click.IntRange(min=1)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+allow_missing_option = click.option(
+    "--allow-missing",
+    metavar="FIELD",
+    multiple=True,
+    help="Take items that lack this: output, context, context.KEY or a rule's field.",
+)
 Command = Callable[..., Any]
+
+
+def folder() -> Path:
+    """The folder that -C names."""
+    return click.get_current_context().find_root().obj
+
+
+def project() -> "Project":
+    from ..data.project import Project
+
+    return Project.open(folder())
+
+
+def workspace(opened: "Project | None" = None) -> "Workspace":
+    """The project's workspace, which closes when the command ends."""
+    opened = opened or project()
+    from ..lifecycle.workspace import Workspace
+
+    return click.get_current_context().with_resource(Workspace(opened))
+
+
+def command(*words: object, root: Path | None = None) -> str:
+    """A rart command for this project, ready to paste into a shell."""
+    import shlex
+
+    root = root or folder()
+    return shlex.join(["rart", *(["-C", str(root)] if root != Path() else []), *map(str, words)])
+
+
+def confirmed(question: str) -> bool:
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:
+        raise InputError(
+            "No answer came, so nothing was changed. Answer y, or add --yes."
+        ) from None
+
+
+def settings_and_cache() -> "tuple[Settings, Path]":
+    """The project's, if the folder has a rart.toml, or else the defaults and the user's cache."""
+    from ..data.project import user_cache
+    from ..data.settings import Settings
+
+    if (folder() / "rart.toml").exists():
+        return (opened := project()).settings, opened.cache
+    return Settings(), user_cache()
+
+
+def overridden(settings: "Settings", role: "RoleName", flags: Mapping[str, object]) -> "Settings":
+    """The flags that were given, in place of those keys of `[model]` and of the role's own."""
+    from pydantic import ValidationError
+
+    keys = settings.model_dump(exclude_unset=True, by_alias=True)
+    given = {name: value for name, value in flags.items() if value}
+    model: dict[str, Any] = keys.get("model", {})
+    # Another role's own address and key are for its own provider, so it takes only the limits.
+    limits = given.keys() & {"concurrency", "requests_per_minute"}
+    model.get("generator", {}).update({name: given[name] for name in limits})
+    model.get(role, {}).update(given)
+    try:
+        return settings.model_validate(keys | {"model": model | given})
+    except ValidationError as error:
+        raise InputError(f"{explain(error)}. Correct that option.") from None
 
 
 class _Source(click.ParamType[Path]):
