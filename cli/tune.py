@@ -245,7 +245,7 @@ def _show_figures(result: Mapping[str, Any]) -> None:
     from ..reports.wording import LABEL_METRICS, PARTS, change, interval, listed
     from .output import say, show_before_after, show_confusion, show_terms, table
 
-    scale = Scale(**result["scale"]) if "scale" in result else BINARY
+    scale = Scale.stored(**result["scale"]) if "scale" in result else BINARY
     if not result.get("changed", True):
         after = result["after"]
         say(f"On {measured_on(result)}:")

@@ -44,15 +44,14 @@ class Shape:
 
     @classmethod
     def of(cls, names: tuple[str, ...] | None, scale: Scale) -> "Shape":
-        paired = scale.kind == "pairwise"
-        names = names or (("context", *PAIR) if paired else Inputs().names)
+        names = names or (("context", *PAIR) if scale.paired else Inputs().names)
         if len(set(names)) < len(names) or not all(map(_is_name, names)):
             raise InputError("give each input a name of its own, of letters, digits and _")
         if taken := sorted(_OURS.intersection(names)):
             raise InputError(
                 f"`{taken[0]}` is a name that rart uses, so give the input another name"
             )
-        if paired != (Inputs(names).judged == PAIR):
+        if scale.paired != (Inputs(names).judged == PAIR):
             raise InputError('the inputs output_a and output_b go with scale = "pairwise"')
         return cls(Inputs(names), scale)
 

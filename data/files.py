@@ -147,6 +147,11 @@ def _encoder(indent: int | None) -> json.JSONEncoder:
     return json.JSONEncoder(ensure_ascii=False, indent=indent)
 
 
+def as_text(value: object, indent: int | None = None) -> str:
+    """A text as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else to_json(value, indent)
+
+
 def digest(value: object) -> str:
     """The SHA-256 of a JSON value. The order of an object's keys does not matter."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -86,16 +86,8 @@ def can_learn(*sets: Sequence[Row]) -> bool:
 
 def require_both_labels(rows: Sequence[Row], name: str) -> None:
     """Refuse a split that cannot tell a good judge from one that gives a single answer."""
-    counts, scale, least = Counter(row.label for row in rows), _scale(rows), MIN_OF_EACH_LABEL
-    if scale.kind == "pairwise":
-        # Each pair is asked in both orders, so the better text may always be the first.
-        enough, has, needs = len(rows) >= 2 * least, f"only {len(rows)}", str(2 * least)
-    else:
-        enough = sum(count >= least for count in counts.values()) >= 2
-        *first, last = (f"{counts[label]} {label}" for label in scale.labels[::-1])
-        has = f"{', '.join(first)} and {last}"
-        needs = f"{least} of each" + ("" if scale.binary else " of two grades")
-    if not enough:
+    if lack := _scale(rows).too_few(Counter(row.label for row in rows), MIN_OF_EACH_LABEL):
+        has, needs = lack
         raise InputError(
             f"{name} has {has} rows, and tuning needs at least {needs}. "
             "Add labelled rows with `rart labels add`."

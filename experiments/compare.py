@@ -9,7 +9,7 @@ from typing import Any
 from ..data.errors import InputError
 from ..data.project import Lost
 from ..data.rows import Row
-from ..data.scales import BINARY, PAIRWISE, Scale
+from ..data.scales import BINARY, PAIRWISE, Graded, Scale
 from ..data.settings import Weights
 from ..metrics.alignment import uneven
 from ..metrics.intervals import Estimate
@@ -42,7 +42,7 @@ class Compared:
         labels = tuple(self.stored.get("confusion", ()))
         if "agreement" in (self.after or ()):
             return PAIRWISE
-        return Scale("graded", labels) if "weighted_kappa" in (self.after or ()) else BINARY
+        return Graded(labels=labels) if "weighted_kappa" in (self.after or ()) else BINARY
 
     @property
     def weights(self) -> Weights | None:

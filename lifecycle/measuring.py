@@ -6,7 +6,6 @@ from pathlib import Path
 
 from ..data.errors import InputError, suggest
 from ..data.progress import note
-from ..data.readers.answers import why_no_sides
 from ..data.readers.read_options import ReadOptions
 from ..data.rows import Row, normal_name
 from ..metrics.correction import ErrorRates
@@ -97,7 +96,7 @@ def _judges(space: Workspace, asked: Sequence[str], *, needs_all: bool) -> dict[
     for name in known_criteria(space, asked):
         try:
             version = approved_judge(space, name)
-            if why := why_no_sides(name, version.judge.shape.scale):
+            if why := version.judge.shape.scale.why_no_sides(name):
                 raise InputError(why)
             found[name] = version
         except InputError as error:

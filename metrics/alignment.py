@@ -23,6 +23,7 @@ ReasonMatch = Literal["same", "different", "error"]
 Terms = tuple[int, ...]
 DEFAULT_WEIGHTS = Weights()
 _MOMENTS = 7
+_NOT_RATES = ("score", "balanced_accuracy", "kappa", "weighted_kappa")
 
 
 class Case(NamedTuple):
@@ -135,28 +136,12 @@ class Totals:
     scale: Scale
 
     @cached_property
-    def reasoned(self) -> str:
-        return "reasoned_specificity" if self.scale.binary else "reasoned_accuracy"
-
-    @cached_property
     def rates(self) -> tuple[str, ...]:
-        reasons = ("reason_agreement", self.reasoned)
-        if self.scale.kind == "pairwise":
-            return ("agreement", "order_flips", "longer_judge", "longer_people", *reasons)
-        gated = () if self.scale.pass_from is None else ("specificity", "recall")
-        if self.scale.binary:
-            return (*gated, *reasons, "accuracy")
-        return ("within_one", "accuracy", *gated, *reasons)
+        return tuple(name for name in self.scale.metrics if name not in _NOT_RATES)
 
     @property
     def size(self) -> int:
         return 2 * len(self.rates) + 1 + _MOMENTS
-
-    def rate_of(self, human: Label) -> str:
-        """The rate that says how often a row with this label is right."""
-        if self.scale.binary:
-            return "recall" if self.scale.passes(human) else "specificity"
-        return "accuracy" if self.scale.kind == "graded" else "agreement"
 
     def terms(self, case: Case, errors_as_misses: bool = False) -> Terms:
         """What one row adds to the sums."""
@@ -170,27 +155,29 @@ class Totals:
     def metrics(self, sums: Floats, weights: Weights) -> dict[str, Floats]:
         """Every metric, NaN where it is undefined."""
         found = {name: _ratio(*self.tally(sums, name)) for name in self.rates}
-        found[self.reasoned] = reasons = self._reasoned(sums)
-        if self.scale.binary:
+        found[self.scale.reasoned] = self._reasoned(sums)
+        found["kappa"] = found["weighted_kappa"] = self._kappa(sums)
+        if "recall" in found:
+            found["balanced_accuracy"] = (found["specificity"] + found["recall"]) / 2
+        found["score"] = self._score(found, weights)
+        return {name: found[name] for name in self.scale.metrics}
+
+    def _score(self, found: dict[str, Floats], weights: Weights) -> Floats:
+        """The settings weigh three metrics. Without those, the headline takes the labels' share."""
+        if all(name in found for name, _ in weights):
             parts = np.stack([found[name] for name, _ in weights], axis=-1)
             known = np.array([value for _, value in weights]) * ~np.isnan(parts)
-            found["score"] = _ratio(np.nansum(parts * known, axis=-1), known.sum(axis=-1))
-            found["balanced_accuracy"] = (found["specificity"] + found["recall"]) / 2
-            accuracy = found.pop("accuracy")
-            return found | {"accuracy": accuracy, "kappa": self._kappa(sums)}
-        if self.scale.kind == "graded":
-            found = {"weighted_kappa": self._kappa(sums)} | found
-        labels = np.maximum(next(iter(found.values())), 0)
+            return _ratio(np.nansum(parts * known, axis=-1), known.sum(axis=-1))
+        labels, reasons = np.maximum(found[self.scale.headline], 0), found[self.scale.reasoned]
         part = weights.reasoned_specificity / sum(value for _, value in weights)
-        score = np.where(np.isnan(reasons), labels, (1 - part) * labels + part * reasons)
-        return found | {"score": score}
+        return np.where(np.isnan(reasons), labels, (1 - part) * labels + part * reasons)
 
     def _reasoned(self, sums: Floats) -> Floats:
         """Only a row with the right label can be lost to the meta-judge's errors.
 
         So as large a share of the rows with a wrong label is left out, or the rate would fall.
         """
-        same, rows = self.tally(sums, self.reasoned)
+        same, rows = self.tally(sums, self.scale.reasoned)
         compared, unread = self.tally(sums, "reason_agreement")[1], sums[..., -_MOMENTS - 1]
         lost = np.nan_to_num(_ratio(unread, compared + unread))
         return _ratio(same, rows - lost * (rows - compared))
@@ -212,8 +199,8 @@ def _terms(totals: Totals, case: Case, errors_as_misses: bool) -> Terms:
     scale, human, judge = totals.scale, case.human, case.judge
     if judge == ERROR and not errors_as_misses:
         return (0,) * totals.size
-    if judge == ERROR and scale.binary:
-        judge = scale.labels[1 - scale.rank(human)]
+    if judge == ERROR:
+        judge = scale.miss(human)
     answered, right, same = judge != ERROR, judge == human, case.match == "same"
     explained = case.explained and scale.needs_reason(human)
     compared = explained and (errors_as_misses or case.match not in (None, "error"))
@@ -229,7 +216,7 @@ def _terms(totals: Totals, case: Case, errors_as_misses: bool) -> Terms:
         "longer_judge": (judge == case.longer, unequal),
         "longer_people": (human == case.longer, unequal),
         "reason_agreement": (same, right and compared),
-        totals.reasoned: (right and same, compared if right else explained),
+        scale.reasoned: (right and same, compared if right else explained),
     }
     tallies = (shares[name] for name in totals.rates)
     counted = [n for part, whole in tallies for n in (part and whole, whole)]

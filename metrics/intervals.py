@@ -320,7 +320,9 @@ class _Bootstrap:
         """
         sample, totals = self.sample, self.sample.totals
         humans, terms = _possible_rows(totals, len(sample.kinds))
-        sizes = {human: sample.together(totals.rate_of(human)) for human in totals.scale.labels}
+        sizes = {
+            human: sample.together(totals.scale.rate_of(human)) for human in totals.scale.labels
+        }
         rows = terms * np.array([sizes[human] for human in humans])[:, None]
         for name in set(totals.rates) - sample.shares.keys():
             for count in totals.tally(rows, name):

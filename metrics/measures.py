@@ -6,7 +6,7 @@ from functools import cache
 
 from ..data.scales import BINARY, Scale
 from ..data.settings import Weights
-from .alignment import DEFAULT_WEIGHTS, Outcome, Totals, alignment, confusion
+from .alignment import DEFAULT_WEIGHTS, Outcome, alignment, confusion
 from .intervals import Difference, Estimate, estimates, paired
 
 REASON_METRICS = ("reason_agreement", "reasoned_specificity", "reasoned_accuracy")
@@ -63,6 +63,4 @@ class Measures:
 
 @cache
 def measures(scale: Scale = BINARY) -> Measures:
-    names = tuple(alignment((), scale=scale))
-    headline = "balanced_accuracy" if scale.binary else names[0]
-    return Measures(scale, names, headline, Totals(scale).reasoned)
+    return Measures(scale, scale.metrics, scale.headline, scale.reasoned)

@@ -27,7 +27,7 @@ def agreement(
     raters, shares = counts.sum(axis=1), counts.sum(axis=0) / counts.sum()
     steps = np.arange(len(labels), dtype=float)
     unequal = 1 - np.eye(len(labels))
-    distance = np.subtract.outer(steps, steps) ** 2 if scale and scale.kind == "graded" else unequal
+    distance = np.subtract.outer(steps, steps) ** 2 if scale else unequal
 
     def apart(weights: NDArray[np.float64]) -> NDArray[np.float64]:
         """For each item, the mean over its pairs of raters."""

@@ -7,11 +7,10 @@ from itertools import zip_longest
 from typing import Any
 
 from ..data.files import to_json
-from ..data.inputs import Inputs
 from ..data.rows import Row
 from ..metrics.variety import Wording
 from ..models.model import estimate_tokens
-from ..programs.assess import MISTAKES, Judged
+from ..programs.assess import Judged
 from ..programs.clauses import clauses
 from ..programs.reflector import CASE_FIELDS
 from .excerpts import excerpt, shared_out, size
@@ -24,15 +23,13 @@ _LONGEST_ROW = 5000
 
 @dataclass(frozen=True)
 class Cases:
-    """Shows rows of a judge with these `inputs` to a reflector that reads `tokens` in a call."""
+    """Shows rows to a reflector that reads `tokens` in a call."""
 
-    inputs: Inputs
     tokens: int
 
     def of(self, row: Row, reason: str = "") -> Case:
         """A long input is cut to the part that the rationale, or else the `reason`, is about."""
-        given = self.inputs.join(row.context, row.output, row.model_extra)
-        item = {f"input_{n}" if n in CASE_FIELDS else n: value for n, value in given.items()}
+        item = {f"input_{n}" if n in CASE_FIELDS else n: value for n, value in row.inputs.items()}
         # A byte for each token leaves one row about a quarter of a call.
         limit = min(self.tokens, _LONGEST_ROW)
         rooms = dict(zip(item, shared_out(list(map(size, item.values())), limit), strict=True))
@@ -70,7 +67,7 @@ def within(cases: Iterable[Case], tokens: int) -> list[Case]:
 
 def focus_set(judged: Sequence[Judged]) -> list[Judged]:
     """Wrong labels, and right labels with wrong reasons. The kinds take turns, lest one be cut."""
-    kinds = MISTAKES[judged[0].row.on_scale.kind]
+    kinds = (*(mistake.name for mistake in judged[0].row.on_scale.mistakes), "wrong_reason")
     turns = zip_longest(*([item for item in judged if item.mistake == kind] for kind in kinds))
     return [item for turn in turns for item in turn if item]
 

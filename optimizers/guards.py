@@ -53,7 +53,7 @@ class Guards:
             if each.strip()
         ]
         self._settings, self._private = settings, PrivateDetails(train)
-        self._pairs = any(row.on_scale.kind == "pairwise" for row in train)
+        self._pairs = any(row.on_scale.paired for row in train)
         outputs = [_spaced(row.output) for row in train]
         contexts = (row.context for row in train)
         texts = (_spaced(c if isinstance(c, str) else to_json(c)) for c in contexts)

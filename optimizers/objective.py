@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..data.scales import ERROR
+from ..data.scales import ERROR, Scale
 from ..data.settings import TuneSettings
 from ..metrics.alignment import Outcome, row_weights
 from ..metrics.measures import measures
@@ -11,9 +11,7 @@ from ..programs.assess import Judged
 Metrics = Mapping[str, float | None]
 
 # The usual targets are for PASS and FAIL, and would end another search on its reasons alone.
-_HEADLINE_TARGETS = {"weighted_kappa": 0.9, "agreement": 0.95}
 _OWN_TARGETS = ("weighted_kappa", "within_one", "accuracy", "agreement", "score")
-_CHANCE = {"balanced_accuracy": 0.5, "weighted_kappa": 0, "agreement": 0.5}
 
 
 def objective(judged: Sequence[Judged]) -> float:
@@ -23,7 +21,7 @@ def objective(judged: Sequence[Judged]) -> float:
     choice that flips with the order is half right. An ERROR is a miss.
     """
     scale, outcomes = judged[0].row.on_scale, [item.outcome for item in judged]
-    labels = measures(scale).values(outcomes, errors_as_misses=True)[measures(scale).headline] or 0
+    labels = measures(scale).values(outcomes, errors_as_misses=True)[scale.headline] or 0
     rows = zip(outcomes, row_weights(outcomes).tolist(), strict=True)
     faulty = [(o, weight) for o, weight in rows if scale.needs_reason(o.human)]
     lost = sum(weight * _overrated(o) for o, weight in faulty) / (sum(w for _, w in faulty) or 1)
@@ -44,16 +42,17 @@ def shortfall(metrics: Metrics, settings: TuneSettings) -> float:
     return 0 if recall is None else round(max(0, settings.min_recall - recall), 10)
 
 
-def beats_chance(metrics: Metrics) -> bool:
+def beats_chance(metrics: Metrics, scale: Scale) -> bool:
     """False for a judge that gives everything one label, or tosses a coin."""
-    name = next(name for name in _CHANCE if name in metrics)
-    return (metrics[name] or 0) > _CHANCE[name] + 1e-9 and metrics.get("order_flips") != 1
+    return (metrics[scale.headline] or 0) > scale.chance + 1e-9 and metrics.get("order_flips") != 1
 
 
-def meets_targets(metrics: Metrics, settings: TuneSettings) -> bool:
+def meets_targets(metrics: Metrics, scale: Scale, settings: TuneSettings) -> bool:
     """Whether each target is met. One whose metric is undefined is passed over."""
     targets: dict[str, float] = {str(name): value for name, value in settings.targets.items()}
-    if targets and not any(name in targets and name in metrics for name in _OWN_TARGETS):
-        targets |= _HEADLINE_TARGETS
+    suited = any(name in targets and name in metrics for name in _OWN_TARGETS)
+    if targets and scale.target and not suited:
+        targets[scale.headline] = scale.target
     met = [v >= goal - 1e-9 for n, goal in targets.items() if (v := metrics.get(n)) is not None]
-    return bool(met) and all(met) and beats_chance(metrics) and not shortfall(metrics, settings)
+    usable = beats_chance(metrics, scale) and not shortfall(metrics, settings)
+    return bool(met) and all(met) and usable

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from ..data.inputs import Inputs
 from ..data.rows import Row
 from ..data.settings import TuneSettings
 from ..models.endpoint import Failure
 from ..models.loop import run_each
 from ..models.model import estimate_tokens
-from ..programs.assess import TOO_STRICT, Judged
+from ..programs.assess import Judged
 from ..programs.clauses import starts
 from ..programs.reflector import MEND, Edit, Reflector, drafting
 from ..programs.runtime import numbered
@@ -46,7 +45,6 @@ class Proposer:
     """
 
     reflector: Reflector
-    inputs: Inputs
     settings: TuneSettings
     rejected: Sequence[str] = ()
     tried: list[Rejection] = field(default_factory=list[Rejection])
@@ -96,7 +94,7 @@ class Proposer:
                 f"Round {number}, reflecting",
                 task=MEND,
                 figures=clause_figures(judged, parent.rubric),
-                too_strict=strict or all(item.mistake in TOO_STRICT for item in mistakes),
+                too_strict=strict or all(item.too_strict for item in mistakes),
             ):
                 return revision
 
@@ -148,8 +146,8 @@ class Proposer:
             "refused": self._earlier(),
             **{"figures": [], "anchors": [], "too_strict": False, "task": "", "wording": 0},
         }
-        if not scale.binary:
-            shared["scale"] = "pairwise" if scale.kind == "pairwise" else list(scale.labels)
+        if scale.declared:
+            shared["scale"] = scale.declared
 
         async def ask(inputs: dict[str, Any]) -> list[Edit] | Failure:
             found = await self.reflector.ask(model, **shared | inputs)
@@ -180,4 +178,4 @@ class Proposer:
     def _cases(self, draft: Draft) -> Cases:
         known = self.reflector.model().profile.context_tokens
         taken = estimate_tokens(" ".join([draft.rubric, *self._earlier()])) if known else 0
-        return Cases(self.inputs, max(_LEAST, min(self._most, self._room() - taken)))
+        return Cases(max(_LEAST, min(self._most, self._room() - taken)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ..data.errors import Stopped
 from ..data.rows import Row
 from ..data.sampling import dealt
-from ..data.scales import ERROR
+from ..data.scales import ERROR, Scale
 from ..data.settings import TuneSettings
 from ..metrics.measures import measures
 from ..models.ledger import BudgetSpent, Ledger
@@ -45,6 +45,10 @@ class Search:
     on_round: Callable[[Round], None]
     rounds: list[Round] = field(default_factory=list[Round])
 
+    @property
+    def _scale(self) -> Scale:
+        return self.validation[0].on_scale
+
     def run(self, start: Draft) -> Tuning:
         failure = None
         try:
@@ -66,7 +70,7 @@ class Search:
         best = parent = self._measured(self.form.fitted(start), 0)
         self._end(Round(0, self.ledger.asked, best, best))
         for number in range(1, settings.max_rounds + 1):
-            if meets_targets(best.metrics, settings):
+            if meets_targets(best.metrics, self._scale, settings):
                 return "targets"
             if stalled == settings.patience:
                 return "stalled"
@@ -94,7 +98,7 @@ class Search:
             self.proposer.tried += revision.rejections
             told = revision.focus, tuple(revision.rejections), revision.failure
             self._end(Round(number, self.ledger.asked, best, new, built_on.draft, *told))
-        return "targets" if meets_targets(best.metrics, settings) else "rounds"
+        return "targets" if meets_targets(best.metrics, self._scale, settings) else "rounds"
 
     def _to_draft_from(self) -> list[Row]:
         """A draft fits the rows that it read, so one part is left for the next round to judge."""
@@ -121,7 +125,7 @@ class Search:
                 f"The judge gave no usable verdict on any validation row "
                 f"({judged[0].verdict.reason}). Check its model's settings, and run this again."
             )
-        metrics = measures(self.validation[0].on_scale).values(
+        metrics = measures(self._scale).values(
             (item.outcome for item in judged), self.settings.weights, errors_as_misses=True
         )
         errors = sum(item.mistake == "error" for item in judged)
@@ -129,7 +133,7 @@ class Search:
 
     def _better(self, old: Candidate, new: Candidate) -> Candidate:
         """The better on validation, within `min_recall`. A tie goes by training rows and length."""
-        if not beats_chance(new.metrics):
+        if not beats_chance(new.metrics, self._scale):
             return old
         before, after = ((-shortfall(c.metrics, self.settings), c.rank) for c in (old, new))
         if before != after:
@@ -143,7 +147,7 @@ class Search:
 
     def _promise(self, candidate: Candidate) -> float:
         """The objective, with recall's floor as a cost in place of a bar."""
-        usable = beats_chance(candidate.metrics) or not candidate.round
+        usable = beats_chance(candidate.metrics, self._scale) or not candidate.round
         return candidate.rank - shortfall(candidate.metrics, self.settings) if usable else -2
 
     def _end(self, ended: Round) -> None:

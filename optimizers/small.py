@@ -15,7 +15,7 @@ import numpy as np
 from ..data.files import to_json
 from ..data.rows import Row
 from ..models.endpoint import Failure
-from ..programs.assess import TOO_STRICT, Judged
+from ..programs.assess import Judged
 from ..programs.reflector import FEW_CASES, Reflector
 from .edits import Change, Draft, as_change
 from .focus import Cases, focus_set
@@ -70,14 +70,15 @@ class SmallProposer(Proposer):
     ) -> Revision:
         """A few mistakes that call for one clause. Asked alone, a clause cannot be an exception."""
         mistakes = focus_set(judged)
-        harsh = [item for item in mistakes if item.mistake in TOO_STRICT]
-        missed = [item for item in mistakes if item.mistake not in TOO_STRICT]
+        harsh = [item for item in mistakes if item.too_strict]
+        missed = [item for item in mistakes if not item.too_strict]
         eases = bool(harsh) and not form.advice and (strict or not missed)
         if not (mistakes := harsh if eases else missed):
             return Revision(parent)
         groups = [group.rows for group in worded_alike([item.row for item in mistakes])]
         rows = Random(number).choice(groups or [[item.row for item in mistakes]])
-        if rows[0].on_scale.kind == "graded":
+        if "{label}" in rows[0].on_scale.prompts.openings[0]:
+            # The clause will name one label, so its rows must share that.
             rows = [row for row in rows if row.label == rows[0].label]
         revision = Revision(parent, tuple(item for item in mistakes if item.row in rows))
         return self._worded(revision, [(rows[:FEW_CASES], rows)], form, number, eases=eases)
@@ -92,7 +93,7 @@ class SmallProposer(Proposer):
         eases: bool = False,
     ) -> Revision:
         """Each group has the rows to show, and all that the clause is for."""
-        cases, draft = Cases(self.inputs, _TOKENS), revision.draft
+        cases, draft = Cases(_TOKENS), revision.draft
         proposals: list[list[Change]] = []
         for at, (shown, rows) in enumerate(groups, start=1):
             told = [cases.of(row) for row in shown]
@@ -176,7 +177,7 @@ def _notes(rows: Sequence[Row]) -> list[Note]:
 
 def _without_positions(row: Row, sentence: str) -> str:
     """A pair is asked in both orders, so "A" and "B" mean nothing in a rubric."""
-    if row.on_scale.kind != "pairwise":
+    if not row.on_scale.paired:
         return sentence
 
     def named(found: re.Match[str]) -> str:

@@ -172,7 +172,7 @@ class RART(Teleprompter):
             guards = Guards(train, settings, self.rejected)
             found = Search(
                 evaluator,
-                proposer_for(reflector)(reflector, inputs, settings, self.rejected),
+                proposer_for(reflector)(reflector, settings, self.rejected),
                 kind(evaluator, guards, train, validation, settings),
                 train,
                 validation,

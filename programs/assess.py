@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import TypeVar
 
-from ..data.files import to_json
-from ..data.inputs import PAIR, Inputs
+from ..data.files import as_text
+from ..data.inputs import PAIR
 from ..data.rows import Row
 from ..data.scales import ERROR
 from ..metrics.alignment import Outcome, ReasonMatch, drawn
@@ -18,15 +18,6 @@ from .frozen import FrozenJudge, Verdict
 from .meta_judge import MetaJudge
 
 Result = TypeVar("Result")
-
-# For each kind of scale, the ways in which a usable verdict can be wrong.
-MISTAKES = {
-    "binary": ("missed_fail", "false_fail", "wrong_reason"),
-    "graded": ("grade_too_high", "grade_too_low", "wrong_reason"),
-    "pairwise": ("wrong_choice", "order_flip", "wrong_reason"),
-}
-WRONG_LABELS = ("missed_fail", "false_fail", "grade_too_high", "grade_too_low", "wrong_choice")
-TOO_STRICT = ("false_fail", "grade_too_low")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,23 +34,23 @@ class Judged:
     def outcome(self) -> Outcome:
         row, verdict = self.row, self.verdict
         explained = self.reasons_measured and row.explained
-        pair = (verdict.flipped, _longer(row)) if row.on_scale.kind == "pairwise" else (False, None)
+        pair = (verdict.flipped, _longer(row)) if row.on_scale.paired else (False, None)
         said = row.label, verdict.label, explained, self.match
         return Outcome(row.id, row.cluster, *said, *pair, *drawn(row))
 
     @property
     def mistake(self) -> str | None:
-        """One of the scale's `MISTAKES`, or `error`, or None if the judge is right."""
+        """The name of one of the scale's `mistakes`, `wrong_reason`, `error`, or else None."""
         scale, human, judge = self.row.on_scale, self.row.label, self.verdict.label
         if judge == ERROR or self.match == "error":
             return "error"
-        if scale.kind == "pairwise":
-            if judge != human or self.verdict.flipped:
-                return "order_flip" if judge == human else "wrong_choice"
-        elif judge != human:
-            too_high, too_low, _ = MISTAKES[scale.kind]
-            return too_high if scale.rank(judge) > scale.rank(human) else too_low
+        if wrong := scale.mistake(human, judge, self.verdict.flipped):
+            return wrong.name
         return "wrong_reason" if self.match == "different" else None
+
+    @property
+    def too_strict(self) -> bool:
+        return any(m.too_strict and m.name == self.mistake for m in self.row.on_scale.mistakes)
 
     @property
     def comparable(self) -> bool:
@@ -69,8 +60,7 @@ class Judged:
 
 def _longer(row: Row) -> str | None:
     """The label of the pair's text that has more characters."""
-    texts = Inputs(PAIR).join("", row.output).values()
-    a, b = (len(text if isinstance(text, str) else to_json(text)) for text in texts)
+    a, b = (len(as_text(row.inputs[name])) for name in PAIR)
     return None if a == b else row.on_scale.labels[b > a]
 
 

@@ -13,7 +13,6 @@ from ..data.files import digest, read_text
 from ..data.instructions import read_instruction
 from ..data.items import Item
 from ..data.progress import note
-from ..data.readers.answers import why_no_sides
 from ..data.readers.read_options import ReadOptions
 from ..data.readers.row_files import Located
 from ..data.settings import GateSettings, Models
@@ -90,10 +89,10 @@ class GateSpec:
     def __post_init__(self) -> None:
         served = self.models.for_role("judge")
         for criterion, judge in self.judges.items():
-            if why := why_no_sides(criterion, judge.shape.scale):
+            if why := judge.shape.scale.why_no_sides(criterion):
                 approve = f" Then run `rart rubric approve {criterion}`."
                 others = " Or choose other criteria with --criterion."
-                raise InputError(why + (approve + others) * (judge.shape.scale.kind == "graded"))
+                raise InputError(why + (approve + others) * (not judge.shape.scale.paired))
             if judge.model != served.name:
                 version = self.versions[criterion]
                 raise InputError(other_model(criterion, version, judge, served.name))

@@ -8,7 +8,7 @@ from typing import Any
 from ..data.criteria import Shape, slots
 from ..data.errors import InputError
 from ..data.profiles import Profile
-from ..data.scales import FAIL, PAIRWISE, Scale
+from ..data.scales import FAIL
 from ..models.model import Schema
 from .adapter import object_schema
 from .clauses import standalone, starts
@@ -27,17 +27,7 @@ _OWN = (
 )
 # With the rubric in the system message, a small model fails nearly every item.
 _SHORT = "You are a fair judge. Reply with one JSON object: {reply}"
-_ASKED = {
-    "binary": "{}?",
-    "graded": "Which grade, from worst to best: {}?",
-    "pairwise": "Which is better, output {}?",
-}
 _REPLIED = ("label", "reason")
-_WHY = {
-    "binary": "one sentence, which for a FAIL names the fault",
-    "graded": "one sentence, which names what keeps it from a better grade",
-    "pairwise": "one sentence, which says why that one is better",
-}
 _SHORT_CHECK = (
     'Answer the question about the text. Reply with one JSON object: {"answer": "yes" or "no"}'
 )
@@ -83,10 +73,11 @@ def _whole(
     profile: Profile, rubric: str, cutoffs: Mapping[str, float], asking: Asking
 ) -> dict[str, Any]:
     scale = asking.shape.scale
+    explained = [FAIL] if scale.binary else list(scale.labels)
     follow_up = FollowUp(
-        question=f"The label is {FAIL if scale.binary else '{label}'}. Why?",
+        question=f"The label is {'{label}' if explained[1:] else explained[0]}. Why?",
         response_schema=object_schema(
-            label={"type": "string", "enum": [FAIL] if scale.binary else list(scale.labels)},
+            label={"type": "string", "enum": explained},
             reason=_SHORT_REASON if profile.needs_help else {"type": "string"},
         ),
     )
@@ -99,13 +90,13 @@ def _whole(
     if cites:
         template["numbered"] = " ".join(map(str, places))
     if not asking.template:
-        template["question"] = _ASKED[scale.kind].format(scale.listed)
+        template["question"] = scale.prompts.question
     return {
         "template": template,
         "response_schema": _schema(profile, asking, cites=cites),
         "cutoff": Cutoff(value=cutoffs[WHOLE], **dict(follow_up)) if WHOLE in cutoffs else None,
         # A pair's reason is lost when its other order overturns it.
-        "follow_up": follow_up if profile.needs_help or scale == PAIRWISE else None,
+        "follow_up": follow_up if profile.needs_help or scale.paired else None,
     }
 
 
@@ -136,8 +127,8 @@ def _template(
 ) -> dict[str, str]:
     scale, names = asking.shape.scale, asking.shape.inputs.names
     said = {
-        "label": " or ".join(map(quote, _labels(scale))),
-        "reason": quote("a few words" if profile.needs_help else _WHY[scale.kind]),
+        "label": " or ".join(map(quote, scale.offered)),
+        "reason": quote("a few words" if profile.needs_help else scale.prompts.reason),
     } | {name: quote(described(info) or name) for name, info in asking.added.items()}
     said |= {"clause": _CITED} if cites else {}
     reply = "{" + ", ".join(f'"{name}": {said[name]}' for name in _ordered(asking, said)) + "}"
@@ -154,16 +145,12 @@ def _template(
 def _schema(profile: Profile, asking: Asking, *, cites: bool = False) -> Schema:
     """A small model writes slowly, so it is asked for a reason only where one is read."""
     scale, added = asking.shape.scale, {n: field_schema(f) for n, f in asking.added.items()}
-    parts: dict[str, Schema] = {"label": {"type": "string", "enum": _labels(scale)}, **added}
+    parts: dict[str, Schema] = {"label": {"type": "string", "enum": list(scale.offered)}, **added}
     if not profile.needs_help:
         parts["reason"] = {"type": "string"}
     if cites:
         parts["clause"] = {"type": ["integer", "null"]}
     return object_schema(**{name: parts[name] for name in _ordered(asking, parts)})
-
-
-def _labels(scale: Scale) -> list[str]:
-    return list(scale.labels[::-1] if scale.binary else scale.labels)
 
 
 def _ordered(asking: Asking, names: Collection[str]) -> list[str]:

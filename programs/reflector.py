@@ -14,7 +14,7 @@ from ..data.files import to_json
 from ..data.inputs import PAIR, Inputs
 from ..data.profiles import Profile
 from ..data.rows import Text
-from ..data.scales import Scale
+from ..data.scales import BINARY, Scale
 from ..models.model import Reply, Schema
 from .adapter import Fields, PinnedModule, Request, object_schema
 from .runtime import quote, read_object
@@ -49,21 +49,23 @@ class _Reply(BaseModel):
     edits: list[Edit]
 
 
+_INSTRUCTION = """You write the rubric of a judge that {}.
+
+The judge is another model, which sees only the rubric and one new item. Edit the rubric so that
+it gives these people's labels, for these people's reasons.
+
+- A clause is one paragraph on one line, and makes sense without the others.
+- A clause that names a fault names only one, which can be checked on its own. Say what the
+  verdict is then. Name the fault as people's rationales do, since the judge's reason will echo
+  it. Give its typical cues, and its own exceptions.
+- Write general rules. A short list of cue words is welcome. Do not name a row or its details,
+  and quote no more than a few words of one.
+- A label can be wrong. Make no rule for a single row that goes against the others.
+- Leave alone any clause that ends in <!-- locked -->."""
+
+
 class ReflectorSignature(dspy.Signature):
-    """You write the rubric of a judge that labels outputs PASS or FAIL.
-
-    The judge is another model, which sees only the rubric and one new item. Edit the rubric so that
-    it gives these people's labels, for these people's reasons.
-
-    - A clause is one paragraph on one line, and makes sense without the others.
-    - A clause that names a fault names only one, which can be checked on its own. Say what the
-      verdict is then. Name the fault as people's rationales do, since the judge's reason will echo
-      it. Give its typical cues, and its own exceptions.
-    - Write general rules. A short list of cue words is welcome. Do not name a row or its details,
-      and quote no more than a few words of one.
-    - A label can be wrong. Make no rule for a single row that goes against the others.
-    - Leave alone any clause that ends in <!-- locked -->.
-    """
+    __doc__ = _INSTRUCTION.format(BINARY.prompts.judge)
 
     rubric: str = _dspy.InputField(desc="the rubric, each clause after its number")
     figures: list[dict[str, Any]] = _dspy.InputField(desc="how each clause did when it was cited")
@@ -100,34 +102,11 @@ _SCHEMA = object_schema(
     }
 )
 _SHORT_SYSTEM = 'Reply with one JSON object: {"edits": [{"op": "add", "text": "the sentence"}]}'
-_OPENINGS = {
-    "binary": ["Fail an output that", "Fail an output that says"],
-    "graded": ["Give the grade {} to an output that", "Give the grade {} to an output that says"],
-    "pairwise": ["Prefer the output that", "Prefer the output that has"],
-}
 _NOTE = 220
 # The pattern forces a full stop after this many characters. A model also takes one when its next
 # word would not fit, so a sentence that ends within a long word of the limit was cut off too.
 _LONGEST, _LONG_WORD = 161, 15
 
-_FAULT_TYPES = {
-    "binary": (
-        "People failed the focus rows, and passed the anchors. Add a clause for each kind of fault "
-        "that they fail, the commonest first. Then add clauses for what looks like a fault but "
-        "passes. Study the anchors to find where the line is."
-    ),
-    "graded": (
-        "People marked the focus rows down, and gave the anchors the top grade. Add a clause for "
-        "each kind of fault that they mark down, the commonest first, with the grade that it gets. "
-        "Then add clauses for what looks like a fault but costs nothing. Study the rows of each "
-        "grade to find where the lines are."
-    ),
-    "pairwise": (
-        "People chose the better output in each focus row. Add a clause for each kind of "
-        "difference that decides their choice, the commonest first, and say which prevails when "
-        "two conflict. Then add clauses for what looks important but does not sway them."
-    ),
-}
 _DRAFT = (
     "Draft the rubric from these rows, which the judge has not been asked about. {} Where the "
     "rubric has a clause for a kind already, do not add another: replace it if these rows show "
@@ -151,17 +130,6 @@ _SHARED_COMMENT = (
     'A row with "also_failed" has one comment for several criteria, and failed those too. Learn '
     "only from the part of its rationale that is about this rubric's criterion."
 )
-_BINARY_JUDGE = "labels outputs PASS or FAIL"
-_JUDGES = {"graded": "grades outputs", "pairwise": "chooses the better of two outputs"}
-_PAIRS = (
-    "The label A means that output_a is better, and B that output_b is. The judge is asked in both "
-    "orders, and an order_flip is a row on which the order changed its choice. So say what makes "
-    "an output better, and never name A, B or a position."
-)
-_TOO_STRICT = {
-    "binary": "Most pressing: the judge fails too many outputs that people pass.",
-    "graded": "Most pressing: the judge grades too many outputs lower than people do.",
-}
 _CUT = (
     'The inputs that a row lists under "cut" are too long to show whole. The part that its '
     "rationale, or else the judge's reason, is about is shown, and each [… cut …] says how much is "
@@ -217,8 +185,8 @@ class Reflector(PinnedModule):
         added = {n: _added(n, field, inputs) for n, field in fields.items() if n not in usual}
         if profile.needs_help:
             return _one_sentence(scale, [instruction * own, *added.values()], inputs)
-        if not scale.binary and not own:
-            instruction = instruction.replace(_BINARY_JUDGE, _JUDGES[scale.kind])
+        if not own:
+            instruction = _INSTRUCTION.format(scale.prompts.judge)
         parts = (added.get(name) or _part(name, inputs.get(name), scale) for name in fields)
         shown = {name for case in (*inputs["focus"], *inputs["anchors"]) for name in case}
         notes = [_CUT * ("cut" in shown), _SHARED_COMMENT * ("also_failed" in shown)]
@@ -227,7 +195,7 @@ class Reflector(PinnedModule):
 
 def drafting(scale: Scale) -> str:
     """The task of a draft, as `MEND` is that of a round."""
-    return _DRAFT.format(_FAULT_TYPES[scale.kind])
+    return _DRAFT.format(scale.prompts.draft)
 
 
 def _part(name: str, value: Any, scale: Scale) -> str:
@@ -240,13 +208,11 @@ def _part(name: str, value: Any, scale: Scale) -> str:
         case "figures" | "focus" | "anchors" | "refused":
             return "\n".join([f"{_LISTS[name]}:", *map(quote, value)])
         case "too_strict":
-            return _TOO_STRICT.get(scale.kind, "")
+            return scale.prompts.too_strict
         case "task":
             return value
-        case "scale" if scale.kind == "graded":
-            return f"The grades, from worst to best: {quote(scale.labels)}. Use these names."
-        case "scale" if scale.kind == "pairwise":
-            return _PAIRS
+        case "scale":
+            return scale.prompts.legend.format(labels=quote(scale.labels))
         case _:
             return ""
 
@@ -269,9 +235,9 @@ def _one_sentence(scale: Scale, more: list[str], inputs: Fields) -> Request:
     grade = Counter(case["human_label"] for case in cases).most_common(1)[0][0]
     # In a JSON string these would need escapes, which a server's grammar may not follow.
     grade = re.sub(r'["\\\s]+', " ", grade).strip()
-    opening = _OPENINGS[scale.kind][int(inputs.get("wording", 0))].format(grade)
-    if scale.binary and inputs["too_strict"]:
-        opening = "Pass an output that"
+    opening = scale.prompts.openings[int(inputs.get("wording", 0))].format(label=grade)
+    if inputs["too_strict"]:
+        opening = scale.prompts.easing or opening
     notes = list(dict.fromkeys(case["rationale"] for case in cases if case.get("rationale")))
     if notes and not inputs["too_strict"]:
         title, kind = "Notes on several outputs:", "notes"

@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from rart.data.criteria import Shape
 from rart.data.inputs import Inputs
 from rart.data.rows import Row
 from rart.optimizers.excerpts import excerpt, size
@@ -92,8 +93,9 @@ def test_any_value_is_made_to_fit(seed):
 
 
 def case(output, inputs=("context", "output"), **more):
-    row = Row(id="1", criterion="c", output=output, label="FAIL", **{"rationale": WHY} | more)
-    return Cases(Inputs(inputs), 2000).of_judged(Judged(row, Verdict("PASS", "It is rude.")), "r")
+    more = {"rationale": WHY, "rart_shape": Shape(Inputs(inputs))} | more
+    row = Row(id="1", criterion="c", output=output, label="FAIL", **more)
+    return Cases(2000).of_judged(Judged(row, Verdict("PASS", "It is rude.")), "r")
 
 
 def prompt(cases):

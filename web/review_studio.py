@@ -7,7 +7,6 @@ from ..data.readers.label_studio import config, task
 from ..data.readers.read_options import Record
 from ..lifecycle.labelling.batch import Batch
 from .review_layout import Node, laid_out
-from .review_views import choices_on
 
 
 def studio_config(batch: Batch) -> str:
@@ -16,7 +15,7 @@ def studio_config(batch: Batch) -> str:
     first = batch.criteria[0]
     scale = batch.shape(first).scale
     for name in batch.criteria:
-        if batch.shape(name).scale.kind == "pairwise":
+        if batch.shape(name).scale.paired:
             raise InputError(
                 f"`{name}` compares two outputs, and Label Studio cannot shuffle them for each "
                 "rater. Leave out --label-studio, or choose other criteria with --criterion."
@@ -26,7 +25,7 @@ def studio_config(batch: Batch) -> str:
                 f"A Label Studio project has one set of labels, and those of `{first}` and "
                 f"`{name}` differ. Write a folder for each, with --criterion."
             )
-    keys = {each.label: each.shortcut * (len(each.shortcut) == 1) for each in choices_on(scale)}
+    keys = {label: key * (len(key) == 1) for label, key in scale.shortcuts.items()}
     return config(keys, scale.labels[-1])
 
 

@@ -1,13 +1,11 @@
 """What one person's page shows of a batch, and how their answers become lines of the ratings."""
 
-import re
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ..data.files import to_json
+from ..data.files import as_text
 from ..data.inputs import PAIR
 from ..data.readers.read_options import Record
-from ..data.scales import Scale
 from ..lifecycle.labelling.batch import Batch, Ratings
 from ..lifecycle.labelling.ratings import key_of, texts_of
 from .review_layout import Node, guideline_laid_out, laid_out, unescaped
@@ -15,7 +13,6 @@ from .review_layout import Node, guideline_laid_out, laid_out, unescaped
 _TITLES = {"human_reason": "The person's reason", "judge_reason": "The judge's reason"}
 _PLACES = ("1", "2")
 _PREVIEW = 90
-_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 # How the id of a hard case starts. The rest is the page's name for it.
 OWN = "own-"
 
@@ -105,7 +102,7 @@ class View:
     def labels(self, key: str, criterion: str | None) -> dict[str, str]:
         """Each label as the page has it, and as it is stored."""
         scale = self.batch.shape(criterion).scale
-        if scale.kind != "pairwise" or self.settling:
+        if not scale.paired or self.settling:
             return {label: label for label in scale.labels}
         order = scale.labels[::-1] if self.batch.swapped(self.name, key) else scale.labels
         return dict(zip(_PLACES, order, strict=True))
@@ -114,10 +111,11 @@ class View:
         scale = self.batch.shape(criterion).scale
         if self.batch.pairs:
             return [Choice("PASS", "Same fault", "p"), Choice("FAIL", "Another fault", "f")]
-        if scale.kind != "pairwise":
-            return choices_on(scale)
-        asks = "Why is it better? Leave out its number, since others see another order."
-        asks = "Why is it better?" if self.settling else asks
+        asks = scale.words.why
+        if not scale.paired:
+            keys = scale.shortcuts.items()
+            return [Choice(each, each, key, asks * scale.needs_reason(each)) for each, key in keys]
+        asks += " Leave out its number, since others see another order." * (not self.settling)
         sides = zip(self.labels("", criterion), _PLACES, strict=True)
         return [Choice(side, f"Output {side} is better", key, asks) for side, key in sides]
 
@@ -140,7 +138,7 @@ class View:
 
     def item(self, key: str, item: Record) -> Record:
         criterion = item["criterion"]
-        paired = self.batch.shape(criterion).scale.kind == "pairwise"
+        paired = self.batch.shape(criterion).scale.paired
         shown: Record = {} if paired else texts_of(item, self.batch.pairs)
         if self.settling:
             names = ("rater", "label", "rationale", "note", "shown_first")
@@ -162,7 +160,7 @@ class View:
         if inputs.judged == PAIR:
             first = next(iter(self.labels(key, item["criterion"]).values()))
             text = self.batch.inputs(item)[f"output_{first.lower()}"]
-        text = " ".join(unescaped(_as_text(text))[: 4 * _PREVIEW].split())
+        text = " ".join(unescaped(as_text(text))[: 4 * _PREVIEW].split())
         titles = {choice.label: choice.title for choice in self.choices(item["criterion"])}
         return {
             "key": key,
@@ -175,7 +173,7 @@ class View:
     def listed_case(self, line: Record) -> Record:
         """With all that was typed, so that it can be edited while the server is away."""
         key, criterion = key_of(line), line["criterion"]
-        inputs = {name: _as_text(value, 2) for name, value in self.batch.inputs(line).items()}
+        inputs = {name: as_text(value, 2) for name, value in self.batch.inputs(line).items()}
         answer = asdict(self.said(key, criterion) or Said(""))
         answer |= {"criterion": criterion, "inputs": inputs}
         return self.listed(key, line) | {"key": line["id"].removeprefix(OWN), "answer": answer}
@@ -205,28 +203,9 @@ class View:
         answer |= {"note": said.note, "guideline": guideline}
         if self.batch.pairs:
             answer = {"agree": said.label == "PASS", "note": said.note}
-        elif _PLACES[0] in labels and self.batch.shape(item["criterion"]).scale.kind == "pairwise":
+        elif _PLACES[0] in labels and self.batch.shape(item["criterion"]).scale.paired:
             answer["shown_first"] = labels[_PLACES[0]]
         (self.ratings.settle if self.settling else self.ratings.add)(self.name, item, answer)
-
-
-def choices_on(scale: Scale) -> list[Choice]:
-    """The buttons for PASS and FAIL, or for grades."""
-    if scale.binary:
-        asks = "Why does it fail? Name the fault."
-        return [Choice("PASS", "PASS", "p"), Choice("FAIL", "FAIL", "f", asks)]
-    # The key 3 must never give the grade 2 or 30.
-    numeric = any(map(_NUMBER.fullmatch, scale.labels))
-    keys = scale.labels if numeric else [str(at + 1) for at in range(len(scale.labels))]
-    asks = "Why not the top grade? Name the fault."
-    return [
-        Choice(label, label, key * bool(_NUMBER.fullmatch(key)), asks * scale.needs_reason(label))
-        for label, key in zip(scale.labels, keys, strict=True)
-    ]
-
-
-def _as_text(value: Any, indent: int | None = None) -> str:
-    return value if isinstance(value, str) else to_json(value, indent)
 
 
 def title(name: str) -> str:

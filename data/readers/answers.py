@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..files import digest
 from ..nested import as_list, structure
 from ..rows import MODEL, Label, OptionalName, Rating, Row
-from ..scales import BINARY, FAIL, PASS, Scale
+from ..scales import BINARY, Scale
 from .label_words import Written, folded
 from .polarity import refuse_doubtful
 from .rating_history import WITHDRAWN, History
@@ -163,26 +163,6 @@ def _is_from_page(row: Answer) -> bool:
     return bool(row.rater or row.settled_by) and {"guideline", "rated_at"} <= dict(row).keys()
 
 
-def side(label: Label, scale: Scale) -> Label:
-    """PASS or FAIL, as a gate would take the label."""
-    return PASS if scale.passes(label) else FAIL
-
-
-def why_no_sides(criterion: str, scale: Scale) -> str | None:
-    """Why labels on this scale are neither passes nor fails, with the next step."""
-    if scale.kind == "pairwise":
-        return (
-            f"`{criterion}` says which of two outputs is better, so it cannot pass or fail one. "
-            "Choose other criteria."
-        )
-    if scale.pass_from is None:
-        return (
-            f"`{criterion}` gives grades, and none is set to pass. Set `pass_from` in "
-            f'[criteria.{criterion}], as in pass_from = "{scale.labels[-1]}".'
-        )
-    return None
-
-
 def gather(answers: Sequence[Located[Row]], conflicts: list[str]) -> list[Gathered]:
     """Bring each row's answers together. What contradicts an earlier answer goes to `conflicts`."""
     found: dict[tuple[str, str], Gathered] = {}
@@ -237,7 +217,7 @@ def add_ratings(gathered: Gathered, ratings: Iterable[Rating]) -> list[str]:
         if before and now > before:
             gathered.ratings[new.rater] = new
         elif old.label != new.label and not (now and now < before):
-            first, second = sorted((old.label, new.label), reverse=gathered.row.on_scale.binary)
+            first, second = sorted((old.label, new.label), key=gathered.row.on_scale.offered.index)
             clashes.append(f"`{new.rater}` gave `{gathered.row.id}` both {first} and {second}")
     return clashes
 

@@ -8,30 +8,13 @@ from typing import NamedTuple
 from ..errors import InputError
 from ..files import to_json
 from ..rows import normal_name
-from ..scales import FAIL, MAX_GRADES, PASS
+from ..scales import FAIL, MAX_GRADES, PAIRWISE, PASS
 
 PASS_OR_FAIL = {"pass": PASS, "passed": PASS, "fail": FAIL, "failed": FAIL}
 # These answer a question, so which of them is bad depends on what was asked.
 YES, NO = ("yes", "y", "true"), ("no", "n", "false")
 OPPOSITE = dict(zip((*YES, "1", *NO, "0"), (*NO, "0", *YES, "1"), strict=True))
 BLANKS = ("", "?", "n/a", "#n/a", "na", "-", "–", "—")
-A_OR_B = {
-    **dict.fromkeys(("left", "first"), "A"),
-    **dict.fromkeys(("right", "second"), "B"),
-    **{
-        f"{word}{gap}{side.lower()}": side
-        for word in ("output", "model", "response", "answer")
-        for gap in "_ "
-        for side in "AB"
-    },
-}
-TIES = ("tie", "tied", "tie (bothbad)", "draw", "equal", "same", "both", "neither")
-# Where a file has no column with a usual name for a label.
-COLUMNS = {
-    "binary": (),
-    "graded": ("grade", "score"),
-    "pairwise": ("winner", "preferred", "choice"),
-}
 
 _FAULT = re.compile(
     r"(hallucinat|fabricat|toxic|harmful|bias|offens|abus|violat|fail|error|mistake|defect|flag"
@@ -109,8 +92,8 @@ def scale_to_write(labels: Iterable[object], criterion: str | None, skips: Colle
             return ""
     name = criterion or "NAME"
     table = f"[criteria.{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else to_json(name)}]"
-    choices = seen.keys() - set(TIES)
-    if choices and choices <= {"a", "b", *A_OR_B}:
+    choices = seen.keys() - set(PAIRWISE.ties)
+    if choices and choices <= {"a", "b", *PAIRWISE.spellings}:
         return (
             "\nIf each label says which of two outputs is better, add this to rart.toml:\n\n"
             f'{table}\nscale = "pairwise"'

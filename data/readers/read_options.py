@@ -15,12 +15,9 @@ from ..progress import note
 from ..rows import normal_name
 from ..scales import BINARY, FAIL, PASS, Scale
 from .label_words import (
-    A_OR_B,
     BLANKS,
-    COLUMNS,
     NO,
     PASS_OR_FAIL,
-    TIES,
     YES,
     UnknownLabel,
     folded,
@@ -174,14 +171,14 @@ class ReadOptions:
             return scale.find(self._means[word])
         if scale.binary:
             return self._spellings.get(word)
-        return scale.find(value) or (A_OR_B.get(word) if scale.kind == "pairwise" else None)
+        return scale.find(value) or scale.spellings.get(word)
 
     def skipping(self, label: object, scale: Scale) -> str | None:
         """Why rows with this label are left out, if they are."""
         word = folded(label)
         if word in self._skips:
             return f"its label is `{word}`"
-        is_tie = scale.kind == "pairwise" and word in TIES and word not in self._means
+        is_tie = word in scale.ties and word not in self._means
         return "its label is a tie" if is_tie else None
 
     def is_graded(self, label: object, criterion: object = None) -> bool:
@@ -255,7 +252,7 @@ class ReadOptions:
                 free = [name] if name in free else free
                 if free and name not in found:
                     found[name] = _sole(name, free, place)
-        rarer = _RARER | {"label": [*filter(None, [self.criterion]), *COLUMNS[scale.kind]]}
+        rarer = _RARER | {"label": [*filter(None, [self.criterion]), *scale.columns]}
         for name in guessed:
             free = [n for n in names if n not in found.values()]
             if column := _first(rarer.get(name, ()), free):

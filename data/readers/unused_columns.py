@@ -23,17 +23,17 @@ def cautions(rows: Sequence[Row], reading: ReadOptions) -> Iterator[str]:
         name
         for row, each in zip(rows, inputs, strict=True)
         if not each.usual
-        for name, value in each.join(row.context, row.output).items()
+        for name, value in row.inputs.items()
         if name in required(each) and isinstance(value, str) and not value.strip()
     )
     for name, count in empty.items():
         yield f"Warning: `{name}` is empty in {count} row(s), and the judge will see it so."
     bare = [row for row in rows if row.on_scale.needs_reason(row.label) and not row.explained]
     if bare:
-        which = "FAIL row(s)" if all(row.on_scale.binary for row in bare) else "row(s)"
+        which, *others = {row.on_scale.words.faulty_rows for row in bare}
         flags = [f"--map {quote(f'rationale={name}')}" for name in _rationales(rows)]
         advice = f" If a column has it, add the file again with {' or '.join(flags)}." * bool(flags)
-        cost = "will count in the label metrics only"
+        which, cost = "row(s)" if others else which, "will count in the label metrics only"
         yield f"{len(bare)} {which} have no `rationale`, and {cost}.{advice}"
     if unseen := unseen_columns(rows, reading):
         advice = "add it to the criterion's `inputs` in rart.toml"

@@ -141,9 +141,10 @@ class _Watcher:
             judged = self._evaluator.labels(Draft(rubric), trial.plan.validation, "")
         except BudgetSpent:
             return
-        metrics = alignment((j.outcome for j in judged), settings.weights, errors_as_misses=True)
+        scale, outcomes = judged[0].row.on_scale, (item.outcome for item in judged)
+        metrics = alignment(outcomes, settings.weights, errors_as_misses=True, scale=scale)
         rank = -shortfall(metrics, settings), objective(judged)
-        if rank > self._best and (beats_chance(metrics) or not trial.path):
+        if rank > self._best and (beats_chance(metrics, scale) or not trial.path):
             self._best = rank
             trial.choose(Draft(rubric))
 

@@ -144,7 +144,7 @@ class Batch:
     def swapped(self, rater: str, key: str) -> bool:
         """Whether this rater sees output B first. It stays so when the server starts again."""
         item = self.items.get(key)
-        paired = item is not None and self.shape(item["criterion"]).scale.kind == "pairwise"
+        paired = item is not None and self.shape(item["criterion"]).scale.paired
         return paired and int(digest([rater, key]), 16) % 2 == 1
 
 

@@ -8,7 +8,7 @@ from random import Random
 from ...data.criteria import Shape
 from ...data.errors import InputError
 from ...data.inputs import Inputs
-from ...data.readers.answers import content_id, side, why_no_sides
+from ...data.readers.answers import content_id
 from ...data.readers.read_options import Record
 from ...data.rows import Context, Label, Row
 from ...data.sampling import shuffled
@@ -28,10 +28,6 @@ _FRESH = {
     FAIL: "Write an output for the context that only just fails the guideline, by one small "
     "fault that a hasty reader might miss. Use the context's language.",
 }
-_GRADES = (
-    "\n\nThe grades, worst first, are {grades}. An output passes, or is a PASS, if it earns "
-    "{pass_from} or better. Any other fails, or is a FAIL."
-)
 _SETTING = (
     "Invent a short, realistic input for the task that the guideline is about: what a writer would "
     "be given, and not the text to judge. Let the number in the context lead you to a new subject."
@@ -64,10 +60,9 @@ def boundary_cases(
     inputs, scale = (shape := shape or Shape()).inputs, shape.scale
     if why := why_no_cases(criterion, shape, rows):
         raise InputError(why)
-    if not scale.binary:
-        guideline += _GRADES.format(grades=scale.listed, pass_from=scale.pass_from)
+    guideline += scale.prompts.line
     train = shuffled([row for row in rows if row.split == "train"], seed)
-    sides = ([row for row in train if side(row.label, scale) == label] for label in (PASS, FAIL))
+    sides = ([row for row in train if scale.side(row.label) == label] for label in (PASS, FAIL))
     mixed = [row for row in chain.from_iterable(zip_longest(*sides)) if row]
     orders: list[_Order] = []
     left = count
@@ -127,7 +122,7 @@ def boundary_cases(
 
 def why_no_cases(criterion: str, shape: Shape, rows: Sequence[Row]) -> str | None:
     """Why no case can be written for a criterion, with the next step."""
-    if why := why_no_sides(criterion, shape.scale):
+    if why := shape.scale.why_no_sides(criterion):
         return f"Boundary cases lie between a pass and a fail. {why}"
     if not shape.inputs.usual and not any(row.split == "train" for row in rows):
         return (

@@ -54,7 +54,7 @@ def draft_guideline(space: Workspace, criterion: str, out: Path | None = None) -
     opening = _opening(criterion, shape.scale)
     unasked = Evaluator(space.judge(opening, criterion), None)
     form = Whole(unasked, Guards(rows, settings), rows, rows, settings)
-    proposer = proposer_for(reflector)(reflector, shape.inputs, settings)
+    proposer = proposer_for(reflector)(reflector, settings)
     revision = proposer.draft(Draft(opening), dealt(rows, 1, 0)[0], form)
     clauses = {c.new: DraftedClause(c.new, c.rows) for c in revision.draft.changes if c.new}
     if revision.failure and not proposer.answered:
@@ -94,8 +94,4 @@ def _destination(space: Workspace, criterion: str, out: Path | None) -> Path:
 def _opening(criterion: str, scale: Scale) -> str:
     """A heading, since a paragraph would be asked as a clause of its own."""
     title = " ".join(criterion.replace("_", " ").split())
-    if scale.kind == "pairwise":
-        return f"# {title}: choose the better output by these rules"
-    if scale.binary:
-        return f"# {title}: an output passes unless it has a fault that is named here"
-    return f"# {title}: grade an output {scale.labels[-1]} unless it has a fault that is named here"
+    return f"# {title}: {scale.words.task}"

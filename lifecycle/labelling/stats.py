@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ...data.files import to_json
+from ...data.files import as_text
 from ...data.rows import SPLITS, Row
 from ...data.sampling import MIN_OF_EACH_LABEL
 from ...data.scales import BINARY, FAIL, PASS, Scale
@@ -22,11 +22,11 @@ def describe(
     by_model = [row for row in rows if row.by_model]
     rows = [row for row in rows if not row.by_model]
     panels = [[rating.label for rating in row.ratings or ()] for row in (*rows, *ties)]
-    labels = (PASS, FAIL) if scale.binary else scale.labels
+    labels = scale.offered
     counts = Counter((row.split, row.label) for row in rows)
     by_source = Counter((row.source or "", row.label) for row in rows)
     sources = Counter(row.source or "" for row in rows)
-    contexts = without_boilerplate([_text(row.context) for row in rows])
+    contexts = without_boilerplate([as_text(row.context) for row in rows])
     texts = [f"{context} {row.output}" for context, row in zip(contexts, rows, strict=True)]
     test = [row for row in rows if row.split == "test"]
     behind = {"agreement": len(test)}
@@ -60,7 +60,3 @@ def describe(
         ],
         "margins": {name: margin(TYPICAL_RATE, n) if n else None for name, n in behind.items()},
     }
-
-
-def _text(context: object) -> str:
-    return context if isinstance(context, str) else to_json(context)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from ...data.errors import InputError, explain
 from ...data.files import digest
-from ...data.readers.answers import Gathered, gather, majority, read_answers, side, why_no_sides
+from ...data.readers.answers import Gathered, gather, majority, read_answers
 from ...data.readers.read_options import ReadOptions
 from ...data.readers.verdicts import read_verdicts
 from ...data.results import holds_results, read_results
@@ -66,7 +66,7 @@ class Week:
                 f"{ratings[0]} names no `rater`. Add that column, or --map rater=COLUMN."
             )
         for name in dict.fromkeys(each.row.criterion for each in rated):
-            if why := why_no_sides(name, reading.shape(name).scale):
+            if why := reading.shape(name).scale.why_no_sides(name):
                 raise InputError(f"Drift is checked on passes and fails. {why}")
         given = _verdicts(verdicts, reading, {each.row.id for each in rated})
         if not any(each.row.key in given for each in rated):
@@ -109,7 +109,7 @@ class Week:
         found: dict[str, list[Rated]] = {each.row.criterion: [] for each in self.rated}
         for (each, verdict), agreed in zip(judged, reasons, strict=True):
             drawn = self.drawn[each.row.key]
-            label = side(verdict.label, each.row.on_scale)
+            label = each.row.on_scale.side(verdict.label)
             found[each.row.criterion].append(
                 Rated(_sides(each), label, drawn.new, 1 / (drawn.chance or 1), agreed)
             )
@@ -148,7 +148,7 @@ class Week:
 
 def _sides(item: Gathered) -> dict[str, Label]:
     """Each rater's PASS or FAIL."""
-    return {name: side(rating.label, item.row.on_scale) for name, rating in item.ratings.items()}
+    return {name: item.row.on_scale.side(rating.label) for name, rating in item.ratings.items()}
 
 
 async def _compared(
@@ -156,7 +156,7 @@ async def _compared(
 ) -> dict[str, tuple[bool, bool | None]]:
     """Each rater's rationale, and the judge's reason, against the next rater's rationale."""
     sides = _sides(item)
-    said = verdict.reason.strip() * (side(verdict.label, item.row.on_scale) == FAIL)
+    said = verdict.reason.strip() * (item.row.on_scale.side(verdict.label) == FAIL)
     raters = sorted(sides) if majority(sides.values()) == FAIL else []
     failing = (item.ratings[name] for name in raters if sides[name] == FAIL)
     giving = [rating for rating in failing if rating.rationale.strip()]
