@@ -77,7 +77,7 @@ def test_the_ablations_page_opens_with_the_winner_and_says_whose_lead_it_is(chro
 def test_retries_are_called_enough_only_once_the_curve_is_flat(rates, flat):
     assert levelled(rates) == flat
     curve = [{"retries": n, "pass_rate": rate} for n, rate in enumerate(rates)]
-    said = advice({"curve": curve, "suggested_retries": 1, "levelled": flat})
+    said = advice({"curve": curve, "suggested_retries": 1, "levelled": flat, "errors": 0, "n": 9})
     assert ("at most 1%" in said, "has not levelled off" in said) == (flat, not flat)
 
 
@@ -102,7 +102,8 @@ def test_the_retries_page_asks_for_more_while_the_best_curve_climbs(chromium):
 
 def week(name, **drifts):
     checks = [
-        {"criterion": criterion, "slice": "all", "metric": "recall", "paired": drift}
+        {"criterion": criterion, "slice": "all", "metric": "recall"}
+        | {"paired": drift, "band": drift}
         for criterion, drift in drifts.items()
     ]
     decided = [drift for drift in drifts.values() if drift is not None]
@@ -140,7 +141,7 @@ def test_the_trends_page_keeps_the_drift_in_sight_after_a_thin_week(chromium):
 
 
 def test_new_projects_start_on_the_paired_rule_and_the_examples_in_comments_work(folder):
-    assert load_settings(folder.root / "rart.toml").monitor.rule == "band"
+    assert load_settings(folder.root / "rart.toml").monitor.rule == "paired"
     folder("init", "new")
     text = (folder.root / "new/rart.toml").read_text()
     settings = load_settings(folder.write("all.toml", text.replace("\n# ", "\n")))

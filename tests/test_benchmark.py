@@ -75,11 +75,13 @@ def test_a_check_is_logged_and_a_report_says_how_its_own_meta_judge_did(project,
     assert "has not been checked" in report()
 
 
-def test_a_stronger_meta_judge_sees_the_test_rows_alone(project, server):
+def test_a_stronger_meta_judge_compares_the_reasons_on_the_test_rows_alone(project, server):
     project.settings(tune='[model.test_meta_judge]\nname = "openai/strong"')
     project("tune")
     seen = {(c.body["model"], "test-" in c.text) for c in server.of("meta_judge")}
-    assert seen == {("scripted", False), ("strong", True)}
+    assert {model for model, tested in seen if tested} == {"strong"}
+    strong = [c.text for c in server.of("meta_judge") if c.body["model"] == "strong"]
+    assert not any("Judge's reason: \"it has" in text and "test-" not in text for text in strong)
 
 
 def test_the_instruction_is_tuned_and_measured_on_pairs_that_gepa_never_saw(project, pairs, server):

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from test_bulk import read
 
-from rart.experiments import evaluation
+from rart.lifecycle import evaluation
 
 
 @pytest.fixture
