@@ -18,7 +18,8 @@ from ..reports.comparison import Board, Entry
 from ..reports.expense import Expense
 from ..reports.results import HEADLINE, as_json, stored_outcomes
 from ..reports.wording import plural
-from ..tracking.store import RunRecord, Store, named_run
+from ..tracking.records import RunRecord
+from ..tracking.store import Store, named_run
 
 RECENT = 10
 Json = Mapping[str, Any]

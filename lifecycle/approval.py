@@ -4,20 +4,16 @@ import getpass
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..data.destinations import EXPORT, check_destination
 from ..data.errors import InputError
 from ..data.files import write_text
 from ..data.merges import has_conflict
 from ..data.progress import note
-from ..tracking.records import Event, Version, live_number
+from ..tracking.records import Event, RunRecord, Version, live_number
 from ..tracking.versions import Versions, approved_criteria
 from .serving.approved_gate import known_criteria, versions_of
 from .workspace import Workspace
-
-if TYPE_CHECKING:
-    from ..tracking.store import RunRecord
 
 FORMS = {"json": ".json", "text": ".txt", "python": ".py", "promptfoo": ".py"}
 # The origin of a version that a person put together from a candidate's changes.
@@ -130,7 +126,7 @@ def to_approve(space: Workspace, criterion: str, number: int | None) -> Version:
     return version
 
 
-def found_worse(version: Version, tunes: "Sequence[RunRecord]") -> str | None:
+def found_worse(version: Version, tunes: Sequence[RunRecord]) -> str | None:
     """What to say if the latest tune that ended on a version found it worse on the test rows."""
     wanted = version.criterion, str(version.number)
     own = [r for r in tunes if (r.parameters.get("criterion"), r.tags.get("version")) == wanted]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import dspy
 
@@ -19,15 +19,12 @@ from ..models.pool import ModelPool
 from ..models.routes import LMRoute
 from ..programs.frozen import FrozenJudge
 from ..tracking.judge_files import held_criteria
-from ..tracking.records import Event, Version
+from ..tracking.records import Event, RunRecord, Version
 from ..tracking.versions import Versions, approved_criteria
 from .approval import found_worse
 from .candidates import edit_since
 from .importing import read_export
 from .workspace import Workspace
-
-if TYPE_CHECKING:
-    from ..tracking.store import RunRecord
 
 Stage = Literal[
     "needs_guideline",
@@ -117,7 +114,7 @@ def out_of_step(space: Workspace, exports: Sequence[Path] = ()) -> list[str]:
 
 
 class _Criterion:
-    def __init__(self, space: Workspace, name: str, tunes: "list[RunRecord] | None") -> None:
+    def __init__(self, space: Workspace, name: str, tunes: list[RunRecord] | None) -> None:
         """`tunes` is None if there is no store to read."""
         self._space, self._name, self._tunes = space, name, tunes or []
         self._stored = stored = tunes is not None

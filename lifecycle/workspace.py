@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import Self, TypeVar
 
 from ..data.benchmark import load_benchmark
 from ..data.criteria import load_program
@@ -24,11 +24,9 @@ from ..programs.parts import Parts
 from ..programs.program_judge import ProgramJudge
 from ..programs.prompt_slots import check_guideline, check_slots, check_template
 from ..programs.reflector import Reflector
+from ..tracking.store import Store
 from ..tracking.versions import Versions
 from .candidates import add_candidate
-
-if TYPE_CHECKING:
-    from ..tracking.store import Store
 
 Module = TypeVar("Module", bound=PinnedModule)
 
@@ -63,9 +61,7 @@ class Workspace:
         )
 
     @cached_property
-    def store(self) -> "Store":
-        from ..tracking.store import Store
-
+    def store(self) -> Store:
         return Store(self.project)
 
     def reload(self) -> None:

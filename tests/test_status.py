@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import subprocess
+import sys
 
 import scripted
 
@@ -178,3 +180,29 @@ def test_exporting_all_writes_nothing_if_one_file_is_in_the_way(gated):
     gated("export", "--all", "--format", "python", "--out", own.parent, code=2)
     assert list(own.parent.iterdir()) == [own] and own.read_text() == "print('mine')"
     assert "--out DIR" in gated("export", "--all", code=2).err
+
+
+def test_status_reads_the_local_store_without_loading_mlflow(project):
+    project("tune")
+    project("rubric", "approve", "tone", "--version", 1, "--yes")
+    code = "import sys; from rart.cli.main import run; run(['status']); print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=project.root, capture_output=True, text=True
+    )
+    assert project("status").out.splitlines()[:3] == done.stdout.splitlines()[:3]
+    assert "on 12 test rows" in done.stdout
+    assert not {"mlflow", "scipy", "matplotlib"} & set(done.stdout.split())
+
+
+def test_the_local_store_lists_what_mlflows_client_lists(project):
+    for seed in range(3):
+        project("tune", "--seed", seed)
+    store, through_client = project.store(), project.store()
+    through_client.server = store.uri
+    store.delete(store.records("tune")[1].id)
+    store.client.delete_prompt_version("trial.tone", "1")
+    assert store.records("tune") == through_client.records("tune")
+    assert len(store.records("tune")) == 2
+    (ours,), (theirs,) = (each.prompt_versions("trial.tone") for each in (store, through_client))
+    assert ours[:2] == theirs[:2] and ours.tags.items() >= theirs.tags.items()
+    assert store.prompt_versions("none") == through_client.prompt_versions("none") == []

@@ -1,9 +1,9 @@
-"""What is recorded of a criterion's judge: its versions, and who made which one live."""
+"""What is recorded: runs, a judge's versions, and who made which one live."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
 
 from ..data.context_fields import Shares
 from ..data.settings import ModelSettings
@@ -14,6 +14,7 @@ from ..programs.frozen import FrozenJudge
 Action = Literal["approve", "rollback", "retire"]
 
 ALIAS = "approved"
+PARENT = "mlflow.parentRunId"
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,47 @@ class Event:
     version: int
     by: str
     at: str
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """A run as the store has it. `metrics` has the last value of each."""
+
+    id: str
+    name: str
+    kind: str
+    status: str
+    started: datetime
+    parent: str | None
+    parameters: dict[str, str]
+    metrics: dict[str, float]
+    tags: dict[str, str]
+
+    @classmethod
+    def of(
+        cls,
+        id_: str,
+        name: str,
+        status: str,
+        milliseconds: int,
+        parameters: dict[str, str],
+        metrics: dict[str, float],
+        tags: dict[str, str],
+    ) -> Self:
+        started, parent = datetime.fromtimestamp(milliseconds / 1000, UTC), tags.get(PARENT)
+        return cls(id_, name, tags["rart.kind"], status, started, parent, parameters, metrics, tags)
+
+    @property
+    def finished(self) -> bool:
+        return self.status == "FINISHED"
+
+
+class PromptVersion(NamedTuple):
+    """A version as MLflow's registry has it: under MLflow's number, and `made` in milliseconds."""
+
+    number: int
+    made: int
+    tags: Mapping[str, str]
 
 
 def live_number(events: Sequence[Event]) -> int | None:

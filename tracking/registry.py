@@ -7,14 +7,13 @@ a tag gives a version the number that rart shows, and MLflow's own stays inside 
 import json
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mlflow.exceptions import MlflowException
 from pydantic import TypeAdapter, ValidationError
 
 from ..data.context_fields import Shares
@@ -25,8 +24,8 @@ from ..data.project import Lost
 from ..optimizers.edits import Change
 from ..programs.frozen import FrozenJudge
 from .judge_files import Approvals
-from .records import ALIAS, Event, Version, live_number, moment
-from .store import Store
+from .records import ALIAS, Event, PromptVersion, Version, live_number, moment
+from .store import Store, load_mlflow, paged
 
 _EVENT, _SHOWN = "rart.event.", "rart.shown"
 _JUDGE, _WITHHELD = "rart.judge", "rart.withheld"
@@ -55,8 +54,8 @@ class _Entry:
     tags: Mapping[str, str]
 
     @classmethod
-    def of(cls, prompt: Any) -> "_Entry":
-        tags, stored, made = prompt.tags, int(prompt.version), prompt.creation_timestamp
+    def of(cls, prompt: PromptVersion) -> "_Entry":
+        stored, made, tags = prompt
         created = tags.get("rart.created", moment(made / 1000))
         return cls(
             stored, int(tags.get(_NUMBER, stored)), int(tags.get(_PLACE, made)), created, tags
@@ -65,7 +64,7 @@ class _Entry:
 
 class Registry:
     def __init__(self, store: Store, criterion: str) -> None:
-        self._client, self._store, self.criterion = store.client, store, criterion
+        self._store, self.criterion = store, criterion
         self.name = _name(store.project.settings.name, criterion)
 
     def all(self) -> list[Version]:
@@ -82,8 +81,8 @@ class Registry:
 
     def alias(self) -> Alias:
         try:
-            stored = int(self._client.get_prompt_version_by_alias(self.name, ALIAS).version)
-        except MlflowException:
+            stored = int(self._store.client.get_prompt_version_by_alias(self.name, ALIAS).version)
+        except load_mlflow().MlflowException:
             stored = None
         number = next((entry.number for entry in self._entries() if entry.stored == stored), None)
         return Alias(stored, number, stored != self._shown()[0])
@@ -99,7 +98,7 @@ class Registry:
         if version.run_id:
             # MLflow's own call for this looks for the run in the default store, not in ours.
             link = [{"name": self.name, "version": str(made.stored)}]
-            self._client.set_tag(version.run_id, "mlflow.linkedPrompts", to_json(link))
+            self._store.client.set_tag(version.run_id, "mlflow.linkedPrompts", to_json(link))
         return self._version(made)
 
     def bring_forward(self, number: int) -> None:
@@ -122,14 +121,14 @@ class Registry:
         if not decided_now and (wanted == shown or behind):
             return
         if wanted[0]:
-            self._client.set_prompt_alias(self.name, ALIAS, wanted[0])
+            self._store.client.set_prompt_alias(self.name, ALIAS, wanted[0])
         elif self.alias().stored:
-            self._client.delete_prompt_alias(self.name, ALIAS)
-        self._client.set_prompt_tag(self.name, _SHOWN, to_json(wanted))
+            self._store.client.delete_prompt_alias(self.name, ALIAS)
+        self._store.client.set_prompt_tag(self.name, _SHOWN, to_json(wanted))
 
     def early_approvals(self) -> Approvals | None:
         """Those of a release that had no `judges/`. An earlier version may be damaged."""
-        tags, entries = self._tags(), self._entries()
+        tags, entries = self._store.prompt_tags(self.name), self._entries()
         events = _events(tags)
         if "rart.criterion" in tags:
             # Releases with `judges/` copied their decisions here, from any branch or project.
@@ -214,12 +213,12 @@ class Registry:
             named = run.tags.get("version", "")
             ours = run.parameters.get("criterion") == self.criterion
             if ours and named.isdigit() and int(named) in changed:
-                self._client.set_tag(run.id, "version", str(changed[int(named)]))
+                self._store.client.set_tag(run.id, "version", str(changed[int(named)]))
 
     def _create(self, version: Version, more: Mapping[str, str]) -> _Entry:
-        if self._client.get_prompt(self.name) is None:
+        if self._store.client.get_prompt(self.name) is None:
             tags = {"_mlflow_experiment_ids": f",{self._store.experiment},"}
-            self._client.create_prompt(self.name, _DESCRIPTION + self.criterion, tags)
+            self._store.client.create_prompt(self.name, _DESCRIPTION + self.criterion, tags)
         judge, key = version.judge.model_dump_json(), _JUDGE
         if version.judge.demos and self._store.withheld:
             # Demos are whole rows. Other clones get this version through `judges/`.
@@ -237,7 +236,8 @@ class Registry:
         }
         rubric, origin = version.judge.rubric, version.origin
         said = f"{origin}; rart's version {more[_NUMBER]}" if _NUMBER in more else origin
-        return _Entry.of(self._client.create_prompt_version(self.name, rubric, said, tags))
+        made = self._store.client.create_prompt_version(self.name, rubric, said, tags)
+        return _Entry.of(PromptVersion(int(made.version), made.creation_timestamp, made.tags))
 
     def _withheld(self, name: str) -> Path:
         return self._store.project.state / "withheld" / f"{digest(name)}.json"
@@ -249,7 +249,7 @@ class Registry:
 
     def _shown(self) -> tuple[int | None, str]:
         """MLflow's number of the version that rart gave the alias, and the decision's time."""
-        tags = self._tags()
+        tags = self._store.prompt_tags(self.name)
         last = [(live_number([event]), event.at) for event in _events(tags)][-1:] or [(None, "")]
         return tuple(json.loads(tags[_SHOWN])) if _SHOWN in tags else last[0]
 
@@ -261,19 +261,10 @@ class Registry:
         return next((e.stored for e in self._entries() if e.number == number), number)
 
     def _tag(self, stored: int, key: str, value: str) -> None:
-        self._client.set_prompt_version_tag(self.name, stored, key, value)
-
-    def _tags(self) -> dict[str, str]:
-        prompt = self._client.get_prompt(self.name)
-        return prompt.tags if prompt else {}
+        self._store.client.set_prompt_version_tag(self.name, stored, key, value)
 
     def _entries(self) -> list[_Entry]:
-        try:
-            found = list(_paged(partial(self._client.search_prompt_versions, self.name, 1000)))
-        except MlflowException as error:
-            if getattr(error, "error_code", None) == "RESOURCE_DOES_NOT_EXIST":
-                return []
-            raise
+        found = self._store.prompt_versions(self.name)
         # A version that was added by hand in MLflow freezes no model, so it is none of ours.
         entries = (_Entry.of(prompt) for prompt in found if self._judge(prompt.tags))
         return sorted(entries, key=lambda entry: entry.stored)
@@ -307,7 +298,7 @@ def early_approvals(store: Store) -> list[Approvals]:
     project = store.project.settings.name
     found: list[Approvals] = []
     named = f"name LIKE '{_plain(project)}.%'"
-    for prompt in _paged(partial(store.client.search_prompts, named, 1000)):
+    for prompt in paged(partial(store.client.search_prompts, named, 1000)):
         # Approvals by earlier releases have no tag for the criterion.
         names: list[str] = [
             json.loads(prompt.tags.get("rart.criterion", '""')),
@@ -343,11 +334,3 @@ def _name(project: str, criterion: str) -> str:
 
 def _plain(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "_", name)
-
-
-def _paged(search: Callable[[str | None], Any]) -> Iterator[Any]:
-    token = None
-    while True:
-        yield from (page := search(token))
-        if not (token := page.token):
-            return

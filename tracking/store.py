@@ -4,26 +4,23 @@ import json
 import logging
 import os
 import re
-import sqlite3
 import tempfile
 import time
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import chdir, closing, contextmanager, suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from functools import cache
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import chdir, contextmanager, suppress
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, cast
 from urllib.parse import quote
 
 from filelock import FileLock, Timeout
-from mlflow import MlflowClient, entities
-from mlflow.exceptions import MlflowException
 
 from ..data.errors import InputError
 from ..data.files import digest, replacing, to_json, write_text
 from ..data.progress import note
 from ..data.project import Lost, Project
+from .database import Database
+from .records import PARENT, PromptVersion, RunRecord
 
 Json = dict[str, Any]
 _VIEW = "rart"
@@ -32,36 +29,30 @@ _DESCRIPTION_COLUMN = "attributes.`Description`"
 _MOST_COLUMNS = 20
 
 
-logging.getLogger("mlflow").setLevel(logging.WARNING)
 # Otherwise a server that is down is asked for minutes, and run links go to standard output.
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
-_entities: Any = entities
-# SQLITE_ERROR is what a file with no tables gives.
-_DAMAGED = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _MARKUP = re.compile(r"[\\`*_\[\]<>#|~&!]|:(?=//)|(?<=www)\.")
 _DESCRIPTION_CHARACTERS = 2000
 
 
-@dataclass(frozen=True)
-class RunRecord:
-    """A run as the store has it. `metrics` has the last value of each."""
+@cache
+def load_mlflow() -> Any:
+    """It takes seconds to import, and so is left until something needs it."""
+    import mlflow
 
-    id: str
-    name: str
-    kind: str
-    status: str
-    started: datetime
-    parent: str | None
-    parameters: dict[str, str]
-    metrics: dict[str, float]
-    tags: dict[str, str]
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
+    return mlflow
 
-    @property
-    def finished(self) -> bool:
-        return self.status == "FINISHED"
+
+def paged(search: Callable[[str | None], Any]) -> Iterator[Any]:
+    token = None
+    while True:
+        yield from (page := search(token))
+        if not (token := page.token):
+            return
 
 
 def named_run(runs: Sequence[RunRecord], start: str, what: str = "tuning runs") -> RunRecord:
@@ -81,7 +72,11 @@ class Run:
     def metrics(self, values: Mapping[str, float | None], step: int = 0) -> None:
         """Log the values that are defined."""
         now = int(time.time() * 1000)
-        defined = [_entities.Metric(k, v, now, step) for k, v in values.items() if v is not None]
+        defined = [
+            load_mlflow().entities.Metric(k, v, now, step)
+            for k, v in values.items()
+            if v is not None
+        ]
         self._client.log_batch(self.id, metrics=defined)
 
     def describe(self, text: str, score: float | None = None, name: str = "score") -> None:
@@ -119,26 +114,33 @@ class Store:
 
     def __init__(self, project: Project) -> None:
         self.project = project
-        self._file = (project.state / "mlflow.db").resolve()
         self.server = project.server
-        # The local store's folder is a sign that its database is, or was, there.
         self._folder = project.state / ("server-artifacts" if self.server else "artifacts")
         self.artifacts = self._folder.resolve().as_uri()
         ambient = self.server and not project.settings.tracking.uri
         self.withheld = project.state / "withheld" if ambient else None
+        self._name = f"rart/{project.settings.name}"
+        self._database = Database((project.state / "mlflow.db").resolve(), self._folder)
         with project.lock("store"):
             self.uri = self.server or self._local()
-            # MLflow takes the working folder for the home of artifacts that name none.
-            with chdir(project.state):
-                self.client: Any = MlflowClient(self.uri, self.uri)
-            name = f"rart/{project.settings.name}"
-            found = self.client.get_experiment_by_name(name)
+
+    @cached_property
+    def client(self) -> Any:
+        # MLflow takes the working folder for the home of artifacts that name none.
+        with self.project.lock("store"), chdir(self.project.state):
+            return load_mlflow().MlflowClient(self.uri, self.uri)
+
+    @cached_property
+    def experiment(self) -> str:
+        client = self.client
+        with self.project.lock("store"):
+            found = client.get_experiment_by_name(self._name)
             if found and found.lifecycle_stage == "deleted":
-                self.client.restore_experiment(found.experiment_id)
+                client.restore_experiment(found.experiment_id)
             home = None if (self.server or "").startswith("http") else self.artifacts
             kind = {"mlflow.experimentKind": "custom_model_development"}
-            self.experiment: str = (
-                found.experiment_id if found else self.client.create_experiment(name, home, kind)
+            return (
+                found.experiment_id if found else client.create_experiment(self._name, home, kind)
             )
 
     @contextmanager
@@ -147,24 +149,27 @@ class Store:
     ) -> Generator[Run]:
         """Open a run, which ends as FINISHED, FAILED or KILLED."""
         tags = {"rart.kind": kind, "rart.format": "1"}
-        tags |= {"mlflow.parentRunId": parent.id} if parent else {}
+        tags |= {PARENT: parent.id} if parent else {}
         if self.withheld:
             _tell_withheld(self.withheld)
+        client, experiment = self.client, self.experiment
         running = self.project.state / "running"
         running.mkdir(exist_ok=True)
         with self.project.lock("store"):
             self._close_killed_runs(running)
-            run_id = self.client.create_run(self.experiment, tags=tags, run_name=name).info.run_id
+            run_id = client.create_run(experiment, tags=tags, run_name=name).info.run_id
             alive = FileLock(running / run_id)
             alive.acquire()
         status = "FAILED"
         try:
-            pairs = [_entities.Param(key, str(value)) for key, value in parameters.items()]
+            pairs = [
+                load_mlflow().entities.Param(key, str(value)) for key, value in parameters.items()
+            ]
             self.client.log_batch(run_id, params=pairs)
             yield (run := Run(self.client, run_id, self.withheld and self.withheld / run_id))
             if run.headline:
                 # A server may let a user log runs, and not edit their experiment.
-                with suppress(MlflowException):
+                with suppress(load_mlflow().MlflowException):
                     _show_column(self.client, self.experiment, run.headline)
             status = "FINISHED"
         except KeyboardInterrupt:
@@ -184,22 +189,27 @@ class Store:
 
     def records(self, *kinds: str) -> list[RunRecord]:
         """The runs of these kinds, oldest first."""
-        found = [
-            RunRecord(
-                run.info.run_id,
-                run.info.run_name,
-                kind,
-                run.info.status,
-                datetime.fromtimestamp(run.info.start_time / 1000, UTC),
-                run.data.tags.get("mlflow.parentRunId"),
-                run.data.params,
-                run.data.metrics,
-                run.data.tags,
-            )
-            for kind in kinds
-            for run in self.runs(kind)
-        ]
+        found: list[RunRecord] = []
+        for kind in kinds:
+            if self.server:
+                found += map(_record, self.runs(kind))
+            else:
+                found += self._database.runs(self._name, kind)
         return sorted(found, key=lambda record: record.started)
+
+    def prompt_versions(self, name: str) -> list[PromptVersion]:
+        if not self.server:
+            return self._database.prompt_versions(name)
+        if self.client.get_prompt(name) is None:
+            return []
+        found = paged(partial(self.client.search_prompt_versions, name, 1000))
+        return [PromptVersion(int(v.version), v.creation_timestamp, v.tags) for v in found]
+
+    def prompt_tags(self, name: str) -> dict[str, str]:
+        if not self.server:
+            return self._database.prompt_tags(name)
+        prompt = self.client.get_prompt(name)
+        return prompt.tags if prompt else {}
 
     def run_list(self) -> str:
         """Where MLflow's UI lists the project's runs, as the end of an address."""
@@ -224,7 +234,7 @@ class Store:
                     kept if kept.exists() else self.client.download_artifacts(run_id, path, folder)
                 )
                 return json.loads(Path(file).read_bytes())
-            except (MlflowException, OSError, ValueError):
+            except (load_mlflow().MlflowException, OSError, ValueError):
                 home = "MLflow's artifact store" if self.server else self._folder
                 why = " Another clone's files are shared only if rart.toml sets `tracking.uri`."
                 raise Lost(
@@ -243,54 +253,28 @@ class Store:
     def _close_killed_runs(self, running: Path) -> None:
         """A lock that nobody holds was left by a process that could not end its run."""
         for mark in running.iterdir():
-            with suppress(Timeout, MlflowException), FileLock(mark, blocking=False):
+            with suppress(Timeout, load_mlflow().MlflowException), FileLock(mark, blocking=False):
                 if self.client.get_run(mark.name).info.status == "RUNNING":
                     self.client.set_terminated(mark.name, "KILLED")
                 mark.unlink()
 
     def _local(self) -> str:
-        # The folder of artifacts outlives the file, and so tells a lost store from a new one.
-        if not self._file.exists() and not self._folder.exists():
+        file = self._database.file
+        if not file.exists() and not self._folder.exists():
             # Making the tables takes seconds, and a kill midway leaves a file that cannot open.
-            with replacing(self._file) as scratch, chdir(self._file.parent):
-                client: Any = MlflowClient(_sqlite(scratch), _sqlite(scratch))
+            with replacing(file) as scratch, chdir(file.parent):
+                client = load_mlflow().MlflowClient(_sqlite(scratch), _sqlite(scratch))
                 # Windows renames no file that is open.
                 client._tracking_client.store.engine.dispose()
-        self._open_local()
+        self._database.check()
         self._folder.mkdir(exist_ok=True)
-        return _sqlite(self._file)
+        return _sqlite(file)
 
-    def _open_local(self) -> None:
-        if not self._file.exists():
-            raise self._lost("missing", str(self._folder))
-        try:
-            address = f"{self._file.as_uri()}?mode=rw"
-            with closing(sqlite3.connect(address, timeout=60, uri=True)) as db, db:
-                self._follow_move(db)
-        except sqlite3.DatabaseError as error:
-            if error.sqlite_errorcode not in _DAMAGED:
-                raise
-            state = f"damaged ({error})" if self._file.stat().st_size else "empty"
-            raise self._lost(state, f"it and {self._folder}") from None
 
-    def _lost(self, state: str, remains: str) -> Lost:
-        return Lost(
-            f"{self._file} is {state}. It held this project's candidates and runs. "
-            f"Restore it from a copy. To start again with none, move {remains} away; "
-            "labels, cached calls and the approvals in judges/ stay."
-        )
-
-    def _follow_move(self, db: sqlite3.Connection) -> None:
-        """MLflow stores where artifacts are as whole paths, which a move or copy outdates."""
-        stale = "SELECT artifact_location FROM experiments WHERE artifact_location LIKE ?"
-        for (old,) in db.execute(stale, ["%/.rart/artifacts"]).fetchall():
-            for table, column in (("runs", "artifact_uri"), ("experiments", "artifact_location")):
-                if old != self.artifacts:
-                    db.execute(
-                        f"UPDATE {table} SET {column} = :new || substr({column}, :n + 1) "
-                        f"WHERE substr({column}, 1, :n) = :old",
-                        {"new": self.artifacts, "old": old, "n": len(old)},
-                    )
+def _record(run: Any) -> RunRecord:
+    info, data = run.info, run.data
+    about = info.run_id, info.run_name, info.status, info.start_time
+    return RunRecord.of(*about, data.params, data.metrics, data.tags)
 
 
 @cache

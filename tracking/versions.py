@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Protocol, cast
+from typing import Any, Literal, Protocol
 
 from ..data.context_fields import labelled_fields
 from ..data.errors import InputError
@@ -20,10 +20,8 @@ from ..optimizers.edits import Change
 from ..programs.frozen import FrozenJudge
 from .judge_files import Approvals, JudgeFiles, held_criteria
 from .records import Action, Event, Version, live_number, moment
-
-if TYPE_CHECKING:
-    from .registry import Alias, Registry
-    from .store import Store
+from .registry import Alias, Registry, early_approvals
+from .store import Store
 
 _ERRORS = 0.05
 
@@ -34,11 +32,11 @@ class Home(Protocol):
     project: Project
 
     @cached_property
-    def store(self) -> "Store": ...
+    def store(self) -> Store: ...
 
 
 class Versions:
-    def __init__(self, store: "Store | Home", criterion: str) -> None:
+    def __init__(self, store: Store | Home, criterion: str) -> None:
         self._home, self._project, self.criterion = store, store.project, criterion
         self.files = JudgeFiles(self._project, criterion)
         self._followed: list[Approvals | None] = []
@@ -84,7 +82,7 @@ class Versions:
     def events(self) -> list[Event]:
         return list(approvals.events) if (approvals := self.held()) else []
 
-    def alias(self) -> "Alias":
+    def alias(self) -> Alias:
         return self._registry().alias()
 
     def add(
@@ -191,10 +189,8 @@ class Versions:
                 note(f"Warning: this is recorded in judges/, but not in MLflow. {cause}")
         return events[-1]
 
-    def _registry(self) -> "Registry":
+    def _registry(self) -> Registry:
         """With every version that `judges/` has under the same number, and the live one marked."""
-        from .registry import Registry
-
         approvals = self.held()
         registry = Registry(_store(self._home), self.criterion)
         if self._followed != [approvals]:
@@ -206,14 +202,14 @@ class Versions:
         return registry
 
 
-def approved_criteria(home: "Store | Home") -> list[str]:
+def approved_criteria(home: Store | Home) -> list[str]:
     """Each criterion that has ever been approved, with a guideline today or not."""
     _migrate(home.project, lambda: _store(home))
     return held_criteria(home.project)
 
 
-def _store(home: "Store | Home") -> "Store":
-    return cast("Store", getattr(home, "store", home))
+def _store(home: Store | Home) -> Store:
+    return home if isinstance(home, Store) else home.store
 
 
 def _says_more(new: Version, old: Version) -> bool:
@@ -234,7 +230,7 @@ def _overlaid(held: Version | None, registered: Version) -> Version:
     return replace(held, test=registered.test, context_fields=fields, confusion=None, test_ids=())
 
 
-def _migrate(project: Project, store: Callable[[], "Store"]) -> None:
+def _migrate(project: Project, store: Callable[[], Store]) -> None:
     """A project with any file in `judges/` has had it done, here or in another clone."""
     name = digest([project.server, project.settings.name])[:16]
     done = project.root / ".rart" / "migrated" / name
@@ -248,8 +244,6 @@ def _migrate(project: Project, store: Callable[[], "Store"]) -> None:
     with project.lock("migration"):
         if not due():
             return
-        from .registry import early_approvals
-
         found = [(JudgeFiles(project, each.criterion), each) for each in early_approvals(store())]
         for files, _ in found:
             files.refuse_foreign()
