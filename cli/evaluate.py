@@ -158,7 +158,7 @@ def _show(found: "Evaluation") -> None:
     else:
         _show_one(found.models[0])
     if bare := found.result.summary()["fails_without_rationale"]:
-        kind = "FAIL row(s)" if found.result.scale.binary else "row(s)"
+        kind = found.result.scale.words.faulty_rows
         warn(f"{bare} {kind} have no rationale, and count in the label metrics only.")
     if missing := found.missing:
         warn(f"{len(missing)} row(s) have no verdict and are left out, such as `{missing[0]}`.")
@@ -177,11 +177,11 @@ def _show(found: "Evaluation") -> None:
 def _show_one(measured: "Measured") -> None:
     from dataclasses import asdict
 
-    from ..reports.wording import MISTAKES, interval, shown, term
+    from ..reports.wording import interval, term
     from .output import clipped, say, show_confusion, table
 
     result, expense = measured.result, measured.expense
-    names = [*shown(result.scale), *["accuracy"] * result.scale.binary]
+    names = dict.fromkeys([*result.scale.shown, *result.scale.metrics])
     table(
         ["", "value [95%]", "meaning"],
         ([n, interval(asdict(result.metrics[n])), term(n, result.scale)] for n in names),
@@ -195,7 +195,7 @@ def _show_one(measured: "Measured") -> None:
             (
                 [
                     item.row.id,
-                    MISTAKES[item.mistake or ""],
+                    result.scale.all_mistakes[item.mistake or ""].title,
                     clipped(item.row.rationale),
                     clipped(item.verdict.reason),
                 ]

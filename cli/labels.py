@@ -23,9 +23,9 @@ from .options import (
 
 if TYPE_CHECKING:
     from ..data.benchmark import Merge
-    from ..data.inputs import Inputs
     from ..data.readers.answers import Answer
     from ..data.readers.read_options import ReadOptions
+    from ..data.scales import Words
 
 _LISTED = 20
 _SHOWN = 500
@@ -120,7 +120,7 @@ def add(
         say(f"Read {', '.join(f'{count} for `{name}`' for name, count in counts.items())}.")
     for cause, count in reading.skipped.items():
         say(f"Skipped {count} row(s): {cause}.")
-    _show_as_judged(example, opened.shape(example.criterion).inputs)
+    _show_as_judged(example)
     return None
 
 
@@ -137,13 +137,13 @@ def _asked(criteria: tuple[str, ...]) -> dict[str, str | None]:
     return asked
 
 
-def _show_as_judged(row: "Answer", inputs: "Inputs") -> None:
+def _show_as_judged(row: "Answer") -> None:
     from ..data.files import to_json
     from .output import clipped, say
 
     say(f"\nThis is how the judge will see row `{row.id}`:")
-    for name, value in inputs.join(row.context, row.output).items():
-        name = name.title() if inputs.usual else name
+    for name, value in row.inputs.items():
+        name = name.title() if row.rart_shape.inputs.usual else name
         if (over := len(text := to_json(value)) - 2 * _SHOWN) > 0:
             text = f"{text[:_SHOWN]} [{over:,} more characters] {text[-_SHOWN:]}"
         say(f"  {name}: {text}")
@@ -194,7 +194,7 @@ def stats(as_json: bool) -> None:
     if not found:
         say("There are no labels yet. Add some with `rart labels add FILE`.")
     for name, counts in found.items():
-        _show_stats(name, counts)
+        _show_stats(name, counts, opened.shape(name).scale.words)
         if name not in guidelines:
             warn(f"`{name}` has no guideline. Write guidelines/{name}.md.")
         say()
@@ -207,7 +207,7 @@ def how_to_settle() -> str:
     return f"Settle them: {command('review', folder() / TIES)}"
 
 
-def _show_stats(name: str, found: Mapping[str, Any]) -> None:
+def _show_stats(name: str, found: Mapping[str, Any], words: "Words") -> None:
     from ..lifecycle.labelling.stats import TYPICAL_RATE
     from .output import say, table, warn
 
@@ -230,14 +230,12 @@ def _show_stats(name: str, found: Mapping[str, Any]) -> None:
     if (models := found["model_labels"])["n"]:
         say(f"A model labelled {models['n']} more. {models['train']} train, and none measures.")
     if bare := found["fails_without_rationale"]:
-        which = {"binary": "FAIL row(s)", "graded": "row(s) under the top grade"}
-        rows = which.get(found["scale"], "row(s)")
-        warn(f"{bare} {rows} have no rationale, and count in the label metrics only.")
+        warn(f"{bare} {words.faulty_rows} have no rationale, and count in the label metrics only.")
     if near := found["near_duplicates"]:
         pair = " and ".join(f"`{row}` ({split})" for split, row in near[0].items())
         warn(f"{len(near)} row(s) nearly repeat one in another split, such as {pair}.")
     if splits := ", ".join(found["too_few"]):
-        rows = "PASS or FAIL rows" if found["scale"] == "binary" else "rows with different labels"
+        rows = words.varied_rows
         warn(f"There are too few {rows} to measure a judge in: {splits}. Add more labels.")
 
 

@@ -422,7 +422,7 @@ def _show_effect(effect: "Effect", reviewing: "RubricReview") -> None:
         f"and makes {len(effect.lost)} wrong{errors}."
     )
     measured = measures(reviewing.version.judge.shape.scale)
-    names = ("specificity", "recall") if measured.scale.binary else (measured.headline,)
+    names = measured.scale.label_metrics
     figures = {name: asdict(effect.gain[name]) for name in (*names, measured.reasoned, "score")}
     table(
         ["", "the difference it makes [95%]", ""],

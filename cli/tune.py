@@ -253,7 +253,7 @@ def _show_figures(result: Mapping[str, Any]) -> None:
     else:
         show_before_after(result, measured_on(result))
     show_terms(listed(result["after"]), scale)
-    if scale.kind == "graded":
+    if len(scale.labels) > 2:
         show_confusion(result["confusion"])
     if result["baseline_gain"] and result["diff"]:
         gain = change(result["baseline_gain"]["balanced_accuracy"])

@@ -72,6 +72,12 @@ class Mistake(NamedTuple):
     too_strict: bool = False
 
 
+_WRONG_REASON = Mistake(
+    "wrong_reason", "wrong reason", "the label is right, but not for people's reason"
+)
+_NO_REPLY = Mistake("error", "ERROR", "the judge or the meta-judge gave no usable reply")
+
+
 class Count(NamedTuple):
     """As in "catches 7 of 9 bad outputs"."""
 
@@ -164,6 +170,11 @@ class Scale(ABC):
     def logged(self) -> tuple[str, ...]:
         """The metrics that runs are compared by."""
         return self.shown
+
+    @property
+    def all_mistakes(self) -> dict[str, Mistake]:
+        """Each way in which a verdict can be wrong, by name, in the order to show."""
+        return {each.name: each for each in (*self.mistakes, _WRONG_REASON, _NO_REPLY)}
 
     @property
     def offered(self) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from ..metrics.intervals import Estimate
 from ..metrics.measures import measures
 from ..reports.comparison import Board, Entry
 from ..reports.expense import Expense
-from ..reports.results import HEADLINE, as_json, stored_outcomes
+from ..reports.results import as_json, stored_outcomes
 from ..reports.wording import plural
 from ..tracking.records import RunRecord
 from ..tracking.store import Store, named_run
@@ -238,7 +238,7 @@ def _from_metrics(run: RunRecord) -> dict[str, Any]:
     }
     if f"test_gain_{score}" in metrics:
         others = ("weighted_kappa", "agreement", "reasoned_accuracy")
-        names = [*HEADLINE, *(name for name in others if f"test_after_{name}" in metrics)]
+        names = [*BINARY.logged, *(name for name in others if f"test_after_{name}" in metrics)]
         for side in ("before", "after"):
             found[side] = {name: figure(f"test_{side}", name) for name in names}
         found["gain"] = {"score": figure("test_gain", "score") | {"p": metrics.get("test_gain_p")}}

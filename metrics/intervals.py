@@ -69,7 +69,7 @@ def estimates(
             found[name] = Estimate()
         elif share := sample.shares.get(name):
             found[name] = rate(value, share.worth)
-        elif one_label and ("kappa" in name or scale.kind == "graded"):
+        elif one_label and ("kappa" in name or "kappa" in scale.headline):
             # Kappa is 0 where people gave only one label, whatever the judge is like.
             found[name] = Estimate(value, 0.0 if name == "score" else -1.0, 1.0)
         else:

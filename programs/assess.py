@@ -40,7 +40,7 @@ class Judged:
 
     @property
     def mistake(self) -> str | None:
-        """The name of one of the scale's `mistakes`, `wrong_reason`, `error`, or else None."""
+        """One of the scale's `all_mistakes`, or None if the judge is right."""
         scale, human, judge = self.row.on_scale, self.row.label, self.verdict.label
         if judge == ERROR or self.match == "error":
             return "error"

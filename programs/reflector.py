@@ -10,7 +10,7 @@ import dspy
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from ..data.errors import InputError, explain
-from ..data.files import to_json
+from ..data.files import as_text
 from ..data.inputs import PAIR, Inputs
 from ..data.profiles import Profile
 from ..data.rows import Text
@@ -262,7 +262,7 @@ def _judged(case: Fields) -> str:
     """A row's output or, of a pair, the one that people chose."""
     names = Inputs(tuple(name for name in case if name not in CASE_FIELDS)).judged
     value = case[names[case["human_label"] == "B" if names == PAIR else 0]]
-    return value if isinstance(value, str) else to_json(value)
+    return as_text(value)
 
 
 def _request(system: str, parts: list[str], schema: Schema, opening: str = "") -> Request:

@@ -25,9 +25,7 @@ _WIDE_GAP = 0.15
 
 def main_metrics(scale: Scale) -> tuple[str, ...]:
     """The score, and the metrics that it is made of."""
-    measured = measures(scale)
-    labels = ("specificity", "recall") if scale.binary else (measured.headline,)
-    return ("score", *labels, measured.reasoned)
+    return ("score", *scale.label_metrics, scale.reasoned)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from .expense import Expense
 from .page import render_page
 from .results import Result
 from .sentences import performance
-from .wording import plural, shown
+from .wording import plural
 
 
 @dataclass(frozen=True)
@@ -147,5 +147,5 @@ class Evaluation:
 
     def _repr_html_(self) -> str:
         if len(self.models) == 1:
-            return render_page("result.html", result=self.result, names=shown(self.result.scale))
+            return render_page("result.html", result=self.result, names=self.result.scale.shown)
         return comparison_report(self.answer, [self.board], self.warnings)

@@ -10,7 +10,7 @@ from ..optimizers.record import Tuning
 from .before_after import BeforeAfter
 from .page import render_page
 from .results import Result
-from .wording import plural, rubric_diff, shown
+from .wording import plural, rubric_diff
 
 _FLATTERING = "These rows chose the rubric, so they flatter it. Measure it on other rows too."
 
@@ -52,7 +52,7 @@ def piece(
         rubric=rubric,
         figures=figures,
         scale=scale,
-        names=shown(scale),
+        names=scale.shown,
         rows=rows,
         notes=notes,
     )

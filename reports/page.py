@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from ..data.files import to_json
+from ..data.files import as_text
 from .wording import Figure, change, dollars, finding, interval, named, plural, term
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
@@ -33,7 +33,7 @@ def render_page(template: str, **values: Any) -> str:
         "finding": finding,
         "plural": plural,
         "term": term,
-        "text": _text,
+        "text": as_text,
     }
     environment.filters.update(filters)
     return environment.get_template(template).render(values)
@@ -68,7 +68,3 @@ def as_image(figure: Any) -> str:
 def _unbroken(write: Callable[[Figure], str]) -> Callable[[Figure], str]:
     """No line ends inside an interval's brackets."""
     return lambda figure: re.sub(r" (?=\S+\])(?!\[)", "\N{NO-BREAK SPACE}", write(figure))
-
-
-def _text(value: object) -> str:
-    return value if isinstance(value, str) else to_json(value)

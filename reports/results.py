@@ -14,10 +14,6 @@ from ..models.ledger import Ledger
 from ..programs.assess import Judged
 from .page import render_page
 from .sentences import performance
-from .wording import MISTAKES, shown
-
-# Enough to compare runs by. The rest, and the intervals, are in each run's artifacts.
-HEADLINE = ("score", "specificity", "recall", "reasoned_specificity", "reason_agreement", "kappa")
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,7 @@ class Result:
     def mistakes(self) -> list[Judged]:
         """The rows that the judge got wrong, by kind."""
         wrong = [item for item in self.judged if item.mistake]
-        kinds = [*MISTAKES, *(item.mistake for item in wrong)]
+        kinds = [*self.scale.all_mistakes, *(item.mistake for item in wrong)]
         return sorted(wrong, key=lambda item: kinds.index(item.mistake))
 
     @property
@@ -91,15 +87,15 @@ class Result:
         return {"format": 1, **self.summary(), "outcomes": [o.stored() for o in self.outcomes]}
 
     def _repr_html_(self) -> str:
-        return render_page("result.html", result=self, names=shown(self.scale))
+        return render_page("result.html", result=self, names=self.scale.shown)
 
 
 def score_name(weights: Weights, scale: Scale = BINARY, reasons: bool = True) -> str:
     """The name under which a score is logged. Scores of one name come from one formula."""
     used = weights if reasons else weights.model_copy(update={"reasoned_specificity": 0})
-    if scale.binary and dict(used) == dict(DEFAULT_WEIGHTS):
-        return "score"
     kind = () if scale.binary else (scale.kind,)
+    if not kind and dict(used) == dict(DEFAULT_WEIGHTS):
+        return "score"
     return "_".join(["score", *kind, *(f"{weight:g}".replace("+", "") for _, weight in used)])
 
 
@@ -108,10 +104,7 @@ def logged(
 ) -> dict[str, float | None]:
     """The metrics that runs are compared by, under their names in MLflow."""
     score = score_name(weights, scale, reasons=values[measures(scale).reasoned] is not None)
-    return {
-        f"{prefix}_{score if name == 'score' else name}": values[name]
-        for name in (HEADLINE if scale.binary else shown(scale))
-    }
+    return {f"{prefix}_{score if name == 'score' else name}": values[name] for name in scale.logged}
 
 
 def _scale(judged: Sequence[Judged]) -> Scale:

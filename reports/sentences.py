@@ -1,17 +1,21 @@
 """The plain sentences that open a result, in counts of rows, and what speaks against a judge."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ..data.scales import ERROR, FAIL, PASS, Scale
+from ..data.scales import ERROR, Scale
 from ..metrics.alignment import Outcome
 from ..metrics.intervals import Difference
 from ..metrics.measures import measures
-from .wording import METRICS, change, direction, plural
+from .wording import change, direction, plural
 
 Outcomes = Sequence[Outcome]
-_WATCHED = (*METRICS[1:4], "weighted_kappa", "agreement", "reasoned_accuracy")
+_WATCHED = (
+    *("specificity", "recall", "reasoned_specificity"),
+    *("weighted_kappa", "agreement", "reasoned_accuracy"),
+)
 
 
 def performance(scale: Scale, now: Outcomes, before: Outcomes | None = None) -> str:
@@ -25,19 +29,11 @@ def performance(scale: Scale, now: Outcomes, before: Outcomes | None = None) -> 
         return f", {'up' if count > earlier else 'down'} from {earlier:,}"
 
     old = before or ()
-    if scale.binary:
-        bad, good = (sum(o.human == label for o in now) for label in (FAIL, PASS))
-        caught, rejected = _failed(now, FAIL), _failed(now, PASS)
-        parts = [
-            f"catches {caught:,} of {plural(bad, 'bad output')}{moved(caught, _failed(old, FAIL))}",
-            f"rejects {rejected:,} of {plural(good, 'good one')}"
-            + moved(rejected, _failed(old, PASS)),
-        ]
-    else:
-        graded = scale.kind == "graded"
-        does, noun = ("gives people's grade to", "output") if graded else _PREFERS
-        right = _right(now)
-        parts = [f"{does} {right:,} of {plural(len(now), noun)}{moved(right, _right(old))}"]
+    counts = (scale.counts(Counter((o.human, o.judge) for o in each)) for each in (now, old))
+    parts = [
+        f"{new.verb} {new.part:,} of {plural(new.whole, new.noun)}{moved(new.part, was.part)}"
+        for new, was in zip(*counts, strict=True)
+    ]
     # Reasons are news only where they account for a change that the labels do not.
     same, same_before = _same_reason(now), _same_reason(old)
     if before is not None and same != same_before and _right(now) == _right(old):
@@ -61,13 +57,6 @@ def standing(scale: Scale, gain: Mapping[str, Difference], lead: float, rows: st
     if labels > 0 or (reasons > 0 and (gain[measures(scale).headline].value or 0) > -1e-12):
         return "is better"
     return f"did better, but on {rows} that may be chance"
-
-
-_PREFERS = "prefers what people preferred in", "pair"
-
-
-def _failed(outcomes: Outcomes, human: str) -> int:
-    return sum((o.human, o.judge) == (human, FAIL) for o in outcomes)
 
 
 def _right(outcomes: Outcomes) -> int:

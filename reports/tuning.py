@@ -5,14 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
 from ..data.criteria import Shape
-from ..data.errors import InputError
-from ..data.inputs import Inputs
 from ..data.rows import Row
 from ..data.scales import Scale
-from ..metrics.measures import measures
 from ..optimizers.edits import Change
 from ..optimizers.plan import Plan
 from ..optimizers.record import Tuning
@@ -21,7 +17,7 @@ from .expense import Expense
 from .page import COLOURS, as_image, new_panel, render_page
 from .results import Result
 from .tuned import Tuned, dropped, measured_on, next_step, searched, status
-from .wording import LABEL_METRICS, MEANINGS, MISTAKES, PARTS, serving, shown
+from .wording import LABEL_METRICS, PARTS, serving
 
 MAX_LISTED_ERRORS = 100
 # Lists of up to this many start unfolded.
@@ -56,7 +52,6 @@ def tuning_report(
         measured_on=measured_on(run),
         parameters=parameters,
         scale=shape.scale,
-        inputs=_Reader(shape.inputs),
         status=status(run),
         next_step=words and shlex.join(["rart", *words]),
         searched=searched(run),
@@ -67,10 +62,9 @@ def tuning_report(
         groups=fault_groups(after, before, types) if after else [],
         kinds=Counter(item.mistake for item in after.mistakes) if after else {},
         plots=_plots(tuning, shape.scale, plan.settings.min_recall),
-        names=shown(shape.scale),
+        names=shape.scale.shown,
         label_names=LABEL_METRICS,
-        mistakes=MISTAKES,
-        meanings=MEANINGS,
+        mistakes=shape.scale.all_mistakes,
         part_names=PARTS,
         serving=serving,
         expense=Expense(**run["cost"]) if run.get("cost") else None,
@@ -79,41 +73,19 @@ def tuning_report(
     )
 
 
-@dataclass(frozen=True)
-class _Reader:
-    """A row's inputs under the names that the user gave them."""
-
-    inputs: Inputs
-
-    @property
-    def judged(self) -> tuple[str, ...]:
-        return self.inputs.judged
-
-    def of(self, row: Row) -> dict[str, Any]:
-        try:
-            return self.inputs.join(row.context, row.output, row.model_extra)
-        except InputError:
-            return {"context": row.context, "output": row.output}
-
-    def preview(self, row: Row) -> str:
-        texts = [self.of(row).get(name) for name in self.judged]
-        plain = [text[:160] for text in texts if isinstance(text, str)]
-        return " / ".join(plain) or row.output[:160]
-
-
 def _plots(tuning: Tuning, scale: Scale, min_recall: float) -> list[tuple[str, str]]:
     """Each image with its caption. One measured rubric makes no curve."""
     measured = [each.candidate for each in tuning.rounds if each.candidate]
     if len(measured) < 2:
         return []
-    headline = measures(scale).headline
-    names = LABEL_METRICS if scale.binary else (headline, measures(scale).reasoned)
+    headline = scale.headline
+    names = list(dict.fromkeys((headline, *scale.label_metrics, scale.reasoned)))[:3]
     by_round, axes = new_panel()
     for name, colour, marker in zip(names, COLOURS, "os^", strict=False):
         if points := [(c.round, c.metrics[name]) for c in measured if c.metrics[name] is not None]:
             x, y = zip(*points, strict=True)
             axes.plot(x, y, marker=marker, color=colour, label=name.replace("_", " "))
-    if scale.binary:
+    if "recall" in names:
         axes.axhline(min_recall, color=COLOURS[2], linestyle=":", label="least recall allowed")
     axes.axvline(tuning.rounds[-1].best.round, color="0.88", linewidth=12, zorder=0)
     lowest = min(0, *(c.metrics[headline] or 0 for c in measured))

@@ -9,18 +9,8 @@ from ..metrics.intervals import ALPHA
 
 Figure = Mapping[str, float | None]
 
-METRICS = (
-    "score",
-    "specificity",
-    "recall",
-    "reasoned_specificity",
-    "reason_agreement",
-    "balanced_accuracy",
-    "kappa",
-)
 LABEL_METRICS = ("balanced_accuracy", "specificity", "recall")
 TERMS = {
-    "score": "a weighted mean of specificity, recall and reasoned specificity",
     "specificity": "of the outputs that people failed, the share that the judge fails",
     "recall": "of the outputs that people passed, the share that the judge passes",
     "reasoned_specificity": "of those that people failed, the share failed for the same reason",
@@ -36,14 +26,6 @@ TERMS = {
     "longer_judge": "how often the judge prefers the longer text",
     "longer_people": "how often people prefer the longer text",
 }
-_SCORES = {
-    "graded": "a weighted mean of weighted kappa and reasoned accuracy",
-    "pairwise": "a weighted mean of agreement and reasoned accuracy",
-}
-_GRADED = {
-    "specificity": "of the outputs that people graded under {}, the share that the judge does too",
-    "recall": "of the outputs that people graded {} or higher, the share that the judge does too",
-}
 _NAMES = {"longer_judge": "judge picks longer", "longer_people": "people pick longer"}
 _MOVES = {"order_flips": ("worse", "better"), "longer_judge": ("higher", "lower")}
 STOPPED = {
@@ -56,45 +38,16 @@ STOPPED = {
     "meta_judge": "no label was left wrong, and the meta-judge could not check the reasons",
 }
 PARTS = {"new_week": "The new week alone", "older": "The older rows alone"}
-MISTAKES = {
-    "missed_fail": "missed FAIL",
-    "false_fail": "false FAIL",
-    "grade_too_high": "graded too high",
-    "grade_too_low": "graded too low",
-    "wrong_choice": "wrong choice",
-    "order_flip": "order flip",
-    "wrong_reason": "wrong reason",
-    "error": "ERROR",
-}
-MEANINGS = {
-    "missed_fail": "people failed it, and the judge passed it",
-    "false_fail": "people passed it, and the judge failed it",
-    "wrong_choice": "the judge preferred the other output",
-    "order_flip": "its choice is right, but changes when the two outputs are swapped",
-    "wrong_reason": "the label is right, but not for people's reason",
-    "error": "the judge or the meta-judge gave no usable reply",
-}
 
 
 def listed(figures: Mapping[str, Figure]) -> tuple[str, ...]:
-    """`shown`, for stored figures whose scale is not at hand."""
-    return METRICS if "kappa" in figures else tuple(dict.fromkeys(("score", *figures)))
-
-
-def shown(scale: Scale = BINARY) -> tuple[str, ...]:
-    """The metrics that a table of this scale lists, in order."""
-    if scale.binary:
-        return METRICS
-    from ..metrics.measures import measures
-
-    return tuple(dict.fromkeys(("score", *measures(scale).names)))
+    """A scale's `shown`, for stored figures whose scale is not at hand."""
+    return BINARY.shown if "kappa" in figures else tuple(dict.fromkeys(("score", *figures)))
 
 
 def term(name: str, scale: Scale = BINARY) -> str:
     """What a metric means."""
-    if scale.kind == "graded" and name in _GRADED:
-        return _GRADED[name].format(scale.pass_from)
-    return _SCORES.get(scale.kind, TERMS[name]) if name == "score" else TERMS.get(name, "")
+    return scale.words.terms.get(name) or TERMS.get(name, "")
 
 
 def named(metric: str) -> str:

@@ -1,6 +1,5 @@
 """Judged rows as MLflow traces, each with the judge's and the person's assessments."""
 
-import json
 import time
 import uuid
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ from typing import Any
 from mlflow import entities
 from mlflow.exceptions import MlflowException
 
-from ..data.files import to_json
+from ..data.files import as_text, to_json
 from ..data.progress import bar, note
 from ..data.scales import ERROR
 from ..programs.assess import Judged
@@ -55,10 +54,10 @@ def log_traces(store: Store, run: Run, judge: FrozenJudge, judged: Sequence[Judg
 
 def _trace(experiment: str, run: Run, judge: FrozenJudge, item: Judged, at: int) -> tuple[Any, Any]:
     row, key = item.row, uuid.uuid4().hex
-    trace_id, inputs = f"tr-{key}", judge.shape.inputs
-    values = inputs.join(row.context, row.output, row.model_extra)
+    trace_id, inputs, values = f"tr-{key}", row.rart_shape.inputs, row.inputs
     request = {name: values[name] for name in inputs.others}
-    response = values[inputs.judged[0]] if len(inputs.judged) == 1 else json.loads(row.output)
+    response = {name: values[name] for name in inputs.judged}
+    response = response if inputs.judged[1:] else values[inputs.judged[0]]
     fields = {"traceRequestId": trace_id, "spanInputs": request, "spanOutputs": response}
     span = {
         "name": row.criterion,
@@ -123,4 +122,4 @@ def _assessments(trace_id: str, run: Run, judge: FrozenJudge, item: Judged) -> l
 
 
 def _preview(value: object) -> str:
-    return (value if isinstance(value, str) else to_json(value))[:_PREVIEW_CHARACTERS]
+    return as_text(value)[:_PREVIEW_CHARACTERS]

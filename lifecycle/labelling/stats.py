@@ -7,7 +7,7 @@ from typing import Any
 from ...data.files import as_text
 from ...data.rows import SPLITS, Row
 from ...data.sampling import MIN_OF_EACH_LABEL
-from ...data.scales import BINARY, FAIL, PASS, Scale
+from ...data.scales import BINARY, Scale
 from ...metrics.intervals import margin
 from ...metrics.likeness import near_duplicates, without_boilerplate
 from ...metrics.panels import agreement
@@ -31,11 +31,8 @@ def describe(
     test = [row for row in rows if row.split == "test"]
     behind = {"agreement": len(test)}
     if scale.binary:
-        behind = {
-            "specificity": counts["test", FAIL],
-            "recall": counts["test", PASS],
-            "reasoned_specificity": sum(row.explained for row in test),
-        }
+        behind = {scale.rate_of(label): counts["test", label] for label in scale.labels}
+        behind[scale.reasoned] = sum(row.explained for row in test)
     # A rare grade may be absent. Telling judges apart takes two labels.
     thin = [s for s in SPLITS if sum(counts[s, n] >= MIN_OF_EACH_LABEL for n in labels) < 2]
     return {
