@@ -19,8 +19,8 @@ from rart.lifecycle.tuning.tune import search
 from rart.models.loop import run
 from rart.models.replies import Failure
 from rart.programs.assess import Judged, for_rows, judge_rows
-from rart.programs.frozen import Verdict
 from rart.programs.runtime import quote
+from rart.programs.verdict import Verdict
 
 FEW = 40
 
@@ -44,7 +44,7 @@ class Attempt(Trial):
             judges[row.id] = judge.freeze()
 
         async def judged(row):
-            return Judged(row, await judges[row.id].verdict(model, row.context, row.output))
+            return Judged(row, await judges[row.id].verdict(model, row.inputs))
 
         return for_rows(judged, model, rows, "Test rows")
 

@@ -242,7 +242,7 @@ def _make_live(
 ) -> int:
     from ..lifecycle import approval
     from ..lifecycle.comparison import Comparison, baseline, compare_versions
-    from ..models.endpoint import without_keys
+    from ..models.faults import without_keys
     from ..tracking.records import live_number
     from .output import print_json, say
 

@@ -61,7 +61,9 @@ def _head(path: Path) -> bytes:
 
 def _is_export(path: Path) -> bool:
     head = _head(path)
-    if head.startswith((b'"""A frozen judge, exported by rart.', b"[system]")):
+    if head.startswith(
+        (b'"""A frozen judge, exported', b'"""A tuned judge, exported', b"[system]")
+    ):
         return True
     try:
         return {"format", "rubric", "digest"} <= json.loads(head).keys()

@@ -15,8 +15,7 @@ from ..data.rows import Row, Split
 from ..data.settings import ModelSettings
 from ..lifecycle.workspace import Workspace
 from ..programs.frozen import shape_fields
-from ..programs.judge import Judge
-from ..programs.program_judge import ProgramJudge
+from ..programs.judge import Judge, ProgramJudge
 
 _MODEL = re.compile(r"(?m)^\[model\]\n.*\n")
 

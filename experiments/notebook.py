@@ -21,9 +21,8 @@ from ..optimizers.examples import Labelled, as_rows, unseen
 from ..optimizers.meta_check import SWITCHED_OFF, checked
 from ..optimizers.plan import Plan
 from ..optimizers.record import Compiled
-from ..programs.judge import Judge
+from ..programs.judge import Judge, ProgramJudge
 from ..programs.meta_judge import MetaJudge
-from ..programs.program_judge import ProgramJudge
 from ..programs.stand_ins import as_judge, as_meta_judge, lm_of, parts_of
 from ..reports.results import Result
 from ..reports.tuned import Tuned

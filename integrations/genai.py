@@ -21,7 +21,7 @@ from ..optimizers.teleprompter import RART
 from ..programs.frozen import FrozenJudge
 from ..programs.judge import Judge
 from ..programs.metric import ServedJudge
-from ..programs.parts import Parts, label_on
+from ..programs.program import Parts, label_on
 from .mlflow_judge import VARIABLES, MlflowJudge, lm_of, with_instructions
 
 _traces: Any = trace_utils

@@ -8,11 +8,10 @@ from typing import Any
 
 import dspy
 
-from ..models.endpoint import Failure
 from ..models.internals import gepa_proposer
 from ..models.loop import run
-from ..models.model import Model, Reply
-from ..models.replies import text_messages
+from ..models.model import Model
+from ..models.replies import Failure, Reply, text_messages
 from ..programs.adapter import object_schema
 from ..programs.runtime import read_object
 

@@ -9,11 +9,11 @@ import mlflow.genai
 
 from ..data.errors import InputError
 from ..data.files import digest
-from ..models.endpoint import Failure
 from ..models.ledger import Usage, admit, record
 from ..models.loop import run
-from ..models.model import Model, Reply
-from ..programs.parts import choices
+from ..models.model import Model
+from ..models.replies import Failure, Reply
+from ..programs.program import choices
 from ..programs.runtime import read_object
 
 _dspy: Any = dspy

@@ -19,8 +19,9 @@ from ..models.ledger import Ledger, Usage
 from ..models.model import Model
 from ..programs.assess import Judged, compare_reasons, judge_rows
 from ..programs.export import as_text
-from ..programs.frozen import FrozenJudge, Verdict
+from ..programs.frozen import FrozenJudge
 from ..programs.meta_judge import MetaJudge
+from ..programs.verdict import Verdict
 from ..reports.comparison import comparison_report
 from ..reports.evaluation import Evaluation, Measured
 from ..reports.expense import Expense

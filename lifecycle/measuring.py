@@ -11,10 +11,10 @@ from ..data.rows import Row, normal_name
 from ..metrics.correction import ErrorRates
 from ..metrics.intervals import Estimate
 from ..programs.assess import for_rows
-from ..programs.frozen import Verdict
 from ..programs.gate_spec import other_model
 from ..programs.intake import Intake, NoItems
 from ..programs.metric import verdict_on
+from ..programs.verdict import Verdict
 from ..reports.measurement import JudgedOutput, Measurement, PassRate
 from ..tracking.records import Version, live_number
 from ..tracking.versions import Versions

@@ -13,9 +13,9 @@ from ..data.readers.read_options import Record
 from ..data.sampling import shuffled
 from ..metrics.alignment import Outcome, confusion
 from ..metrics.intervals import estimates, paired
-from ..models.endpoint import Failure
 from ..models.ledger import Ledger
 from ..models.loop import run_each
+from ..models.replies import Failure
 from ..programs.assess import judge_rows
 from ..programs.export import as_text
 from ..programs.meta_judge import MetaJudge

@@ -12,7 +12,6 @@ from ..data.rows import Row
 from ..metrics.intervals import Difference
 from ..metrics.measures import measures
 from ..models.ledger import Ledger
-from ..models.pool import LOGPROBS
 from ..optimizers.edits import Change, Draft, Refused, replay
 from ..optimizers.evaluator import Evaluator
 from ..optimizers.forms import Whole
@@ -216,7 +215,7 @@ class RubricReview:
         plan, judge = self._plan, self._space.judge(self.version.judge.rubric, self.criterion)
         settings = plan.settings
         if self.version.judge.cutoffs:
-            judge.predict.config |= LOGPROBS
+            judge = judge.with_probabilities()
             settings = settings.model_copy(update={"calibrate": True})
         evaluator = Evaluator(judge, self._space.fitted_meta_judge(self.criterion))
         return Whole(evaluator, Guards((), settings), plan.train, plan.validation, settings)

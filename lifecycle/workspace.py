@@ -12,16 +12,15 @@ from ..data.progress import note
 from ..data.project import Project
 from ..data.rows import Row
 from ..data.settings import RoleName
-from ..models.pool import LOGPROBS, ModelPool
+from ..models.pool import ModelPool
 from ..models.routes import Route
 from ..optimizers.edits import Draft
 from ..optimizers.meta_check import SWITCHED_OFF, checked
 from ..programs.adapter import PinnedModule
 from ..programs.frozen import FrozenJudge
-from ..programs.judge import Judge
+from ..programs.judge import Judge, ProgramJudge
 from ..programs.meta_judge import MetaJudge
-from ..programs.parts import Parts
-from ..programs.program_judge import ProgramJudge
+from ..programs.program import Parts
 from ..programs.prompt_slots import check_guideline, check_slots, check_template
 from ..programs.reflector import Reflector
 from ..tracking.store import Store
@@ -104,7 +103,7 @@ class Workspace:
         check_slots(rubric, names, f"The guideline of `{criterion}`")
         judge = Judge(rubric, inputs=names, scale=shape.scale, template=template)
         if self.settings.tune.calibrates(self.pool.model("judge").profile):
-            judge.predict.config |= LOGPROBS
+            judge = judge.with_probabilities()
         return self._with_model(judge, "judge")
 
     def frozen(self, draft: Draft, criterion: str = "") -> FrozenJudge:

@@ -1,4 +1,4 @@
-"""The parts of a request that rart can do without, and how it finds those that a server refuses.
+"""What rart concedes to a provider: the parts of a request that it refuses, and a wait.
 
 The python export holds a copy of this file, so it uses the standard library alone. A part goes by
 its key in a request to /chat/completions.
@@ -10,6 +10,15 @@ from typing import Any
 
 # DashScope gives no more alternatives for a token than these.
 FEW_LOGPROBS = 5
+# In seconds. A longer one ends the job.
+LONGEST_WAIT = 300.0
+CONCEDED = {
+    "response_format": "JSON schemas, and is asked without",
+    "logprobs": "log-probabilities, and is asked without",
+    "top_logprobs": f"so many `top_logprobs`, and is asked for {FEW_LOGPROBS}",
+    "temperature": "a temperature, and is asked without",
+    "max_tokens": "`max_tokens`, and is sent `max_completion_tokens`",
+}
 _NAMED_BY = {
     "response_format": "response_?format|schema",
     "logprobs": "log.?prob",
@@ -24,6 +33,18 @@ _GUESSES = (
     {"top_logprobs", "response_format"},
     {"logprobs", "response_format"},
 )
+_WAIT = re.compile(
+    r'(?:"retryDelay"\s*:\s*"|(?:try again|retry) (?:in|after) )((?:[\d.]+ ?[hms]+)+)', re.I
+)
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+
+
+def wait_named(text: str) -> float:
+    """The longest wait that an error's body or message asks for, in seconds; 0 if it names none."""
+    waits = (
+        re.findall(r"(\d+(?:\.\d+)?) ?(ms|s|m|h)", said) for said in _WAIT.findall(text.lower())
+    )
+    return max((sum(float(n) * _SECONDS[unit] for n, unit in each) for each in waits), default=0)
 
 
 def optional_parts(body: Mapping[str, Any]) -> set[str]:
@@ -36,6 +57,14 @@ def optional_parts(body: Mapping[str, Any]) -> set[str]:
         "max_tokens": body.get("max_tokens"),
     }
     return {part for part, present in held.items() if present}
+
+
+def without(body: Mapping[str, Any], parts: set[str]) -> dict[str, Any]:
+    """The body with these parts conceded."""
+    gone = parts | {"top_logprobs"} if "logprobs" in parts else parts - {"top_logprobs"}
+    fewer = {"top_logprobs": FEW_LOGPROBS} if "top_logprobs" in parts else {}
+    renamed = {"max_completion_tokens": body["max_tokens"]} if "max_tokens" in parts else {}
+    return {key: value for key, value in {**body, **fewer}.items() if key not in gone} | renamed
 
 
 class Concessions:

@@ -19,30 +19,20 @@ from ..data.progress import note
 from ..data.settings import ModelSettings, Price
 from . import faults
 from .catalogue import cost, profile
-from .concessions import FEW_LOGPROBS, Attempts, Concessions
+from .concessions import CONCEDED, LONGEST_WAIT, Attempts, Concessions
 from .destinations import Destination
-from .faults import without_keys as without_keys
 from .internals import as_lm_error
 from .ledger import Usage, record
 from .plain import PlainRoute
-from .replies import Failure as Failure
-from .replies import Tokens, tokens_of
+from .replies import Failure, Tokens, tokens_of
 from .routes import DEFAULT_TIMEOUT, EngineRoute, Route
 from .throttle import Throttle
 from .wire import caches_only_if_marked, known_refusals, optional_in, without
 
-MAX_RETRY_AFTER = 300.0
 MAX_FAILURES_IN_A_ROW = 8
 
 _MAX_RATE_LIMITS = 30
 _HARMLESS = (lm15.Message.user("This is a test of the connection. Reply as briefly as you can."),)
-_CONCEDED = {
-    "response_format": "JSON schemas, and is asked without",
-    "logprobs": "log-probabilities, and is asked without",
-    "top_logprobs": f"so many `top_logprobs`, and is asked for {FEW_LOGPROBS}",
-    "temperature": "a temperature, and is asked without",
-    "max_tokens": "`max_tokens`, and is sent `max_completion_tokens`",
-}
 Timer = Callable[[float], None]
 _backoff = tenacity.wait_random_exponential(multiplier=0.5, min=0.1, max=30)
 
@@ -112,7 +102,7 @@ class Endpoint:
                     raise
             else:
                 for part in sorted(attempts.answered()):
-                    note(f"Model `{self.settings.name}` refuses {_CONCEDED[part]} from now on.")
+                    note(f"Model `{self.settings.name}` refuses {CONCEDED[part]} from now on.")
                 return response
 
     async def _with_retries(
@@ -229,7 +219,7 @@ class Endpoint:
             return f"Check the model's `name` and `base_url` in rart.toml{self._whole_name()}"
         if isinstance(error, dspy.LMConfigurationError | dspy.LMUnsupportedFeatureError):
             return "Check the model's settings in rart.toml"
-        if (asked := faults.wait_asked(error)) > MAX_RETRY_AFTER:
+        if (asked := faults.wait_asked(error)) > LONGEST_WAIT:
             return f"Wait the {asked:g} s that it asks for"
         unreachable = isinstance(error, dspy.LMTransportError) and not self._answered
         if not unreachable and self._failures < MAX_FAILURES_IN_A_ROW:
@@ -254,7 +244,7 @@ def _error(state: tenacity.RetryCallState) -> BaseException | None:
 def _worth_retrying(error: BaseException) -> bool:
     if not isinstance(error, dspy.LMError) or faults.too_long(error) or faults.refused(error):
         return False
-    return dspy.is_retryable_lm_error(error) and faults.wait_asked(error) <= MAX_RETRY_AFTER
+    return dspy.is_retryable_lm_error(error) and faults.wait_asked(error) <= LONGEST_WAIT
 
 
 def _wait(state: tenacity.RetryCallState) -> float:

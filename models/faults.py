@@ -8,6 +8,8 @@ from typing import Any
 
 import dspy
 
+from .concessions import wait_named
+
 MOVE_JUDGE = (
     "  rart rubric list CRITERION    # makes it a candidate, version N\n"
     "  rart evaluate CRITERION --version N\n"
@@ -21,9 +23,6 @@ _REFUSED = re.compile(
     r"|(prompt|candidate) blocked",
     re.IGNORECASE,
 )
-_RETRY_DELAY = re.compile(r'"retryDelay"\s*:\s*"(\d+(?:\.\d+)?)s"')
-_TRY_AGAIN = re.compile(r"(?:try again|retry) (?:in|after) ((?:[\d.]+ ?[hms]+)+)", re.IGNORECASE)
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
 def too_long(error: dspy.LMError) -> bool:
@@ -65,16 +64,14 @@ def may_be_the_items(error: dspy.LMError) -> bool:
 
 def wait_asked(error: dspy.LMError) -> float:
     """The seconds that a header, the body or the message asks for; 0 if none does."""
-    said = _TRY_AGAIN.search(error.message)
-    parts = re.findall(r"(\d+(?:\.\d+)?) ?(ms|s|m|h)", said[1].lower()) if said else []
-    return max(error.retry_after or 0, sum(float(n) * _SECONDS[unit] for n, unit in parts))
+    return max(error.retry_after or 0, wait_named(error.message))
 
 
 def read_whole(read: Callable[[int, str], Any], status: int, body: str) -> Any:
     """The error that a client of DSPy's reads from a body, with what it would drop."""
     error = read(status, _enveloped(body))
-    if delay := _RETRY_DELAY.search(body):
-        error.retry_after = float(delay[1]) or None
+    if "retryDelay" in body:
+        error.retry_after = wait_named(body) or None
     return error
 
 

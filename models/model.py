@@ -35,8 +35,7 @@ from .internals import BuildsRequests, request_for
 from .ledger import Usage, admit, record
 from .loop import run, submit
 from .plain import PlainRoute, SelfCounting, address, call_options, counted
-from .replies import Failure, text_messages
-from .replies import Reply as Reply
+from .replies import Failure, Reply, text_messages
 from .routes import LMRoute
 from .watching import is_watched
 from .wire import (
@@ -127,6 +126,9 @@ class Model(BuildsRequests, SelfCounting, dspy.BaseLM):
             # The catalogue describes a provider's model, and not its namesake on another server.
             endpoint.profile = settings.abilities
         return cls(role, endpoint, lm)
+
+    def stands_for(self, lm: object) -> bool:
+        return lm is self or lm is self._lm
 
     @property
     def profile(self) -> Profile:

@@ -9,7 +9,7 @@ import dspy
 from dspy import lm15
 
 from ..data.errors import InputError
-from ..data.profiles import SERVER_PREFIX as SERVER_PREFIX
+from ..data.profiles import SERVER_PREFIX
 from ..data.settings import ModelSettings
 from .faults import read_whole
 from .internals import Backend, async_router, backend, posts_to_responses, reread_errors, unwatched

@@ -11,8 +11,8 @@ from dspy import lm15
 from ..data.errors import InputError
 from ..data.profiles import SERVER_PREFIX, Profile, names_provider, needs_completion_tokens
 from ..data.settings import ModelSettings
+from . import concessions
 from .catalogue import profile
-from .concessions import FEW_LOGPROBS, optional_parts
 from .internals import request_for
 from .routes import idle_client, resolved
 
@@ -102,15 +102,7 @@ def build_request(
 
 def optional_in(config: lm15.Config) -> set[str]:
     """The parts of a request that can be conceded."""
-    return optional_parts(
-        {
-            "response_format": config.response_format,
-            "logprobs": config.logprobs is not None,
-            "top_logprobs": config.logprobs,
-            "temperature": config.temperature,
-            "max_tokens": (config.extensions or {}).get("max_tokens"),
-        }
-    )
+    return concessions.optional_parts(_as_body(config))
 
 
 def without(request: lm15.Request, parts: set[str]) -> lm15.Request:
@@ -118,14 +110,31 @@ def without(request: lm15.Request, parts: set[str]) -> lm15.Request:
     if not parts:
         return request
     config = request.config
-    changes: dict[str, Any] = dict.fromkeys(parts & {"response_format", "logprobs", "temperature"})
-    if "top_logprobs" in parts:
-        changes.setdefault("logprobs", FEW_LOGPROBS)
-    if "max_tokens" in parts:
-        # Outside the extensions, DSPy sends it as `max_completion_tokens`.
-        others = dict(config.extensions or {})
-        changes |= {"max_tokens": others.pop("max_tokens"), "extensions": others or None}
-    return replace(request, config=replace(config, **changes))
+    left = concessions.without(_as_body(config), parts)
+    extensions = {
+        k: v for k, v in (config.extensions or {}).items() if k not in parts & {"max_tokens"}
+    }
+    conceded = replace(
+        config,
+        response_format=left.get("response_format"),
+        logprobs=left.get("top_logprobs"),
+        temperature=left.get("temperature"),
+        max_tokens=left["max_completion_tokens"],
+        extensions=extensions or None,
+    )
+    return replace(request, config=conceded)
+
+
+def _as_body(config: lm15.Config) -> dict[str, Any]:
+    """What can be conceded, by the keys that DSPy sends it under."""
+    return {
+        "response_format": config.response_format,
+        "logprobs": config.logprobs is not None,
+        "top_logprobs": config.logprobs,
+        "temperature": config.temperature,
+        "max_tokens": (config.extensions or {}).get("max_tokens"),
+        "max_completion_tokens": config.max_tokens,
+    }
 
 
 def switched_off(own: Profile) -> list[str]:

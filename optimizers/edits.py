@@ -8,8 +8,7 @@ from typing import Literal, TypeVar, cast
 from ..data.criteria import slots
 from ..programs.clauses import LOCK, Clause, clauses
 from ..programs.frozen import Form
-from ..programs.judge import Judge, normal_rubric
-from ..programs.program_judge import ProgramJudge
+from ..programs.judge import Judge, ProgramJudge, normal_rubric
 from ..programs.reflector import Edit
 
 AnyJudge = TypeVar("AnyJudge", bound=Judge | ProgramJudge)

@@ -2,17 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-from ..data.rows import Context, Row
+from ..data.rows import Row
 from ..models.loop import together
-from ..models.model import Model
-from ..models.pool import LOGPROBS
 from ..programs.assess import Judged, compare_reasons, for_rows
-from ..programs.frozen import WHOLE, FrozenJudge, Verdict
-from ..programs.judge import Judge
+from ..programs.frozen import FrozenJudge
+from ..programs.judge import Judge, ProgramJudge
 from ..programs.meta_judge import MetaJudge
-from ..programs.program_judge import ProgramJudge
+from ..programs.verdict import Verdict
 from .edits import Draft
 
 
@@ -20,10 +17,9 @@ class Evaluator:
     """With no `meta_judge`, reasons are not measured."""
 
     def __init__(self, student: Judge | ProgramJudge, meta_judge: MetaJudge | None) -> None:
-        if isinstance(student, Judge) and student.cutoffs:
-            student = student.copied()
-            student.predict.config |= LOGPROBS
-        self.student, self.meta_judge = student, meta_judge
+        # A draft is asked with no cutoff, and then cut.
+        self.student = student.with_probabilities() if student.cutoffs else student
+        self.meta_judge = meta_judge
         self._model = student.model()
         self._judges: dict[object, FrozenJudge] = {}
         self._answers: dict[tuple[str, str], Verdict] = {}
@@ -32,17 +28,15 @@ class Evaluator:
 
     def labels(self, draft: Draft, rows: Sequence[Row], title: str = "") -> list[Judged]:
         """The rows with the judge's verdicts. Another cutoff or subset of clauses costs no call."""
-        uncut = replace(draft, cutoffs={})
-        self._ask(uncut, rows, title)
-        judge = self._frozen(draft if draft.form == "clauses" else uncut)
-        judged: list[Judged] = []
-        for row in rows:
-            if judge.checks:
-                found = judge.decide([self._answers[c.question, row.id] for c in judge.checks])
-            else:
-                found = _cut(self._answers[judge.rubric, row.id], draft.cutoffs.get(WHOLE))
-            judged.append(Judged(row, found))
-        return judged
+        self._ask(replace(draft, cutoffs={}), rows, title)
+        judge = self._frozen(draft)
+        if draft.form == "whole" and not judge.cutoff:
+            return [Judged(row, self._answers[judge.rubric, row.id]) for row in rows]
+        asked = [check.question for check in judge.checks] or [judge.rubric]
+        return [
+            Judged(row, judge.decide([self._answers[each, row.id] for each in asked]))
+            for row in rows
+        ]
 
     def answers(self, draft: Draft, rows: Sequence[Row]) -> dict[str, list[Judged]]:
         """What each clause said of rows that have been asked, before any cutoff."""
@@ -66,8 +60,7 @@ class Evaluator:
         async def ask(row: Row) -> None:
             asked = by_row[row.id]
             answers = await together(
-                judge.answer(self._model, judge.checks[at], row.context, row.output)
-                for judge, at in asked.values()
+                judge.answer(self._model, judge.item_of(row), at) for judge, at in asked.values()
             )
             self._answers |= {(q, row.id): a for q, a in zip(asked, answers, strict=True)}
 
@@ -82,7 +75,7 @@ class Evaluator:
         bare = {j.row.id: j for j in judged if j.comparable and not j.verdict.reason}
 
         async def explain(row: Row) -> None:
-            found = await judge.explain(self._model, row.context, row.output, bare[row.id].verdict)
+            found = await judge.explain(self._model, judge.item_of(row), bare[row.id].verdict)
             self._reasons[judge.rubric, row.id] = found
 
         if rows := [j.row for j in bare.values() if (judge.rubric, j.row.id) not in self._reasons]:
@@ -103,8 +96,7 @@ class Evaluator:
         """Copying a DSPy module is slow, and a search asks for each draft many times."""
         key = draft.rubric, draft.form, *draft.cutoffs.items()
         if key not in self._judges:
-            judge = draft.of(self.student)
-            self._judges[key] = judge.freeze() if isinstance(judge, Judge) else _running(judge)
+            self._judges[key] = draft.of(self.student).freeze()
         return self._judges[key]
 
     def _ask(self, draft: Draft, rows: Sequence[Row], title: str) -> None:
@@ -113,31 +105,12 @@ class Evaluator:
         judge = self._frozen(draft)
 
         async def ask(row: Row) -> None:
-            found = await judge.verdict(self._model, row.context, row.output, explained=False)
+            found = await judge.verdict(self._model, judge.item_of(row), explained=False)
             self._answers[judge.rubric, row.id] = found
 
         if waiting := [row for row in rows if (judge.rubric, row.id) not in self._answers]:
             for_rows(ask, self._model, waiting, title)
         return None
-
-
-def _running(judge: ProgramJudge) -> FrozenJudge:
-    """A program in a frozen judge's place. It need not be one that can be imported."""
-
-    class Running(FrozenJudge):
-        async def verdict(self, model: Model, context: Context, output: str, **_: Any) -> Verdict:
-            return await judge.verdict(judge.lm, context, output)
-
-    return Running(rubric=judge.rubric, template={}, response_schema={}, model="", parameters={})
-
-
-def _cut(own: Verdict, cutoff: float | None) -> Verdict:
-    if cutoff is None or own.label == "ERROR":
-        return own
-    if own.probability is None:
-        return Verdict("ERROR", "the reply has no log-probabilities")
-    label = "FAIL" if own.probability > cutoff else "PASS"
-    return own if label == own.label else Verdict(label, "", own.probability)
 
 
 def _key(item: Judged) -> tuple[str, str]:

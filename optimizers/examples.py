@@ -14,7 +14,7 @@ from ..data.progress import note
 from ..data.readers.named_inputs import as_stored
 from ..data.rows import Row
 from ..data.sampling import require_both_labels
-from ..programs.parts import Parts, label_on
+from ..programs.program import Parts, label_on
 
 Labelled = dspy.Example | Row | Mapping[str, Any]
 

@@ -17,8 +17,7 @@ from ..metrics.measures import measures
 from ..metrics.separation import separation
 from ..programs.clauses import standalone
 from ..programs.frozen import WHOLE
-from ..programs.judge import Judge
-from ..programs.program_judge import ProgramJudge
+from ..programs.judge import Judge, ProgramJudge
 from .cutoffs import clause_cutoffs, failed, has_probabilities, scores, whole_cutoff
 from .edits import Change, Draft, Refused
 from .evaluator import Evaluator

@@ -10,8 +10,8 @@ import numpy as np
 from ..data.files import digest
 from ..data.rows import Row
 from ..metrics.separation import best_cut
-from ..models.endpoint import Failure
 from ..models.loop import run_each
+from ..models.replies import Failure
 from ..programs.meta_judge import MetaJudge
 from ..programs.runtime import log_odds
 from .cutoffs import chance

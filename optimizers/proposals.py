@@ -8,9 +8,9 @@ from typing import Any
 
 from ..data.rows import Row
 from ..data.settings import TuneSettings
-from ..models.endpoint import Failure
 from ..models.loop import run_each
 from ..models.model import estimate_tokens
+from ..models.replies import Failure
 from ..programs.assess import Judged
 from ..programs.clauses import starts
 from ..programs.reflector import MEND, Edit, Reflector, drafting

@@ -8,7 +8,7 @@ from ..data.rows import Row
 from ..data.scales import Scale
 from ..data.settings import TuneSettings
 from ..programs.assess import Judged
-from ..programs.parts import Parts
+from ..programs.program import Parts
 from .edits import Change, Draft
 
 Method = Literal["rart", "vanilla"]

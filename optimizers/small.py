@@ -14,7 +14,7 @@ import numpy as np
 
 from ..data.files import to_json
 from ..data.rows import Row
-from ..models.endpoint import Failure
+from ..models.replies import Failure
 from ..programs.assess import Judged
 from ..programs.reflector import FEW_CASES, Reflector
 from .edits import Change, Draft, as_change

@@ -16,11 +16,9 @@ from ..data.rows import Row
 from ..data.sampling import sample
 from ..data.settings import AFTER_SEARCH, TuneSettings
 from ..models.ledger import BudgetSpent, Ledger
-from ..models.pool import LOGPROBS
 from ..models.watching import watched
-from ..programs.judge import Judge, normal_rubric
+from ..programs.judge import Judge, ProgramJudge, normal_rubric
 from ..programs.meta_judge import MetaJudge
-from ..programs.program_judge import ProgramJudge
 from ..programs.reflector import Reflector
 from ..programs.stand_ins import as_judge, as_meta_judge, as_reflector, lm_of, parts_of
 from .edits import Change, Draft
@@ -154,9 +152,8 @@ class RART(Teleprompter):
             configured.context(lm=configured.lm or lm_of(judge)),
             Ledger(self.max_calls).open() as ledger,
         ):
-            if isinstance(judge, Judge) and settings.calibrates(judge.model().profile):
-                judge = judge.copied()
-                judge.predict.config |= LOGPROBS
+            if settings.calibrates(judge.model().profile):
+                judge = judge.with_probabilities()
             reflector, meta_judge = as_reflector(self.reflector), None
             if self.method == "rart":
                 try:

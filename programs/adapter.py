@@ -13,9 +13,9 @@ from typing import Any, ClassVar, Self
 import dspy
 
 from ..data.profiles import Profile, known_profile
-from ..models.endpoint import Failure
 from ..models.loop import run
-from ..models.model import Messages, Model, Reply, Schema
+from ..models.model import Messages, Model, Schema
+from ..models.replies import Failure, Reply
 from ..models.watching import traced
 
 Fields = Mapping[str, Any]

@@ -10,12 +10,13 @@ from ..data.inputs import PAIR
 from ..data.rows import Row
 from ..data.scales import ERROR
 from ..metrics.alignment import Outcome, ReasonMatch, drawn
-from ..models.endpoint import Failure
 from ..models.local import MAX_SLOTS
 from ..models.loop import run_each
 from ..models.model import Model
-from .frozen import FrozenJudge, Verdict
+from ..models.replies import Failure
+from .frozen import FrozenJudge
 from .meta_judge import MetaJudge
+from .verdict import Verdict
 
 Result = TypeVar("Result")
 
@@ -68,7 +69,7 @@ def judge_rows(judge: FrozenJudge, model: Model, rows: Sequence[Row], title: str
     """Each row with the judge's verdict. A reason takes a call only where a metric reads it."""
 
     async def judged(row: Row) -> Judged:
-        found = await judge.verdict(model, row.context, row.output, explained=row.explained)
+        found = await judge.verdict(model, judge.item_of(row), explained=row.explained)
         return Judged(row, found)
 
     return for_rows(judged, model, rows, title)

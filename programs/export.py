@@ -1,22 +1,25 @@
 """A frozen judge as a file that works with no rart."""
 
+import ast
+import inspect
+import textwrap
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from pprint import pformat
+from types import ModuleType
 from typing import Any
 
+from ..data.criteria import Shape
 from ..data.errors import InputError
-from ..data.files import to_json
 from ..data.profiles import prefix
 from ..data.settings import ModelSettings
 from ..models import concessions, cuts
 from ..models.model import Messages
 from ..models.wire import chat_body
-from . import portable, portable_server, runtime
-from .frozen import FrozenJudge
-from .program_export import program_module
-from .runtime import asking_why
-from .source import joined
+from . import export_client, runtime
+from .program import WORDS, Program
+from .runtime import Procedure
 
 _PYTHON = '''\
 """A frozen judge, exported by rart. It needs only Python's standard library.
@@ -26,10 +29,12 @@ _PYTHON = '''\
 {use}
 """
 
+JUDGE = {judge}
+
 {source}
 
 
-JUDGE = {judge}
+PROCEDURE = Procedure(JUDGE, {clauses}, {explained})
 # What rart sends to /chat/completions beside the messages.
 BODIES = {bodies}
 MODEL = JUDGE["model"]
@@ -47,19 +52,19 @@ def judge({names}, send):
     OpenAI's object. A `Server` is one. An unusable reply has the label ERROR: do not serve it.
     What `send` raises is passed on.
     """
-    return judge_item(JUDGE, BODIES, {item}, send)
+    return judge_item(PROCEDURE, BODIES, {item}, send)
 
 
 def requests({names}):
     """The chat messages of each request that an item's label takes."""
-    return label_chats(JUDGE, {item})
+    return PROCEDURE.requests({item})
 
 
 def messages({names}):
     """The chat messages for one item, for a judge that sends one request."""
     if JUDGE.get("checks"):
         raise ValueError("this judge asks each clause alone; call judge({names}, send)")
-    return label_chats(JUDGE, {item})[0]
+    return PROCEDURE.requests({item})[0]
 
 
 def parse(reply, logprobs=None):
@@ -69,9 +74,12 @@ def parse(reply, logprobs=None):
     Where a FAIL has no reason, `reason_messages` asks for one.
     """
     try:
-        return read_whole(JUDGE, reply or "", logprobs)
+        if JUDGE.get("checks"):
+            raise ValueError("this judge asks each clause alone, so one reply is no verdict")
+        found = cut_off(PROCEDURE.read(reply or "", logprobs), JUDGE["cutoff"])
     except ValueError as error:
-        return {{"label": "ERROR", "reason": str(error)}}
+        found = no_verdict(error)
+    return {{"label": found["label"], "reason": found["reason"]}}
 
 
 def reason_messages({names}, label="FAIL"):
@@ -79,7 +87,7 @@ def reason_messages({names}, label="FAIL"):
 
     Read the reply with `read_verdict`. Its schema is the `response_schema` under that key of JUDGE.
     """
-    return reason_chat(JUDGE, {item}, label)
+    return PROCEDURE.reason_request({item}, label)
 '''
 
 # promptfoo's own llm-rubric passes any reply that has no `pass` key, a FAIL included.
@@ -114,95 +122,214 @@ def get_assert(output, context):
         if isinstance(turns := variables.get(JUDGED), list):
             output = [*turns, {"role": "assistant", "content": text}]
         item = {each: output if each == JUDGED else variables[each] for each in names}
-    verdict = judge_item(JUDGE, BODIES, item, Server(config["base_url"], key, **options))
+    verdict = judge_item(PROCEDURE, BODIES, item, Server(config["base_url"], key, **options))
     if verdict["label"] == "ERROR":
         raise ValueError(f"the judge gave no whole verdict: {verdict['reason']}")
     passed = passes(JUDGE, verdict["label"])
     return {"pass": passed, "score": float(passed), "reason": verdict["reason"] or verdict["label"]}
 '''
 
-_USE = {
-    "binary": 'Serve the output only if `verdict["label"]` is PASS.',
-    "graded": '`verdict["label"]` is a grade. `passes(JUDGE, label)` says if it may be served.',
-    "pairwise": '`verdict["label"]` is A or B. `verdict["flipped"]` says if the order mattered.',
-}
+_PROGRAM = '''\
+"""A frozen judge, exported by rart. It needs DSPy, and `{name}` must be importable.
+
+    verdict = judge({names}, dspy.LM(MODEL, {unstored}**PARAMETERS))
+
+{use}
+"""
+
+JUDGE = {judge}
+
+from dataclasses import replace
+from pkgutil import resolve_name
+
+import dspy
+{source}
 
 
-def export(
-    judge: FrozenJudge, form: str, about: Mapping[str, Any], served: ModelSettings | None = None
-) -> str:
-    """The text of an export in one of the forms. `about` names it and gives its figures.
+MODEL = JUDGE["model"]
+PARAMETERS = JUDGE["parameters"]
+LABELS = {labels}
 
-    `served` says where the judge's model is served, which decides how a request is spelled.
+
+def program():
+    """Your program, with the tuned rubric as its instruction."""
+    found = resolve_name(JUDGE["program"]["name"])
+    if isinstance(found, type):
+        found = dspy.Predict(found) if issubclass(found, dspy.Signature) else found()
+    found = found.deepcopy()
+    predictor = dict(found.named_predictors())[JUDGE["program"]["predictor"]]
+    predictor.signature = predictor.signature.with_instructions(JUDGE["rubric"])
+    return found
+
+
+def judge({names}, send=None):
+    """A dict with `label` and `reason`. `send` is a dspy.LM, by default the configured one.
+
+    A label that is not on the scale gives ERROR, as does a prompt that the server cut. What the
+    program raises is passed on.
     """
-    document = {"format": judge.format, **about, "digest": judge.digest, **judge.model_dump()}
-    if form == "json":
-        return to_json(document, indent=2) + "\n"
-    scale, names = judge.shape.scale, judge.shape.inputs.names
-    if form == "promptfoo" and (judge.program or not scale.pass_from):
-        raise InputError(
-            "A promptfoo assertion needs a judge that passes or fails an output, and that is no "
-            "DSPy program. Export this one with --format python."
-        )
-    if judge.program and form == "python":
-        return program_module(judge, document, _USE[scale.kind])
-    if form in ("python", "promptfoo"):
-        module = _PYTHON.format(
+    return _judged({item}, send)
+
+
+class _Calls(dspy.utils.BaseCallback):
+    """The program's calls of an LM."""
+
+    def __init__(self):
+        self._started, self._ended = {{}}, []
+
+    def on_lm_start(self, call_id, instance, inputs):
+        self._started[call_id] = instance, inputs.get("prompt")
+
+    def on_lm_end(self, call_id, outputs, exception=None):
+        self._ended.append((*self._started.pop(call_id), getattr(outputs, "provider_data", None)))
+
+    def cut(self):
+        """The count of tokens that a server cut a prompt to, if it did."""
+        for lm, request, body in self._ended:
+            if not isinstance(request, dspy.lm15.Request) or not (read := tokens_read(body)):
+                continue
+            *earlier, last = request.messages
+            texts = [request.system, *(each.text for each in request.messages)]
+            if is_cut([{{"content": text}} for text in texts if isinstance(text, str)], body):
+                return read
+            if may_be_cut(body):
+                longer = dspy.lm15.Message.user((last.text or "") + PADDING)
+                again = lm(replace(request, messages=(*earlier, longer)))
+                if tokens_read(again.provider_data) == read:
+                    return read
+
+
+def _judged(item, lm):
+    found = []
+    for each in orders(item, JUDGE.get("scale") == "pairwise"):
+        calls = _Calls()
+        with dspy.context(lm=lm or dspy.settings.lm, callbacks=[*dspy.settings.callbacks, calls]):
+            said = program()(**each)
+        if tokens := calls.cut():
+            return {{"label": "ERROR", "reason": CUT_PROMPT.format(tokens=tokens)}}
+        value = said.get(JUDGE["program"]["label"])
+        label = LABELS.get(str(getattr(value, "value", value)).strip().casefold())
+        if label is None:
+            return {{"label": "ERROR", "reason": f"{{value!r}} is not on the scale"}}
+        reason = str(said.get(JUDGE["program"]["reason"]) or "").strip()
+        found.append({{"label": label, "reason": reason, "probability": None, "clause": None}})
+    return Procedure(JUDGE).decide(found)
+'''
+
+
+@dataclass(frozen=True)
+class Exported:
+    """`document` is the json export. `served` says where the judge's model is served."""
+
+    document: Mapping[str, Any]
+    shape: Shape
+    procedure: Procedure
+    program: Program | None
+    served: ModelSettings | None
+
+    def text(self, form: str) -> str:
+        if form == "python":
+            return self._program_file(self.program) if self.program else self._prompt_file()
+        if form != "promptfoo":
+            return self._clauses_text() if self.document.get("checks") else self._whole_text()
+        if self.program or not self.shape.scale.pass_from:
+            raise InputError(
+                "A promptfoo assertion needs a judge that passes or fails an output, and that is "
+                "no DSPy program. Export this one with --format python."
+            )
+        return f"{self._prompt_file()}\n\nJUDGED = {self.shape.inputs.judged[0]!r}\n{_PROMPTFOO}"
+
+    def _filled(self, text: str, **more: object) -> str:
+        names = self.shape.inputs.names
+        return text.format(
             names=", ".join(names),
             item="{" + ", ".join(f'"{name}": {name}' for name in names) + "}",
-            use=_USE[scale.kind],
-            source=joined(runtime, cuts, portable, concessions, portable_server),
-            judge=pformat(document, width=92, sort_dicts=False),
-            bodies=pformat(_bodies(judge, served), width=91, sort_dicts=False),
+            use=self.shape.scale.words.use,
+            judge=_judge_literal(self.document),
+            **more,
         )
-        judged = f"\n\nJUDGED = {judge.shape.inputs.judged[0]!r}\n"
-        return module + judged + _PROMPTFOO if form == "promptfoo" else module
-    return _clauses_text(judge) if judge.checks else _whole_text(judge)
+
+    def _prompt_file(self) -> str:
+        return self._filled(
+            _PYTHON,
+            source=_joined(runtime, cuts, concessions, export_client),
+            clauses=pformat(self.procedure.clauses, width=92),
+            explained=self.procedure.explained,
+            bodies=pformat(self._bodies(), width=91, sort_dicts=False),
+        )
+
+    def _program_file(self, program: Program) -> str:
+        scale = self.shape.scale
+        return self._filled(
+            _PROGRAM,
+            name=self.document["program"]["name"],
+            # DSPy posts to OpenAI's /responses, which keeps a request unless it is told not to.
+            unstored="store=False, " if prefix(self.document["model"]) == "openai" else "",
+            source=_joined(runtime, cuts),
+            labels=WORDS if scale.binary else {label.casefold(): label for label in scale.labels},
+        )
+
+    def _bodies(self) -> dict[str, Any]:
+        judge, served, procedure = self.document, self.served, self.procedure
+        if served and prefix(served.name) != prefix(judge["model"]):
+            # The settings have moved on to another provider, and say nothing of this model.
+            served = None
+        body = partial(chat_body, judge["model"], judge["parameters"], served)
+        reasons = {label: body(procedure.reason_schema(label)) for label in procedure.explained}
+        return {"label": body(judge["response_schema"]), "reason": reasons}
+
+    def _placeholders(self) -> list[Messages]:
+        item = {name: f"{{{name}}}" for name in self.shape.inputs.names}
+        return (self.program or self.procedure).requests(item)
+
+    def _whole_text(self) -> str:
+        text, judge = as_text(self._placeholders()[0]), self.document
+        if self.shape.scale.paired:
+            text += (
+                "\n[orders]\n"
+                "Ask again with the two outputs swapped, and see that the replies agree\n"
+            )
+        if cutoff := judge["cutoff"]:
+            text += f"\n[cutoff]\nFAIL if the probability of FAIL is over {cutoff['value']}\n"
+        if follow_up := judge.get("follow_up") or cutoff:
+            text += (
+                "\n[follow-up]\nIf a FAIL has no reason, send the messages again with this last "
+                f"line:\n{follow_up['question']}\n"
+            )
+        return text
+
+    def _clauses_text(self) -> str:
+        word = "yes" if self.document["template"].get("reply") == "answer" else "FAIL"
+        parts: list[str] = []
+        for check, messages in zip(self.document["checks"], self._placeholders(), strict=True):
+            when = f"the reply is {word}"
+            if check["cutoff"]:
+                when = f"the probability of {word} is over {check['cutoff']}"
+            parts.append(f"{as_text(messages)}\n[clause]\nIt fires if {when}\n")
+        end = "[verdict]\nEach clause above is a request of its own. FAIL if any of them fires\n"
+        return "\n".join([*parts, end])
 
 
 def as_text(messages: Messages) -> str:
     return "\n".join(f"[{message['role']}]\n{message['content']}\n" for message in messages)
 
 
-def _placeholders(judge: FrozenJudge) -> list[Messages]:
-    return judge.chats({name: f"{{{name}}}" for name in judge.shape.inputs.names})
+def _judge_literal(document: Mapping[str, Any]) -> str:
+    """With the rubric first, a line of the file for each of its own, so that a diff shows it."""
+    lines = (repr(line) for line in document["rubric"].splitlines(keepends=True))
+    rubric = "".join(f"        {line}\n" for line in lines)
+    rest = {key: value for key, value in document.items() if key != "rubric"}
+    others = textwrap.indent(" " + pformat(rest, width=92, sort_dicts=False)[1:-1], "   ")
+    return f"{{\n    'rubric': (\n{rubric}    ),\n{others},\n}}"
 
 
-def _whole_text(judge: FrozenJudge) -> str:
-    text = as_text(_placeholders(judge)[0])
-    if judge.scale == "pairwise":
-        text += (
-            "\n[orders]\nAsk again with the two outputs swapped, and see that the replies agree\n"
-        )
-    if judge.cutoff:
-        text += f"\n[cutoff]\nFAIL if the probability of FAIL is over {judge.cutoff.value}\n"
-    if follow_up := judge.follow_up or judge.cutoff:
-        text += (
-            "\n[follow-up]\nIf a FAIL has no reason, send the messages again with this last line:\n"
-            f"{follow_up.question}\n"
-        )
-    return text
-
-
-def _clauses_text(judge: FrozenJudge) -> str:
-    word = "yes" if judge.template.get("reply") == "answer" else "FAIL"
+def _joined(*modules: ModuleType) -> str:
+    """The modules' code as that of one: their imports first, less those of each other."""
+    imports: set[str] = set()
     parts: list[str] = []
-    for check, messages in zip(judge.checks, _placeholders(judge), strict=True):
-        when = f"the reply is {word}"
-        if check.cutoff:
-            when = f"the probability of {word} is over {check.cutoff}"
-        parts.append(f"{as_text(messages)}\n[clause]\nIt fires if {when}\n")
-    ending = "[verdict]\nEach clause above is a request of its own. FAIL if any of them fires\n"
-    return "\n".join([*parts, ending])
-
-
-def _bodies(judge: FrozenJudge, served: ModelSettings | None) -> dict[str, Any]:
-    if served and prefix(served.name) != prefix(judge.model):
-        # The settings have moved on to another provider, and say nothing of this model.
-        served = None
-    body = partial(chat_body, judge.model, judge.parameters, served)
-    bodies = {"label": body(judge.response_schema)}
-    if follow_up := judge.follow_up or judge.cutoff:
-        explained = filter(judge.shape.scale.needs_reason, judge.shape.scale.labels)
-        bodies["reason"] = {each: body(asking_why(vars(follow_up), each)[1]) for each in explained}
-    return bodies
+    for source in map(inspect.getsource, modules):
+        found = [n for n in ast.parse(source).body if isinstance(n, ast.Import | ast.ImportFrom)]
+        imports |= {ast.unparse(node) for node in found if not getattr(node, "level", 0)}
+        parts.append("\n".join(source.split("\n")[found[-1].end_lineno :]).strip())
+    ordered = sorted(imports, key=lambda line: (line.startswith("from"), line))
+    return "\n\n\n".join(["\n".join(ordered), *parts])

@@ -1,43 +1,65 @@
 """A judge with everything that decides its verdicts fixed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Protocol, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ..data.criteria import Shape
 from ..data.errors import InputError, explain
-from ..data.files import digest, read_text
-from ..data.rows import Context, OptionalName
+from ..data.files import digest, read_text, to_json
+from ..data.rows import Context, OptionalName, Row
 from ..data.scales import Scale
-from ..models.endpoint import Failure
+from ..data.settings import ModelSettings
 from ..models.loop import together
-from ..models.model import Messages, Model, Reply
+from ..models.model import Messages, Model
+from ..models.replies import Failure, Reply
 from ..models.watching import traced
 from .clauses import clauses
-from .program_judge import ProgramJudge, ProgramName
-from .runtime import (
-    apply_cutoff,
-    asking_why,
-    combine,
-    label_chance,
-    orders,
-    read_check,
-    read_object,
-    read_verdict,
-    render,
-    render_check,
-)
-from .verdict import Verdict as Verdict
-from .verdict import of_orders
+from .export import Exported
+from .program import Program, ProgramName
+from .runtime import Procedure
+from .verdict import Verdict
 
 Part = TypeVar("Part", bound=BaseModel)
 Form = Literal["whole", "clauses"]
 # Among a judge's cutoffs, which go by clause, the key of the one for a whole rubric.
 WHOLE = ""
+
+
+class Asker(Protocol):
+    """What a frozen judge holds: a prompt, or a user's program."""
+
+    def requests(self, item: Mapping[str, Any]) -> list[Messages]: ...
+
+    async def answers(self, model: Model, item: Mapping[str, Any]) -> list[Verdict]:
+        """The model's own answer to each of `requests`."""
+        ...
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """It sends a procedure's requests to a model."""
+
+    procedure: Procedure
+
+    def requests(self, item: Mapping[str, Any]) -> list[Messages]:
+        return self.procedure.requests(item)
+
+    async def answers(self, model: Model, item: Mapping[str, Any]) -> list[Verdict]:
+        asked = enumerate(self.requests(item))
+        return await together(self.answer(model, messages, at) for at, messages in asked)
+
+    async def answer(self, model: Model, messages: Messages, at: int) -> Verdict:
+        def read(reply: Reply) -> Verdict:
+            return Verdict(**self.procedure.read(reply.text, reply.logprobs, at))
+
+        judge = self.procedure.judge
+        found = await model.ask(messages, judge["response_schema"], read, judge["parameters"])
+        return Verdict.or_error(found)
 
 
 class FollowUp(BaseModel):
@@ -130,15 +152,40 @@ class FrozenJudge(BaseModel):
         by_clause = {check.clause: check.cutoff for check in self.checks if check.cutoff}
         return {WHOLE: self.cutoff.value} if self.cutoff else by_clause
 
+    @cached_property
+    def procedure(self) -> Procedure:
+        cited = clauses(self.rubric) if "numbered" in self.template else []
+        scale, asks_why = self.shape.scale, self.follow_up or self.cutoff
+        explained = [label for label in scale.labels if asks_why and scale.needs_reason(label)]
+        return Procedure(self.model_dump(), [clause.text for clause in cited], explained)
+
+    @cached_property
+    def asker(self) -> Asker:
+        if self.program:
+            return self.program.load(self.shape).with_rubric(self.rubric)
+        return Prompt(self.procedure)
+
+    def holding(self, program: Program) -> Self:
+        """This judge on a program that is at hand, and that need not have a name to import."""
+        vars(self)["asker"] = program
+        return self
+
     def item(
         self, context: Context = "", output: str = "", more: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
-        """The judge's inputs by name, from a row's context and output, or from `more`."""
+        """The judge's inputs by name, from a context and an output, or from `more`."""
         inputs = self.shape.inputs
+        if not (output or more) and isinstance(context, dict) and context.keys() == {*inputs.names}:
+            return context
         given = {"context": context, "output": output, **(more or {})}
         if more and not output and not inputs.usual and more.keys() >= {*inputs.judged}:
             context, output = inputs.split(given)
         return inputs.join(context, output, given if more else None)
+
+    def item_of(self, row: Row) -> dict[str, Any]:
+        """A version may know the inputs by other names than today's settings do."""
+        same = row.rart_shape.inputs == self.shape.inputs
+        return row.inputs if same else self.shape.inputs.join(row.context, row.output)
 
     def messages(self, context: Context = "", output: str = "", **inputs: Any) -> Messages:
         """The exact messages that judge one item, for a judge that sends one request."""
@@ -147,125 +194,70 @@ class FrozenJudge(BaseModel):
         return self.requests(context, output, **inputs)[0]
 
     def requests(self, context: Context = "", output: str = "", **inputs: Any) -> list[Messages]:
-        """The messages of each request that an item's label takes."""
-        return self.chats(self.item(context, output, inputs))
+        """The messages of each request that an item's label takes.
 
-    def chats(self, item: Mapping[str, Any]) -> list[Messages]:
-        if self.program:
-            return [self._running.messages(each) for each in self._orders(item)]
-        asked = [render_check(self.template, check.question, item) for check in self.checks]
-        return asked or [self._render(self.template, each) for each in self._orders(item)]
+        The item may also be one dict, of all the judge's inputs by name.
+        """
+        return self.asker.requests(self.item(context, output, inputs))
 
-    async def verdict(
-        self,
-        model: Model,
-        context: Context,
-        output: str,
-        *,
-        explained: bool = True,
-        more: Mapping[str, Any] | None = None,
-    ) -> Verdict:
-        """With `explained` off, a FAIL's reason is not asked for where that takes a call."""
-        if self.program:
-            return await self._running.verdict(model, context, output, more=more)
-        item = self.item(context, output, more)
-        return await traced("Judge", item, lambda: self._verdict(model, item, explained))
-
-    async def explain(self, model: Model, context: Context, output: str, found: Verdict) -> Verdict:
-        """The verdict with a reason, if it needs one and came without."""
-        item = self.item(context, output)
-        return await traced("Judge", item, lambda: self._explain(model, item, found))
-
-    async def answer(self, model: Model, check: Check, context: Context, output: str) -> Verdict:
-        """What the model says of one clause, before any cutoff."""
-        item = self.item(context, output)
-        return await traced("Judge", item, lambda: self._answer(model, check, item))
-
-    def decide(self, answers: Sequence[Verdict]) -> Verdict:
-        """The verdict that the answers to all of `checks` make."""
-        if failed := next((answer for answer in answers if answer.label == "ERROR"), None):
-            return failed
-        plain = [
-            {"label": a.label, "reason": a.reason, "probability": a.probability} for a in answers
-        ]
+    def decide(self, replies: Sequence[str | Verdict]) -> Verdict:
+        """The verdict that the replies to all of `requests` make."""
         try:
-            return Verdict(**combine(list(map(vars, self.checks)), plain))
+            answers = [
+                self.procedure.read(reply, at=at) if isinstance(reply, str) else reply.plain()
+                for at, reply in enumerate(replies)
+            ]
         except ValueError as error:
             return Verdict("ERROR", str(error))
+        return Verdict(**self.procedure.decide(answers))
 
-    @cached_property
-    def _running(self) -> ProgramJudge:
-        assert self.program
-        return self.program.load(self.shape).with_rubric(self.rubric)
+    async def verdict(
+        self, model: Model, item: Mapping[str, Any], *, explained: bool = True
+    ) -> Verdict:
+        """With `explained` off, a FAIL's reason is not asked for where that takes a call."""
 
-    def _orders(self, item: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-        return orders(item) if self.scale == "pairwise" else [item]
+        async def work() -> Verdict:
+            found = self.decide(await self.asker.answers(model, item))
+            return await self._explained(model, item, found) if explained else found
 
-    def _render(self, template: dict[str, str], item: Mapping[str, Any]) -> Messages:
-        return render(template, self.rubric, self.demos, item)
+        # A program's own call is its trace.
+        return await (work() if self.program else traced("Judge", item, work))
 
-    async def _verdict(self, model: Model, item: Mapping[str, Any], explained: bool) -> Verdict:
-        if self.checks:
-            return self.decide(await together(self._answer(model, c, item) for c in self.checks))
-        if self.scale == "pairwise":
-            found = of_orders(await together(self._ask(model, each) for each in orders(item)))
-        else:
-            found = await self._ask(model, item)
-        return await self._explain(model, item, found) if explained else found
+    async def answer(self, model: Model, item: Mapping[str, Any], at: int) -> Verdict:
+        """What the model says of one of `checks`, before any cutoff."""
+        prompt = Prompt(self.procedure)
+        messages = prompt.requests(item)[at]
+        return await traced("Judge", item, lambda: prompt.answer(model, messages, at))
 
-    async def _ask(self, model: Model, item: Mapping[str, Any]) -> Verdict:
-        messages = self._render(self.template, item)
-        found = await model.ask(messages, self.response_schema, self.read, self.parameters)
-        return Verdict("ERROR", found.cause) if isinstance(found, Failure) else found
+    async def explain(self, model: Model, item: Mapping[str, Any], found: Verdict) -> Verdict:
+        """The verdict with a reason, if it needs one and came without."""
+        return await traced("Judge", item, lambda: self._explained(model, item, found))
 
-    async def _explain(self, model: Model, item: Mapping[str, Any], found: Verdict) -> Verdict:
-        follow_up = self.follow_up or self.cutoff
-        if not follow_up or found.reason or not self.shape.scale.needs_reason(found.label):
+    def exported(
+        self, form: str, about: Mapping[str, Any], served: ModelSettings | None = None
+    ) -> str:
+        """The text of an export in one of the forms. `about` names it and gives its figures.
+
+        `served` says where the judge's model is served, which decides how a request is spelled.
+        """
+        first = {"rubric": self.rubric, "format": self.format, **about, "digest": self.digest}
+        document = first | self.model_dump()
+        if form == "json":
+            return to_json(document, indent=2) + "\n"
+        program = self.asker if isinstance(self.asker, Program) else None
+        return Exported(document, self.shape, self.procedure, program, served).text(form)
+
+    async def _explained(self, model: Model, item: Mapping[str, Any], found: Verdict) -> Verdict:
+        procedure, label = self.procedure, found.label
+        if not procedure.lacks_reason(label, found.reason):
             return found
-
-        def reason(reply: Reply) -> str:
-            """A model that then gives another label has named no reason for this one."""
-            again = read_verdict(reply.text, self.scale)
-            return again["reason"] if again["label"] == found.label else ""
-
-        question, schema = asking_why(vars(follow_up), found.label)
-        messages = self._render(self.template | {"question": question}, item)
-        said = await model.ask(messages, schema, reason, self.parameters)
-        if isinstance(said, Failure):
-            return Verdict("ERROR", said.cause)
-        return replace(found, reason=said)
-
-    async def _answer(self, model: Model, check: Check, item: Mapping[str, Any]) -> Verdict:
-        def read(reply: Reply) -> Verdict:
-            found = read_check(self.template, reply.text, reply.logprobs)
-            # A reply that lacks the probability for its cutoff is unusable, and must not be kept.
-            combine([dict(check)], [found])
-            return Verdict(**found)
-
-        messages = render_check(self.template, check.question, item)
-        found = await model.ask(messages, self.response_schema, read, self.parameters)
-        return Verdict("ERROR", found.cause) if isinstance(found, Failure) else found
-
-    def read(self, reply: Reply) -> Verdict:
-        """The verdict in the reply to one of `chats`, for the whole form. Raises ValueError."""
-        cutoff = self.cutoff.value if self.cutoff else None
-        said = read_verdict(reply.text, self.scale)
-        found = apply_cutoff(said, reply.logprobs, cutoff)
-        added = self.response_schema.get("properties", {}).keys() - {"label", "reason"}
-        more = {name: read_object(reply.text)[0].get(name) for name in added}
-        cited = self._cited.get(str(more.pop("clause")).strip("[] ")) if self._cited else None
-        return Verdict(
-            **found,
-            probability=label_chance(reply.logprobs, self.scale),
-            clause=cited if found["label"] == said["label"] else None,
-            more=more,
+        said = await model.ask(
+            procedure.reason_request(item, label),
+            procedure.reason_schema(label),
+            lambda reply: procedure.read_reason(reply.text, label),
+            self.parameters,
         )
-
-    @cached_property
-    def _cited(self) -> dict[str, str]:
-        """Each clause that a reply can name, by its number."""
-        found = clauses(self.rubric) if "numbered" in self.template else []
-        return {str(number): clause.text for number, clause in enumerate(found, start=1)}
+        return Verdict.or_error(said if isinstance(said, Failure) else replace(found, reason=said))
 
 
 def format_for(fields: Mapping[str, Any]) -> Literal[1, 2, 3]:

@@ -13,13 +13,14 @@ from ..data.items import Attempt, Decision, Finding, Item
 from ..data.rows import Context
 from ..data.rules import Rule
 from ..data.scales import ERROR, FAIL, PASS
-from ..models.endpoint import Failure
 from ..models.loop import run, submit
-from .frozen import FrozenJudge, Verdict, exports_by_criterion
+from ..models.replies import Failure
+from .frozen import FrozenJudge, exports_by_criterion
 from .generator import FunctionGenerator, Generator
 from .intake import EMPTY, OUTPUT, Intake
 from .judge import Judge
 from .metric import ServedJudge
+from .verdict import Verdict
 
 AnyJudge = Judge | FrozenJudge | ServedJudge | str | Path
 
@@ -136,7 +137,7 @@ class Gate(dspy.Module):
         if broken := self._breaches({"output": output}, on_output=True):
             return Attempt(output=output, rules=broken)
         asked = (
-            each.judge.verdict(each.model, item.context, output, more=item.model_extra)
+            each.judge.verdict(each.model, each.judge.item(item.context, output, item.model_extra))
             for each in self.judges.values()
         )
         # If one call stops the job, the others still finish, because they are paid for.

@@ -16,7 +16,7 @@ from ..data.progress import note
 from ..data.readers.read_options import ReadOptions
 from ..data.readers.row_files import Located
 from ..data.settings import GateSettings, Models
-from ..models.endpoint import without_keys
+from ..models.faults import without_keys
 from ..models.pool import ModelPool, parameters
 from .frozen import FrozenJudge
 from .gate import Gate

@@ -13,8 +13,8 @@ from ..data.files import digest
 from ..data.profiles import Profile
 from ..data.rows import Context
 from ..models.cache import Cache
-from ..models.endpoint import Failure, without_keys
-from ..models.model import Reply
+from ..models.faults import without_keys
+from ..models.replies import Failure, Reply
 from .adapter import Fields, PinnedModule, Request, object_schema
 from .runtime import read_object, render
 

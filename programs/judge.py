@@ -2,23 +2,26 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self, get_args
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Literal, Self, get_args
 
 import dspy
 from pydantic_core import to_jsonable_python
 
-from ..data.criteria import Shape, slots
+from ..data.criteria import Shape, program_inputs, slots
 from ..data.errors import InputError
 from ..data.profiles import Profile
 from ..data.rows import Context
 from ..data.scales import Scale
-from ..models.endpoint import Failure
 from ..models.model import Model
 from ..models.pool import LOGPROBS
-from .adapter import Fields, PinnedModule, Request
+from ..models.replies import Failure
+from .adapter import Fields, PinnedModule
 from .fields import checked_inputs
-from .frozen import WHOLE, Form, FrozenJudge
-from .prompt_slots import check_template
+from .frozen import WHOLE, Form, FrozenJudge, shape_fields
+from .helpers import helper_digests
+from .program import Parts, Program, ProgramName, own_lm
+from .prompt_slots import check_slots, check_template
 from .prompts import Asking, prompt
 from .verdict import Verdict
 
@@ -57,6 +60,7 @@ class Judge(PinnedModule):
 
     role = "judge"
     predictor = _Predict
+    _calibrating = False
 
     def __init__(
         self,
@@ -99,7 +103,7 @@ class Judge(PinnedModule):
         module.__setstate__(state)
         if "form" in state:
             held = _Predict(self.predict.signature)
-            vars(held).update(vars(state["predict"]), form=state["form"], cutoffs=state["cutoffs"])
+            vars(held).update(vars(self.predict), form=state["form"], cutoffs=state["cutoffs"])
             self.predict = held
             del vars(self)["form"], vars(self)["cutoffs"]
 
@@ -134,21 +138,17 @@ class Judge(PinnedModule):
         copy.cutoffs = kept if cutoffs is None else dict(cutoffs)
         return copy
 
+    def with_probabilities(self) -> Self:
+        """A copy that asks for log-probabilities with no cutoff yet, so that one can be fitted."""
+        copy = self.copied()
+        copy._calibrating = True
+        return copy
+
     def freeze(self) -> FrozenJudge:
         """The prompt, with any demos, and the name and parameters of the judge's model."""
         model = self.model()
         parameters = model.parameters(self.predict.config)
         return self._frozen(model.profile, model.model, self.rubric, self.predict.demos, parameters)
-
-    def compose(
-        self, profile: Profile, instruction: str, demos: Sequence[Fields], inputs: Fields
-    ) -> Request:
-        frozen = self._frozen(profile, "", instruction, demos, {})
-        return Request(
-            frozen.messages(**inputs),
-            frozen.response_schema,
-            lambda reply: _fields(frozen.read(reply)),
-        )
 
     async def reply(
         self,
@@ -159,7 +159,7 @@ class Judge(PinnedModule):
         options: Fields,
     ) -> dict[str, Any] | Failure:
         frozen = self._frozen(model.profile, model.model, instruction, demos, options)
-        found = await frozen.verdict(model, *frozen.shape.inputs.split(to_jsonable_python(inputs)))
+        found = await frozen.verdict(model, to_jsonable_python(inputs))
         return Failure(found.reason) if found.label == "ERROR" else _fields(found)
 
     def load_state(self, state: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
@@ -182,9 +182,91 @@ class Judge(PinnedModule):
             rubric=rubric,
             demos=_demos(demos, asking.shape.inputs.names),
             model=model,
-            parameters={**(LOGPROBS if self.cutoffs else {}), **parameters},
+            parameters={**(LOGPROBS if self.cutoffs or self._calibrating else {}), **parameters},
             **prompt(profile, self.form, rubric, self.cutoffs, asking),
         )
+
+
+@dataclass(frozen=True, eq=False)
+class ProgramJudge(Program):
+    """A user's program, with what a search needs of a `Judge`. It has the whole form alone.
+
+    `name` is where the program can be imported from. `lm` serves it in a project.
+    """
+
+    name: str = ""
+    lm: Model | None = None
+    helpers: dict[str, str] | None = None
+
+    role: ClassVar[str] = "judge"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.name and self.helpers is None:
+            # Now, while the rubric is the one in the program's source. Copies keep them.
+            object.__setattr__(self, "helpers", helper_digests(self.name, self.rubric))
+
+    @classmethod
+    def of(
+        cls,
+        program: Any,
+        predictor: str | None = None,
+        label: str | None = None,
+        reason: str | None = None,
+        scale: Scale | None = None,
+    ) -> Self:
+        """The inputs and, unless it is given, the scale are read from the program."""
+        parts = Parts.of(program, predictor, label, reason)
+        scale = scale or (
+            program.scale if isinstance(getattr(program, "scale", 0), Scale) else None
+        )
+        return cls(program, parts, Shape.of(program_inputs(program), scale or parts.scale(program)))
+
+    @property
+    def form(self) -> Form:
+        return "whole"
+
+    @property
+    def cutoffs(self) -> dict[str, float]:
+        return {}
+
+    def model(self) -> Model:
+        return Model.of(self._lm, self.role)
+
+    def with_rubric(self, rubric: str, form: str | None = None, cutoffs: object = None) -> Self:
+        if form == "clauses":
+            raise InputError('A program of your own cannot ask clauses alone. Use form = "whole".')
+        return super().with_rubric(rubric)
+
+    def with_probabilities(self) -> Self:
+        """A program has no cutoff, and so no use for them."""
+        return self
+
+    def freeze(self) -> FrozenJudge:
+        if self.name:
+            check_slots(self.rubric, (), "The rubric of a program")
+        model = self.model()
+        frozen = FrozenJudge(
+            format=2,
+            rubric=self.rubric,
+            template={},
+            response_schema={},
+            model=model.model,
+            parameters=model.parameters(),
+            program=ProgramName(
+                name=self.name, code=self.code, helpers=self.helpers or {}, **asdict(self.parts)
+            ),
+            **shape_fields(self.shape),
+        )
+        return frozen.holding(self)
+
+    @property
+    def _lm(self) -> Any:
+        return self.lm or self.predict.lm or own_lm(self.program)
+
+    def _serving(self, model: Model) -> Model | None:
+        """On the LM that it came with, the program finds its LMs as it does when it is called."""
+        return self.lm if model.stands_for(self._lm) else model
 
 
 def normal_rubric(rubric: str) -> str:

@@ -9,8 +9,9 @@ import dspy
 from ..data.profiles import Profile
 from ..data.rows import Context
 from ..data.scales import BINARY, Scale
-from ..models.model import Messages, Reply
+from ..models.model import Messages
 from ..models.pool import LOGPROBS
+from ..models.replies import Reply
 from .adapter import Fields, PinnedModule, Request, object_schema
 from .fields import added_fields, checked_inputs, field_notes, item_lines
 from .judge import normal_rubric

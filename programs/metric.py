@@ -7,6 +7,7 @@ from typing import Any
 import dspy
 
 from ..data.errors import InputError, Stopped
+from ..data.profiles import SERVER_PREFIX
 from ..data.project import user_cache
 from ..data.readers.named_inputs import unpacked
 from ..data.rows import Context
@@ -14,9 +15,9 @@ from ..data.settings import Models, is_embedded
 from ..models.loop import run
 from ..models.model import Model
 from ..models.pool import ModelPool
-from ..models.routes import SERVER_PREFIX
-from .frozen import FrozenJudge, Origin, Verdict
+from .frozen import FrozenJudge, Origin
 from .intake import EMPTY, Expected, Intake
+from .verdict import Verdict
 
 
 class ServedJudge:
@@ -71,7 +72,7 @@ async def verdict_on(judge: FrozenJudge, model: Model, context: Context, output:
     """A blank output fails with no call, as at the gate: a judge finds no fault in nothing."""
     if not output.strip():
         return Verdict(judge.shape.scale.labels[0], EMPTY)
-    return await judge.verdict(model, context, output)
+    return await judge.verdict(model, judge.item(context, output))
 
 
 def _inputs(example: Any) -> Context:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from ..data.errors import explain
 from ..data.profiles import Profile
-from ..models.model import Reply
+from ..models.replies import Reply
 from .adapter import Fields, PinnedModule, Request, object_schema
 from .runtime import quote, read_object
 

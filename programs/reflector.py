@@ -15,7 +15,8 @@ from ..data.inputs import PAIR, Inputs
 from ..data.profiles import Profile
 from ..data.rows import Text
 from ..data.scales import BINARY, Scale
-from ..models.model import Reply, Schema
+from ..models.model import Schema
+from ..models.replies import Reply
 from .adapter import Fields, PinnedModule, Request, object_schema
 from .runtime import quote, read_object
 

@@ -1,6 +1,7 @@
-"""Rendering a judge's prompt and reading its reply, on the standard library alone.
+"""From an item to a judge's requests, and from the replies to a verdict, with no I/O.
 
-Tuning runs this code and the python export holds a copy of it, so the two cannot differ.
+Tuning and the gate run this code, and the python export holds a copy of it, so they cannot differ.
+It may use only the standard library.
 """
 
 import json
@@ -14,6 +15,112 @@ _TURN_MARK = re.compile(r"<(?=[|\uff5c]|/?s>|(?:start|end)_of_turn>)|\[(?=/?INST
 _LINE_BREAK = re.compile("[\x85\u2028\u2029]")
 _SLOT = re.compile(r"\{\{\s*([^\W\d]\w*)\s*\}\}")
 _NO_PROBABILITY = "this judge has a cutoff, and the reply has no log-probabilities"
+
+
+class Procedure:
+    """All that decides a verdict. `judge` is a frozen judge, as plain data.
+
+    `clauses` are those that a reply can cite by number. `explained` are the labels whose reason is
+    asked for in a second request, if it did not come with the first.
+    """
+
+    def __init__(
+        self, judge: Mapping[str, Any], clauses: Sequence[str] = (), explained: Sequence[str] = ()
+    ) -> None:
+        self.judge, self.clauses, self.explained = judge, clauses, explained
+        self._template, self._scale = judge["template"], judge.get("scale")
+        self._checks = judge.get("checks", ())
+
+    def requests(self, item: Mapping[str, object]) -> list[list[dict[str, str]]]:
+        """The messages of each request that an item's label takes."""
+        if self._checks:
+            return [render_check(self._template, each["question"], item) for each in self._checks]
+        asked, judge = orders(item, self._scale == "pairwise"), self.judge
+        return [render(self._template, judge["rubric"], judge["demos"], each) for each in asked]
+
+    def read(
+        self, reply: str, logprobs: Sequence[Mapping[str, Any]] | None = None, at: int = 0
+    ) -> dict[str, Any]:
+        """The model's own answer to request number `at`. Raises ValueError if it is of no use."""
+        if self._checks:
+            answer, cutoff = (
+                _read_check(self._template, reply, logprobs),
+                self._checks[at]["cutoff"],
+            )
+        else:
+            answer, cutoff = self._read_whole(reply, logprobs), self.judge["cutoff"]
+        if cutoff is not None and answer["probability"] is None:
+            raise ValueError(_NO_PROBABILITY)
+        return answer
+
+    def decide(self, answers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """The verdict that the answers to all of `requests` make."""
+        for answer in answers:
+            if answer["label"] == "ERROR":
+                return dict(answer)
+        try:
+            if self._checks:
+                return _any_clause(self._checks, answers)
+            if self._scale == "pairwise":
+                return _settle(*answers)
+            (answer,) = answers
+            return cut_off(answer, self.judge["cutoff"])
+        except ValueError as error:
+            return no_verdict(error)
+
+    def lacks_reason(self, label: str, reason: str) -> bool:
+        return not reason and label in self.explained
+
+    def reason_request(self, item: Mapping[str, object], label: str) -> list[dict[str, str]]:
+        """The messages that ask for the reason of a label that came with none."""
+        question = self._follow_up["question"].replace("{label}", label)
+        template = {**self._template, "question": question}
+        return render(template, self.judge["rubric"], self.judge["demos"], item)
+
+    def reason_schema(self, label: str) -> dict[str, Any]:
+        schema = self._follow_up["response_schema"]
+        if "{label}" not in self._follow_up["question"]:
+            return schema
+        fixed = {**schema["properties"], "label": {"type": "string", "enum": [label]}}
+        return {**schema, "properties": fixed}
+
+    def read_reason(self, reply: str, label: str) -> str:
+        """A model that now gives another label has named no reason for this one."""
+        again = read_verdict(reply, self._scale)
+        return again["reason"] if again["label"] == label else ""
+
+    @property
+    def _follow_up(self) -> Mapping[str, Any]:
+        if found := self.judge.get("follow_up") or self.judge["cutoff"]:
+            return found
+        raise ValueError("this judge has no second question; its FAIL comes with its reason")
+
+    def _read_whole(
+        self, reply: str, logprobs: Sequence[Mapping[str, Any]] | None
+    ) -> dict[str, Any]:
+        answer = read_verdict(reply, self._scale) | {"probability": None, "clause": None}
+        if self._scale == "pairwise":
+            answer["probability"] = probability(logprobs, "label", "A", "B")
+        elif not self._scale:
+            answer["probability"] = probability(logprobs, "label", "FAIL", "PASS")
+        asked = self.judge["response_schema"].get("properties", {}).keys() - {"label", "reason"}
+        said = read_object(reply)[0] if asked else {}
+        more = {name: said.get(name) for name in asked}
+        if self.clauses:
+            cited = {str(number): text for number, text in enumerate(self.clauses, start=1)}
+            answer["clause"] = cited.get(str(more.pop("clause")).strip("[] "))
+        return answer | {"more": more} if more else answer
+
+
+def no_verdict(cause: object) -> dict[str, Any]:
+    return {"label": "ERROR", "reason": str(cause), "probability": None, "clause": None}
+
+
+def passes(judge: Mapping[str, Any], label: str) -> bool:
+    """Whether an output with this label may be served."""
+    if not (lowest := judge.get("pass_from")):
+        return not judge.get("scale") and label == "PASS"
+    return label in judge["scale"][judge["scale"].index(lowest) :]
 
 
 def quote(value: object) -> str:
@@ -60,33 +167,11 @@ def render_check(
     return _chat(template, [_fields(template, item), question])
 
 
-def orders(item: Mapping[str, object]) -> list[Mapping[str, object]]:
-    """A pair as it was given, and the other way round."""
+def orders(item: Mapping[str, object], pair: bool) -> list[Mapping[str, object]]:
+    """The item as it was given and, if it is a pair, the other way round."""
+    if not pair:
+        return [item]
     return [item, {**item, "output_a": item["output_b"], "output_b": item["output_a"]}]
-
-
-def settle(given: Mapping[str, Any], swapped: Mapping[str, Any]) -> dict[str, Any]:
-    """One verdict from a pair's two orders. `probability` is that of A.
-
-    Where they disagree the surer one decides, or with no probabilities the given order.
-    """
-    flipped, label, chance = given["label"] == swapped["label"], given["label"], None
-    if given["probability"] is not None and swapped["probability"] is not None:
-        odds = (log_odds(given["probability"]) - log_odds(swapped["probability"])) / 2
-        chance = 1 / (1 + math.exp(-odds))
-        if flipped and odds:
-            label = "A" if odds > 0 else "B"
-    reason = given["reason"] if label == given["label"] else ""
-    return {"label": label, "reason": reason, "probability": chance, "flipped": flipped}
-
-
-def asking_why(follow_up: Mapping[str, Any], label: str) -> tuple[str, dict[str, Any]]:
-    """The question and the schema that ask for the reason of this label."""
-    schema = follow_up["response_schema"]
-    if "{label}" not in follow_up["question"]:
-        return follow_up["question"], schema
-    fixed = {**schema["properties"], "label": {"type": "string", "enum": [label]}}
-    return follow_up["question"].replace("{label}", label), {**schema, "properties": fixed}
 
 
 def read_object(reply: str) -> tuple[dict[str, Any], str]:
@@ -124,48 +209,6 @@ def read_verdict(reply: str, scale: Sequence[str] | None = None) -> dict[str, An
     return {"label": label, "reason": reason.strip()}
 
 
-def read_check(
-    template: Mapping[str, str], reply: str, logprobs: Sequence[Mapping[str, Any]] | None
-) -> dict[str, Any]:
-    """One clause's `label`, `reason` and `probability` of FAIL. Raises ValueError if unsure."""
-    if template.get("reply") != "answer":
-        chance = probability(logprobs, "label", "FAIL", "PASS")
-        return {**read_verdict(reply), "probability": chance}
-    found, around = read_object(reply)
-    answer = str(found.get("answer")).strip().lower()
-    if answer not in ("yes", "no") or re.search(r"(?i)\b(yes|no)\b", around):
-        raise ValueError('the reply needs one "answer" of yes or no')
-    chance = probability(logprobs, "answer", "yes", "no")
-    return {"label": "FAIL" if answer == "yes" else "PASS", "reason": "", "probability": chance}
-
-
-def combine(
-    checks: Sequence[Mapping[str, Any]], answers: Sequence[Mapping[str, Any]]
-) -> dict[str, Any]:
-    """FAIL if any clause fires, citing the one that is furthest over its cutoff.
-
-    `probability` is a half where that clause is at its cutoff. Raises ValueError if a clause has
-    a cutoff and its answer has no probability.
-    """
-    ranked: list[tuple[bool, float, int]] = []
-    for at, (check, answer) in enumerate(zip(checks, answers, strict=True)):
-        cutoff, chance = check["cutoff"], answer["probability"]
-        if cutoff is not None and chance is None:
-            raise ValueError(_NO_PROBABILITY)
-        margin = 0 if chance is None else log_odds(chance) - log_odds(cutoff or 0.5)
-        ranked.append((answer["label"] == "FAIL" if cutoff is None else margin > 0, margin, at))
-    fires, margin, at = max(ranked)
-    known = all(answer["probability"] is not None for answer in answers)
-    chance = 1 / (1 + math.exp(-margin)) if known else None
-    if not fires:
-        return {"label": "PASS", "reason": "", "probability": chance, "clause": None}
-    clause, said = checks[at]["clause"], answers[at]
-    reason = (
-        f"{said['reason']} [{clause}]" if said["label"] == "FAIL" and said["reason"] else clause
-    )
-    return {"label": "FAIL", "reason": reason, "probability": chance, "clause": clause}
-
-
 def log_odds(chance: float) -> float:
     inside = min(max(chance, 1e-7), 1 - 1e-7)
     return math.log(inside / (1 - inside))
@@ -200,30 +243,78 @@ def probability(
     return (first or 1 - second) if alone else first / (first + second)
 
 
-def label_chance(
-    logprobs: Sequence[Mapping[str, Any]] | None, scale: Sequence[str] | None
-) -> float | None:
-    """The probability of FAIL or, for a pair, of A. Grades have none."""
-    if scale == "pairwise":
-        return probability(logprobs, "label", "A", "B")
-    return None if scale else probability(logprobs, "label", "FAIL", "PASS")
-
-
-def apply_cutoff(
-    verdict: Mapping[str, Any], logprobs: Sequence[Mapping[str, Any]] | None, cutoff: float | None
+def _read_check(
+    template: Mapping[str, str], reply: str, logprobs: Sequence[Mapping[str, Any]] | None
 ) -> dict[str, Any]:
-    """The verdict, FAIL if its probability is over the cutoff. Raises ValueError if it has none.
+    """One clause's `label`, `reason` and `probability` of FAIL. Raises ValueError if unsure."""
+    if template.get("reply") != "answer":
+        chance = probability(logprobs, "label", "FAIL", "PASS")
+        return {**read_verdict(reply), "probability": chance}
+    found, around = read_object(reply)
+    answer = str(found.get("answer")).strip().lower()
+    if answer not in ("yes", "no") or re.search(r"(?i)\b(yes|no)\b", around):
+        raise ValueError('the reply needs one "answer" of yes or no')
+    chance = probability(logprobs, "answer", "yes", "no")
+    return {"label": "FAIL" if answer == "yes" else "PASS", "reason": "", "probability": chance}
 
-    The model's reason argues for the model's label, so an overturned verdict does not keep it.
+
+def _any_clause(
+    checks: Sequence[Mapping[str, Any]], answers: Sequence[Mapping[str, Any]]
+) -> dict[str, Any]:
+    """FAIL if any clause fires, citing the one that is furthest over its cutoff.
+
+    `probability` is a half where that clause is at its cutoff. Raises ValueError if a clause has
+    a cutoff and its answer has no probability.
     """
+    ranked: list[tuple[bool, float, int]] = []
+    for at, (check, answer) in enumerate(zip(checks, answers, strict=True)):
+        cutoff, chance = check["cutoff"], answer["probability"]
+        if cutoff is not None and chance is None:
+            raise ValueError(_NO_PROBABILITY)
+        margin = 0 if chance is None else log_odds(chance) - log_odds(cutoff or 0.5)
+        ranked.append((answer["label"] == "FAIL" if cutoff is None else margin > 0, margin, at))
+    fires, margin, at = max(ranked)
+    known = all(answer["probability"] is not None for answer in answers)
+    chance = 1 / (1 + math.exp(-margin)) if known else None
+    if not fires:
+        return {"label": "PASS", "reason": "", "probability": chance, "clause": None}
+    clause, said = checks[at]["clause"], answers[at]
+    reason = (
+        f"{said['reason']} [{clause}]" if said["label"] == "FAIL" and said["reason"] else clause
+    )
+    return {"label": "FAIL", "reason": reason, "probability": chance, "clause": clause}
+
+
+def cut_off(answer: Mapping[str, Any], cutoff: Mapping[str, Any] | None) -> dict[str, Any]:
+    """FAIL if its probability is over the cutoff. An overturned label loses what argued for it."""
     if cutoff is None:
-        return dict(verdict)
-    chance = probability(logprobs, "label", "FAIL", "PASS")
-    if chance is None:
+        return dict(answer)
+    if answer["probability"] is None:
         raise ValueError(_NO_PROBABILITY)
-    label = "FAIL" if chance > cutoff else "PASS"
-    overturned = label != verdict["label"]
-    return {"label": label, "reason": "" if overturned else verdict["reason"]}
+    label = "FAIL" if answer["probability"] > cutoff["value"] else "PASS"
+    overturned = {"label": label, "reason": "", "clause": None}
+    return dict(answer) if label == answer["label"] else {**answer, **overturned}
+
+
+def _settle(given: Mapping[str, Any], swapped: Mapping[str, Any]) -> dict[str, Any]:
+    """One verdict from a pair's two orders. `probability` is that of A.
+
+    Where they disagree the surer one decides, or with no probabilities the given order.
+    """
+    flipped, label, chance = given["label"] == swapped["label"], given["label"], None
+    if given["probability"] is not None and swapped["probability"] is not None:
+        odds = (log_odds(given["probability"]) - log_odds(swapped["probability"])) / 2
+        chance = 1 / (1 + math.exp(-odds))
+        if flipped and odds:
+            label = "A" if odds > 0 else "B"
+    kept = label == given["label"]
+    return {
+        "label": label,
+        "reason": given["reason"] if kept else "",
+        "probability": chance,
+        "clause": (given if kept else swapped)["clause"],
+        "flipped": flipped,
+    }
 
 
 def _on_scale(found: Mapping[str, Any], labels: Sequence[str]) -> dict[str, Any]:

@@ -7,8 +7,8 @@ import dspy
 
 from ..data.errors import Stopped
 from ..data.scorecard import blank_card
-from ..models.endpoint import Failure
 from ..models.loop import run
+from ..models.replies import Failure
 from .generator import Generator
 from .scorer import Card, Scorer
 

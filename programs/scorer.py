@@ -12,8 +12,7 @@ from ..data.errors import InputError, explain
 from ..data.profiles import Profile
 from ..data.scorecard import ScorecardSettings, blank_card
 from ..metrics.scorecard import tally
-from ..models.endpoint import Failure
-from ..models.model import Reply
+from ..models.replies import Failure, Reply
 from .adapter import Fields, PinnedModule, Request, object_schema
 from .runtime import read_object, render
 

@@ -11,13 +11,11 @@ from ..data.criteria import program_inputs
 from ..data.errors import InputError
 from ..data.inputs import Inputs
 from ..data.scales import BINARY, PASS, Scale
-from ..models.endpoint import Failure
 from ..models.model import Model
-from .judge import Judge
+from ..models.replies import Failure
+from .judge import Judge, ProgramJudge
 from .meta_judge import MetaJudge
-from .own import call, own_lm, runs_own_code
-from .parts import Parts, label_on
-from .program_judge import ProgramJudge
+from .program import Parts, call, label_on, own_lm, runs_own_code
 from .reflector import MAX_EDITS, Edit, Reflector, ReflectorSignature
 
 _EDITS = TypeAdapter(list[Edit])

@@ -1,11 +1,11 @@
 """What a judge says of one item."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..data.rows import VerdictLabel
-from .runtime import settle
+from ..models.replies import Failure
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,13 +24,9 @@ class Verdict:
     flipped: bool = False
     more: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
 
+    @staticmethod
+    def or_error(found: "Verdict | Failure") -> "Verdict":
+        return Verdict("ERROR", found.cause) if isinstance(found, Failure) else found
 
-def of_orders(answers: Sequence[Verdict]) -> Verdict:
-    """An item's one answer, or the verdict that a pair's two make."""
-    failed = [answer for answer in answers if answer.label == "ERROR"]
-    if failed or len(answers) == 1:
-        return (failed or answers)[0]
-    plain = ({"label": a.label, "reason": a.reason, "probability": a.probability} for a in answers)
-    found = settle(*plain)
-    chosen = answers[0] if found["label"] == answers[0].label else answers[1]
-    return Verdict(**found, clause=chosen.clause)
+    def plain(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__match_args__}

@@ -10,7 +10,7 @@ from rart.experiments.ablation.summary import Cell, summarise
 from rart.experiments.retries import levelled
 from rart.lifecycle.monitor.trend import FINDINGS, add_findings, answer
 from rart.programs.assess import Judged
-from rart.programs.frozen import Verdict
+from rart.programs.verdict import Verdict
 from rart.reports.ablation import ablation_report
 from rart.reports.results import Result
 from rart.reports.retries import advice, retries_answer, retries_report

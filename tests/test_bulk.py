@@ -15,7 +15,6 @@ import pytest
 from scripted import Raw
 
 from rart.programs import FrozenJudge, Judge
-from rart.programs.export import export
 
 TEXTS = ["fine", "so #rude", "#stuck #rude", "both #rude #price"]
 RART = [sys.executable, "-c", "from rart.cli.main import main; main()"]
@@ -241,7 +240,7 @@ def test_ray_gives_the_same_results_within_the_limits_with_a_worker_killed(
     cost = FrozenJudge.load(tmp_path / "cost.json")
     alone = Judge(cost.rubric, form="clauses")
     alone.set_lm(dspy.LM(cost.model))
-    (tmp_path / "cost.json").write_text(export(alone.freeze(), "json", {}))
+    (tmp_path / "cost.json").write_text(alone.freeze().exported("json", {}))
     assert outside("local.jsonl").wait() == 0
     assert {call.is_check for call in server.of("judge")} == {True, False}
     needed, server.calls, open_now, seen = len(server.calls), [], [], []

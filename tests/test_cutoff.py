@@ -11,8 +11,8 @@ from searches import by_odds, logprobs, search
 from rart.data.rows import Row
 from rart.optimizers.cutoffs import chance, clause_cutoffs
 from rart.programs.assess import Judged
-from rart.programs.frozen import Verdict
 from rart.programs.runtime import log_odds
+from rart.programs.verdict import Verdict
 
 
 def leaning(good, bad):

@@ -205,7 +205,9 @@ def test_a_prompt_that_is_too_long_is_an_error_for_that_item_alone(model):
     judge = Judge("Fail an output that is rude.", form="clauses")
     judge.set_lm(model)
     frozen = judge.freeze()
-    long, short = run(together(frozen.verdict(model, "", text) for text in (STORY * 20, "Hi.")))
+    long, short = run(
+        together(frozen.verdict(model, frozen.item("", text)) for text in (STORY * 20, "Hi."))
+    )
     assert long.label == "ERROR" and "context_tokens" in long.reason
     assert short.label in ("PASS", "FAIL") and 0 < short.probability < 1
 

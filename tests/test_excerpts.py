@@ -12,8 +12,8 @@ from rart.data.rows import Row
 from rart.optimizers.excerpts import excerpt, size
 from rart.optimizers.focus import Cases
 from rart.programs.assess import Judged
-from rart.programs.frozen import Verdict
 from rart.programs.reflector import Reflector
+from rart.programs.verdict import Verdict
 
 FILLER = [
     f"The parcel number {n} left the depot on time and nothing was amiss. " for n in range(300)

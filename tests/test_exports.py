@@ -16,7 +16,6 @@ from rart.data.destinations import EXPORT
 from rart.data.settings import ModelSettings
 from rart.models.loop import run
 from rart.programs import FrozenJudge, Gate, Judge, JudgeMetric
-from rart.programs.export import export
 from rart.programs.frozen import WHOLE
 from rart.programs.runtime import quote
 
@@ -47,7 +46,7 @@ def made(pool, server):
         judge = Judge(RUBRIC).with_rubric(RUBRIC, form, cutoffs)
         judge.set_lm(model := pool(**keys).model("judge"))
         frozen, names = judge.freeze(), {}
-        exec(export(frozen, "promptfoo", {}, ModelSettings(base_url=server.url, **keys)), names)
+        exec(frozen.exported("promptfoo", {}, ModelSettings(base_url=server.url, **keys)), names)
         return frozen, model, SimpleNamespace(**names)
 
     return make
@@ -76,7 +75,7 @@ def test_an_export_sends_the_same_bytes_and_gives_the_same_verdict(made, server,
             and {"label": scripted.judge(call)["label"]}
         )
     for output, label in (("좋아요", "PASS"), ("so #rude #price", "FAIL")):
-        expected = asdict(run(frozen.verdict(model, CONTEXT, output)))
+        expected = asdict(run(frozen.verdict(model, frozen.item(CONTEXT, output))))
         sent = taken(server)
         assert expected["label"] == label and (label == "PASS" or "#" in expected["reason"])
         assert module.judge(CONTEXT, output, module.Server(server.url)) == {
@@ -87,14 +86,14 @@ def test_an_export_sends_the_same_bytes_and_gives_the_same_verdict(made, server,
         assert module.get_assert(output, test)["pass"] is (label == "PASS")
         assert taken(server) == sent
 
-    text = export(frozen, "text", {})
+    text = frozen.exported("text", {})
     filled = text.replace('"{context}"', quote(CONTEXT)).replace('"{output}"', quote(output))
     for body in map(json.loads, sent):
         assert all(line in filled for m in body["messages"] for line in m["content"].split("\n"))
     assert all(f"over {value}" in text for value in frozen.cutoffs.values())
 
     for form in ("text", "python", "promptfoo", "json"):
-        (path := tmp_path / "judge").write_text(export(frozen, form, {}))
+        (path := tmp_path / "judge").write_text(frozen.exported(form, {}))
         assert EXPORT.is_one(path)
     document = json.loads(path.read_text())
     assert (FrozenJudge.load(path), document["format"]) == (frozen, KINDS[kind][3])
@@ -103,7 +102,7 @@ def test_an_export_sends_the_same_bytes_and_gives_the_same_verdict(made, server,
 
 def test_an_export_runs_on_the_standard_library_alone(made, server, tmp_path):
     call = f"print(judge('', 'so #rude', Server({server.url!r}))['clause'])"
-    (tmp_path / "judge.py").write_text(export(made("clauses")[0], "python", {}) + call)
+    (tmp_path / "judge.py").write_text(made("clauses")[0].exported("python", {}) + call)
     said = subprocess.check_output([sys.executable, "-I", "-S", tmp_path / "judge.py"], text=True)
     assert said.strip() == rule("rude")
 
@@ -155,7 +154,7 @@ def test_an_unusable_reply_is_an_error(made, kind):
 )
 def test_a_request_is_spelled_as_rart_spells_it(made, server, keys):
     frozen, model, module = made(**keys)
-    run(frozen.verdict(model, "c", "o"))
+    run(frozen.verdict(model, frozen.item("c", "o")))
     module.judge("c", "o", module.Server(server.url))
     assert server.calls[0].sent == server.calls[1].sent
 
@@ -173,7 +172,7 @@ def test_a_request_is_spelled_as_rart_spells_it(made, server, keys):
 def test_what_a_server_refuses_is_left_out_as_rart_leaves_it(made, server, refused, status, said):
     frozen, model, module = made(profile={"logprobs": True})
     server.first = lambda call: call.body.keys() & refused and Raw(said, status)
-    assert run(frozen.verdict(model, "c", "#rude")).label == "FAIL"
+    assert run(frozen.verdict(model, frozen.item("c", "#rude"))).label == "FAIL"
     expected, send = server.calls[-1].body, module.Server(server.url)
     assert module.judge("c", "#rude", send)["label"] == "FAIL"
     server.calls.clear()
@@ -231,7 +230,7 @@ def test_the_assertion_gives_up_and_shows_no_key(made, server, waits, monkeypatc
 )
 def test_an_edited_export_is_refused_wherever_it_is_loaded(made, tmp_path, kind, old, new):
     frozen, model, _ = made(kind)
-    text = export(frozen, "json", {"criterion": "tone", "version": 2})
+    text = frozen.exported("json", {"criterion": "tone", "version": 2})
     (path := tmp_path / "tone.json").write_text(json.dumps(json.loads(text)))
     assert Gate([path], lm=model).judges["tone"].version == 2
     path.write_text(text.replace(old, new))
@@ -245,7 +244,7 @@ def test_an_edited_export_is_refused_wherever_it_is_loaded(made, tmp_path, kind,
 
 
 def test_the_gate_command_runs_no_edited_export(folder, made, server):
-    path = folder.write("tone.json", export(made()[0], "json", {}).replace("#rude", "#nice"))
+    path = folder.write("tone.json", made()[0].exported("json", {}).replace("#rude", "#nice"))
     items = folder.rows([{"id": "1", "context": "c", "output": "#rude"}], "in.jsonl")
     done = folder("gate", items, "--out", folder.root / "out.jsonl", "--frozen", path, code=2)
     assert "tone.json was changed" in done.err and not server.calls

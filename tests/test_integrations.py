@@ -9,7 +9,6 @@ from scripted import SEED, Raw, rule
 
 from rart.data import InputError
 from rart.programs import Judge, JudgeMetric
-from rart.programs.export import export
 
 
 def lm_for(server, name="openai/scripted"):
@@ -20,7 +19,7 @@ def lm_for(server, name="openai/scripted"):
 def exported(server, tmp_path, request):
     judge = Judge(SEED, form=request.param)
     judge.set_lm(lm_for(server))
-    (tmp_path / "judge.json").write_text(export(judge.freeze(), "json", {}))
+    (tmp_path / "judge.json").write_text(judge.freeze().exported("json", {}))
     return tmp_path / "judge.json"
 
 

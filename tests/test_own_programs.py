@@ -17,7 +17,7 @@ from rart.data import InputError
 from rart.data.inputs import Inputs
 from rart.optimizers import RART
 from rart.programs import Gate, Judge, MetaJudge
-from rart.programs.parts import Parts
+from rart.programs.program import Parts
 from rart.programs.reflector import Edit
 
 

@@ -6,6 +6,7 @@ import math
 import re
 import threading
 import time
+from dataclasses import replace
 from types import SimpleNamespace
 
 import dspy
@@ -20,6 +21,7 @@ from test_models import no_backoff, verdicts  # noqa: F401
 from test_serve import serve  # noqa: F401
 
 from rart.data import InputError, Stopped
+from rart.data.criteria import load_program
 from rart.data.settings import Models, ModelSettings
 from rart.models import throttle
 from rart.models.cuts import dropped_text
@@ -29,7 +31,7 @@ from rart.models.loop import run
 from rart.models.pool import LOGPROBS, parameters
 from rart.models.wire import chat_body
 from rart.programs import FrozenJudge, Judge
-from rart.programs.export import export
+from rart.programs.judge import ProgramJudge
 
 URL = "http://127.0.0.1:11434/v1"
 PASSED = json.dumps({"label": "PASS", "reason": "fine"})
@@ -83,7 +85,7 @@ def completion(prompt_tokens=100, **more):
 def exported(pool, **cutoffs):
     judge = Judge(scripted.SEED).with_rubric(scripted.SEED, "whole", cutoffs)
     judge.set_lm(model := pool.model("judge"))
-    exec(export(judge.freeze(), "python", {}, model.endpoint.settings), names := {})
+    exec(judge.freeze().exported("python", {}, model.endpoint.settings), names := {})
     return SimpleNamespace(**names)
 
 
@@ -358,26 +360,11 @@ def test_the_export_of_a_program_knows_a_cut_prompt(server, tmp_path, monkeypatc
         "import dspy\njudge = dspy.Predict('context, output -> label, reason')"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    named = {
-        "name": "cut_judge:judge",
-        "predictor": "self",
-        "code": "",
-        "label": "label",
-        "reason": "reason",
-    }
-    frozen = FrozenJudge(
-        format=2,
-        rubric="R",
-        template={},
-        response_schema={},
-        model="m",
-        parameters={},
-        program=named,
-    )
-    exec(export(frozen, "python", {}), module := {})
     server.first = ollama(4096, lambda text: text.count("7") + text.count(" ."))
     lm = dspy.LM("openai/m", api_base=server.url, api_key="none", model_type="chat", cache=False)
-    with dspy.context(adapter=dspy.JSONAdapter()):
+    with dspy.context(adapter=dspy.JSONAdapter(), lm=lm):
+        judge = replace(ProgramJudge.of(load_program("cut_judge:judge")), name="cut_judge:judge")
+        exec(judge.freeze().exported("python", {}), module := {})
         found = [module["judge"]("", "7" * size, lm)["label"] for size in (2050, 4200)]
     assert found == ["PASS", "ERROR"]
 
@@ -598,7 +585,7 @@ def test_a_server_that_gives_few_alternatives_still_serves_a_cutoff(pool, server
         module.Server(server.url),
     )
     for judge in (
-        lambda text: run(frozen.verdict(model, "", text)).label,
+        lambda text: run(frozen.verdict(model, frozen.item("", text))).label,
         lambda text: module.judge("", text, send)["label"],
     ):
         server.calls.clear()
@@ -620,7 +607,7 @@ def test_a_token_with_no_alternatives_still_serves_a_cutoff(pool, server, none):
     server.judge, models = judge, pool()
     module = exported(models, **{"": 0.2})
     frozen, send = FrozenJudge(**module.JUDGE), module.Server(server.url)
-    own = [run(frozen.verdict(models.model("judge"), "", text)) for text in "abc"]
+    own = [run(frozen.verdict(models.model("judge"), frozen.item("", text))) for text in "abc"]
     assert [verdict.probability for verdict in own] == pytest.approx([0.1, 0.3, 0.6])
     assert [verdict.label for verdict in own] == ["PASS", "FAIL", "FAIL"]
     assert [module.judge("", text, send)["label"] for text in "abc"] == ["PASS", "FAIL", "FAIL"]

@@ -9,7 +9,7 @@ from scripted import add
 
 from rart.data.errors import InputError
 from rart.data.profiles import Profile
-from rart.models.model import Reply
+from rart.models.replies import Reply
 from rart.programs.reflector import Reflector, ReflectorSignature
 
 CASE = {"row": "1", "context": "c", "output": "o", "human_label": "FAIL", "rationale": "rude"}

@@ -9,7 +9,7 @@ from rart.data.items import Item
 from rart.data.results import read_results
 from rart.data.scorecard import Calibration, ScorecardSettings
 from rart.programs import FrozenJudge
-from rart.programs.frozen import Verdict
+from rart.programs.verdict import Verdict
 
 FORMAT_1 = {
     "format": 1,

@@ -28,7 +28,7 @@ from rart.optimizers.plan import Plan
 from rart.optimizers.record import Candidate, Rejection, Round, Tuning
 from rart.programs import Judge
 from rart.programs.assess import Judged
-from rart.programs.frozen import Verdict
+from rart.programs.verdict import Verdict
 from rart.reports.before_after import BeforeAfter
 from rart.reports.fragment import tuning_fragment
 from rart.reports.results import Result

@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple, Self
 from ..data.context_fields import Shares
 from ..data.settings import ModelSettings
 from ..optimizers.edits import Change, Draft
-from ..programs.export import export
 from ..programs.frozen import FrozenJudge
 
 Action = Literal["approve", "rollback", "retire"]
@@ -60,7 +59,7 @@ class Version:
         return replace(self, confusion=result["confusion"], test_ids=ids)
 
     def export(self, form: str, served: ModelSettings | None = None) -> str:
-        return export(self.judge, form, self.about(), served)
+        return self.judge.exported(form, self.about(), served)
 
     def as_json(self) -> dict[str, Any]:
         return self.about() | {

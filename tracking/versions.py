@@ -15,7 +15,7 @@ from ..data.errors import InputError
 from ..data.files import digest, write_text
 from ..data.progress import note
 from ..data.project import Lost, Project
-from ..models.endpoint import without_keys
+from ..models.faults import without_keys
 from ..optimizers.edits import Change
 from ..programs.frozen import FrozenJudge
 from .judge_files import Approvals, JudgeFiles, held_criteria

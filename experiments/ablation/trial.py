@@ -7,8 +7,7 @@ from ...lifecycle.workspace import Workspace
 from ...models.ledger import Ledger
 from ...optimizers.edits import Draft
 from ...programs.frozen import FrozenJudge
-from ...programs.judge import Judge
-from ...programs.program_judge import ProgramJudge
+from ...programs.judge import Judge, ProgramJudge
 
 
 @dataclass

@@ -8,7 +8,7 @@ from ...data.rows import Row
 from ...data.sampling import shuffled
 from ...data.scales import ERROR
 from ...programs.assess import judge_rows
-from ...programs.frozen import Verdict
+from ...programs.verdict import Verdict
 from ..workspace import Workspace
 
 

@@ -13,9 +13,9 @@ from ...data.readers.read_options import Record
 from ...data.rows import Context, Label, Row
 from ...data.sampling import shuffled
 from ...data.scales import FAIL, PASS
-from ...models.endpoint import Failure
 from ...models.loop import run_each
 from ...models.model import Model
+from ...models.replies import Failure
 from ...programs.generator import Generator
 
 _MINIMAL = (

@@ -8,8 +8,8 @@ from ...data.rows import Row
 from ...data.scales import ERROR
 from ...metrics.variety import Wording
 from ...programs.assess import Judged
-from ...programs.frozen import Verdict
 from ...programs.runtime import log_odds
+from ...programs.verdict import Verdict
 
 Why = Literal["unsure", "uncovered", "varied"]
 

@@ -19,9 +19,9 @@ from ...data.rows import Row
 from ...data.rules import Rule
 from ...data.settings import Settings
 from ...data.splits import stratified, with_splits
-from ...models.endpoint import Failure
 from ...models.loop import run
 from ...models.model import estimate_tokens
+from ...models.replies import Failure
 from ...optimizers.edits import inserted
 from ...programs.patterns import Found, PatternFinder
 from ..workspace import Workspace

@@ -18,8 +18,8 @@ from ...data.rows import Label, RecordedVerdict
 from ...data.scales import ERROR, FAIL
 from ...metrics.drift import MIN_RATERS, Rated
 from ...metrics.intervals import Estimate, Stratum, stratified_rate
-from ...models.endpoint import Failure
 from ...models.loop import run_each
+from ...models.replies import Failure
 from ...programs.meta_judge import MetaJudge
 from .sample import as_labelled, sampled_id
 

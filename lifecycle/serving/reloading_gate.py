@@ -14,7 +14,7 @@ from ...data.files import held
 from ...data.items import Item, Result
 from ...data.progress import note
 from ...data.project import Lost
-from ...models.endpoint import without_keys
+from ...models.faults import without_keys
 from ...programs.gate_spec import GateSpec
 from .result_log import ResultLog
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ...data.rows import Row
-from ...models.endpoint import Failure
 from ...models.ledger import BudgetSpent
 from ...models.loop import run_each
+from ...models.replies import Failure
 from ...optimizers.edits import Change
 from ...optimizers.plan import Plan
 from ...optimizers.record import Tuning

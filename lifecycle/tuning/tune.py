@@ -14,7 +14,7 @@ from ...models.ledger import Ledger
 from ...optimizers.plan import Plan
 from ...optimizers.record import Round, Tuning
 from ...optimizers.teleprompter import RART, SearchFailed
-from ...programs.export import as_text, export
+from ...programs.export import as_text
 from ...programs.frozen import FrozenJudge
 from ...reports.before_after import BeforeAfter
 from ...reports.expense import Expense
@@ -190,7 +190,7 @@ def _export(space: Workspace, plan: Plan, tuning: Tuning, test: BeforeAfter, run
         "guideline": plan.guideline,
         "changes": [asdict(change) for change in tuning.best.changes],
     }
-    text = export(space.frozen(tuning.best, plan.criterion), "json", about)
+    text = space.frozen(tuning.best, plan.criterion).exported("json", about)
     run.text("judge.json", text)
     write_text(path := space.project.state / "trials" / f"{run.id}.json", text)
     return str(path)

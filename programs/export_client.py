@@ -1,6 +1,6 @@
-"""A client for an OpenAI-style server, on the standard library alone.
+"""How a python export calls an OpenAI-style server.
 
-The python export holds a copy of this file.
+The export holds a copy of this file, so it may use only the standard library.
 """
 
 import http.client
@@ -12,13 +12,43 @@ import time
 import urllib.error
 import urllib.parse
 import urllib.request
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..models.concessions import FEW_LOGPROBS, Attempts, Concessions, optional_parts
+from ..models.concessions import (
+    LONGEST_WAIT,
+    Attempts,
+    Concessions,
+    optional_parts,
+    wait_named,
+    without,
+)
+from ..models.cuts import CUT_PROMPT, PADDING, is_cut, may_be_cut, tokens_read
+from .runtime import Procedure, no_verdict
 
-_WAIT_ASKED = re.compile(r'(?i)(?:"retryDelay"\s*:\s*"|(?:try again|retry) in )(\d+\.?\d*) ?s')
+Send = Callable[[dict[str, Any]], Any]
+
 # Most quotas are for a minute, so a limit that names no wait is sat out for longer than that.
-_PATIENCE, _LONGEST_WAIT = 90.0, 300.0
+_PATIENCE = 90.0
+
+
+def judge_item(
+    procedure: Procedure, bodies: Mapping[str, Any], item: Mapping[str, object], send: Send
+) -> dict[str, Any]:
+    """`bodies` has the request for a `label`, and for each label's `reason`, less the messages."""
+    replies = [_ask(send, bodies["label"], chat) for chat in procedure.requests(item)]
+    try:
+        answers = [procedure.read(*_said(reply), at) for at, reply in enumerate(replies)]
+    except ValueError as error:
+        return no_verdict(error)
+    verdict = procedure.decide(answers)
+    if not procedure.lacks_reason(label := verdict["label"], verdict["reason"]):
+        return verdict
+    reply = _ask(send, bodies["reason"][label], procedure.reason_request(item, label))
+    try:
+        return verdict | {"reason": procedure.read_reason(_said(reply)[0], label)}
+    except ValueError as error:
+        return no_verdict(error)
 
 
 class ServerError(OSError):
@@ -64,7 +94,7 @@ class Server:
         attempts = Attempts(self._concessions, optional_parts(body))
         while True:
             try:
-                reply = self._with_retries(_without(body, attempts.left_out))
+                reply = self._with_retries(without(body, attempts.left_out))
             except ServerError as error:
                 if not attempts.try_again(str(error), error.status, error.status in (400, 422)):
                     raise
@@ -81,7 +111,7 @@ class Server:
                 passing = error.status in (0, 408, 429) or error.status >= 500
                 limited = error.status == 429 and not error.wait and waited < _PATIENCE
                 more = tries < self._retries or (limited and self._retries > 0)
-                hopeless = error.wait > _LONGEST_WAIT or "insufficient_quota" in str(error)
+                hopeless = error.wait > LONGEST_WAIT or "insufficient_quota" in str(error)
                 if hopeless or not (passing and more):
                     raise
                 pause = error.wait or min(0.25 * 2**tries, 20) * random.uniform(1, 1.25)
@@ -103,16 +133,41 @@ class Server:
                     header = re.fullmatch(r"(\d+\.?\d*)", error.headers.get("Retry-After", ""))
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise ServerError(f"the judge's server gave no reply: {error}") from None
-        asked = header or _WAIT_ASKED.search(said)
+        wait = float(header[1]) if header else wait_named(said)
         # Servers echo a wrong key.
         said = said.replace(self._key, "[key]") if self._key else said
         message = f"the judge's server answered {status}: {said[:2000]}"
-        raise ServerError(message, status, float(asked[1]) if asked else 0)
+        raise ServerError(message, status, wait)
 
 
-def _without(body: dict[str, Any], parts: set[str]) -> dict[str, Any]:
-    gone = parts | {"top_logprobs"} if "logprobs" in parts else parts - {"top_logprobs"}
-    if "top_logprobs" in parts:
-        body = body | {"top_logprobs": FEW_LOGPROBS}
-    renamed = {"max_completion_tokens": body["max_tokens"]} if "max_tokens" in parts else {}
-    return {key: value for key, value in body.items() if key not in gone} | renamed
+def _ask(send: Send, body: Mapping[str, Any], chat: list[dict[str, str]]) -> Any:
+    """The chat completion or, if the server cut the prompt, the ValueError that says so."""
+
+    def completion(messages: list[dict[str, str]]) -> Any:
+        reply = send({"model": body["model"], "messages": messages, **body})
+        return reply.model_dump() if hasattr(reply, "model_dump") else reply
+
+    reply = completion(chat)
+    cut = is_cut(chat, reply)
+    if not cut and may_be_cut(reply):
+        longer = [*chat[:-1], {**chat[-1], "content": chat[-1]["content"] + PADDING}]
+        cut = tokens_read(completion(longer)) == tokens_read(reply)
+    return ValueError(CUT_PROMPT.format(tokens=tokens_read(reply))) if cut else reply
+
+
+def _said(reply: Any) -> tuple[str, Any]:
+    """The text and the log-probabilities in a chat completion."""
+    if isinstance(reply, ValueError):
+        raise reply
+    try:
+        choice = reply["choices"][0]
+        message, ended = choice["message"], choice.get("finish_reason")
+        if ended == "length":
+            raise ValueError("the reply was cut off by `max_tokens`")
+        if ended == "content_filter" or message.get("refusal"):
+            raise ValueError("the provider refused this item")
+        logprobs = choice["logprobs"].get("content") if choice.get("logprobs") else None
+        # A reply may hold half of a surrogate pair, which no file can.
+        return message["content"].encode(errors="replace").decode(), logprobs
+    except (LookupError, TypeError, AttributeError):
+        raise ValueError("the reply is no chat completion with a text") from None
