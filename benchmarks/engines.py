@@ -32,7 +32,7 @@ def checkpoint() -> Path:
 def through_rart(name: str):
     from dspy import lm15
 
-    from rart.data.settings import ModelSettings
+    from rart.data.models import ModelSettings
     from rart.models.local import LocalRoute
     from rart.models.loop import run, run_each
 

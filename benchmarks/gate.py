@@ -20,8 +20,9 @@ import dspy
 from endpoint import endpoint
 
 from rart.data.files import write_lines
+from rart.data.models import Models
 from rart.data.rows import Row
-from rart.data.settings import GateSettings, Models
+from rart.data.settings import GateSettings
 from rart.lifecycle.serving.bulk import gate_file
 from rart.programs import Judge
 from rart.programs.assess import judge_rows

@@ -13,11 +13,11 @@ from random import Random
 from search import COMPLETE, EVIDENCE, Direct, evaluator, on, rows, share
 
 from rart.data.folds import Families
+from rart.data.project import TUNE
 from rart.data.settings import TuneSettings
 from rart.data.splits import stratified
-from rart.data.starter import TUNE
 from rart.experiments.simulation.world import GUIDELINE
-from rart.lifecycle.labelling.informative import informative
+from rart.lifecycle.labelling.picking import informative
 from rart.lifecycle.tuning.plan import can_learn
 from rart.metrics.alignment import alignment
 from rart.metrics.intervals import paired

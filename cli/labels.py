@@ -342,7 +342,7 @@ def draft(criterion: str, out: Path | None, as_json: bool) -> None:
 
     It reads no test row, and overwrites no file.
     """
-    from ..data.drafted import drafted_file
+    from ..data.project import drafted_file
     from ..data.rows import normal_name
     from ..lifecycle.labelling.drafting import draft_guideline
     from ..models.ledger import Ledger

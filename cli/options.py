@@ -10,8 +10,9 @@ import click
 from ..data.errors import InputError, explain
 
 if TYPE_CHECKING:
+    from ..data.models import RoleName
     from ..data.project import Project
-    from ..data.settings import RoleName, Settings
+    from ..data.settings import Settings
     from ..lifecycle.workspace import Workspace
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

@@ -29,8 +29,7 @@ def init(directory: Path | None, example: bool, tutorial: bool) -> None:
 
     DIR is the working folder by default. No file that is already there is overwritten.
     """
-    from ..data.project import Project
-    from ..data.starter import SHORT_TUNE, TUNE
+    from ..data.project import SHORT_TUNE, TUNE, Project
     from .output import say
 
     if example and tutorial:
@@ -58,8 +57,7 @@ def demo(directory: Path, as_json: bool) -> int:
     """
     from ..data.files import write_text
     from ..data.progress import note
-    from ..data.project import Project
-    from ..data.starter import SHORT_TUNE
+    from ..data.project import SHORT_TUNE, Project
     from ..lifecycle.tuning.plan import plan_tune
     from ..lifecycle.tuning.tune import tune
     from .output import print_json, say

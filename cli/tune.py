@@ -10,7 +10,7 @@ from ..data.errors import InputError
 from .options import POSITIVE, command, json_option, workspace
 
 if TYPE_CHECKING:
-    from ..data.settings import RoleName
+    from ..data.models import RoleName
     from ..experiments.sweep import Prepared
     from ..reports.swept import Swept
 

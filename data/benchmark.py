@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from itertools import combinations
 from pathlib import Path
 
 from pydantic_core import from_json
@@ -17,20 +18,20 @@ from .files import (
     to_json,
     write_lines,
 )
-from .nested import as_list, as_object
+from .nested import as_list, as_object, at_path, structure
 from .project import Project
-from .readers.answers import Gathered, add_ratings, differing, gather, with_failures_of
+from .readers.answers import Gathered, add_ratings, content_id, differing, gather, with_failures_of
 from .readers.named_inputs import as_stored
 from .readers.read_options import Record
 from .readers.row_files import MAX_ROW_CHARACTERS, Located, iter_rows
-from .rows import ADDED_ON, Row, normal_name
+from .rows import ADDED_ON, Context, Row, normal_name
 from .splits import PICKED, is_picked, picked_for_test, straddling, stratified, with_splits
-from .widening import earlier_ids, widens
 
 _CONTENT = {"id", "criterion", "context", "output", "label", "rationale", "split", "group"}
 TIES = "ties.jsonl"
 
 Key = tuple[str, str]
+_MOST_COLUMNS = 8
 
 
 def load_benchmark(project: Project) -> list[Row]:
@@ -299,3 +300,32 @@ def _refuse_leaks(
                 f"`{other.id}` ({other.split}), and such rows must lie in one split. "
                 f"{advice}. Nothing was added."
             )
+
+
+def earlier_ids(row: Row) -> Iterator[str]:
+    """A row with no id of its own has a digest of its text. These are those of less context."""
+    if row.id != content_id(dict(row)):
+        return
+    parts = row.context if isinstance(row.context, dict) else {}
+    smaller: list[Context] = ["", *parts.values()]
+    for size in range(2, len(parts) if len(parts) <= _MOST_COLUMNS else 0):
+        smaller += map(dict, combinations(parts.items(), size))
+    yield from (content_id({"context": context, "output": row.output}) for context in smaller)
+
+
+def widens(new: Row, old: Row) -> bool:
+    """Whether the new context has all of the old one, and besides only the old row's columns."""
+    if new.output != old.output or new.context == old.context or not new.context:
+        return False
+    columns = old.model_extra or {}
+    if not isinstance(new.context, dict):
+        return not old.context and structure(new.context) in map(structure, columns.values())
+    parts = {name: structure(value) for name, value in new.context.items()}
+    before = old.context if isinstance(old.context, dict) else {}
+    is_one_part = structure(old.context) in parts.values()
+    if old.context and not is_one_part and not (before and before.keys() <= parts.keys()):
+        return False
+    return all(
+        value in (structure(at_path(columns | before, name)), structure(old.context))
+        for name, value in parts.items()
+    )

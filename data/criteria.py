@@ -11,9 +11,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from .errors import InputError
-from .files import read_text
+from .files import read_text, refuse_conflict
 from .inputs import PAIR, Inputs
-from .merges import refuse_conflict
 from .scales import BINARY, Scale
 from .section import Section
 

@@ -1,8 +1,10 @@
-"""Reading text, writing files whole, and digests."""
+"""Reading text, writing files and lines whole, and digests."""
 
 import codecs
+import errno
 import hashlib
 import json
+import os
 import re
 import shutil
 import uuid
@@ -10,6 +12,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import BinaryIO
 
 import chardet
 from filelock import FileLock, Timeout
@@ -25,6 +28,8 @@ ROWS_REMEDY = "save it as UTF-8, or give its --encoding"
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252", "cp949", "cp932", "gb18030")
 _HEAD_BYTES = 4 << 20
 _FOREIGN = re.compile(r".{0,12}[^\x00-\x7f].{0,24}")
+# A line of `=` alone is also how Markdown underlines a heading.
+_MARKER = re.compile(r"^(<{7}|>{7})( |\r?$)", re.MULTILINE)
 
 
 class LongLine(InputError):
@@ -155,3 +160,45 @@ def as_text(value: object, indent: int | None = None) -> str:
 def digest(value: object) -> str:
     """The SHA-256 of a JSON value. The order of an object's keys does not matter."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def has_conflict(text: str) -> bool:
+    return bool(_MARKER.search(text))
+
+
+def refuse_conflict(path: Path, text: str, remedy: str) -> None:
+    if has_conflict(text):
+        raise InputError(f"{path} has git's conflict markers. {remedy}")
+
+
+def append_whole(file: BinaryIO, data: bytes, *, sync: bool = False) -> None:
+    """Add all of `data`, or nothing. `file` is opened as `ab+`, with no buffer.
+
+    It starts on a line of its own, as an editor or a crash may have left the last one open.
+    """
+    end = file.seek(0, os.SEEK_END)
+    file.seek(max(0, end - 1))
+    data = data if file.read(1) in (b"", b"\n") else b"\n" + data
+    try:
+        # A full disk takes what fits, and reports no error.
+        if file.write(data) < len(data):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        if sync:
+            os.fsync(file.fileno())
+    except OSError:
+        file.truncate(end)
+        raise
+
+
+def append_to(path: Path, data: bytes) -> os.stat_result:
+    """Add `data` to the file that has this name now, and flush it. Gives the file's state after.
+
+    Editors, `sed -i` and git put a new file in a name's place, so a file kept open may be no one's.
+    """
+    for _ in range(3):
+        with path.open("ab+", buffering=0) as file:
+            append_whole(file, data, sync=True)
+            written = os.fstat(file.fileno())
+        if path.exists() and os.path.samestat(written, path.stat()):
+            return written
+    raise OSError(errno.ESTALE, os.strerror(errno.ESTALE))

@@ -1,25 +1,59 @@
 """A user's project folder."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from filelock import BaseFileLock, FileLock
 from platformdirs import user_cache_path
+from pydantic import BaseModel, ValidationError
 
 from .criteria import CriterionSettings, Shape
-from .errors import InputError, suggest
-from .files import to_json, write_text
-from .instructions import read_instruction
+from .errors import InputError, explain, suggest
+from .files import read_text, refuse_conflict, to_json, write_text
 from .rejected import RejectedText, read_rejected
 from .rows import normal_name
-from .settings import Settings, load_settings
-from .starter import STARTER, TUNE
+from .settings import MAX_RUBRIC_CHARACTERS, Settings, load_settings
 
 EXAMPLE = Path(__file__).parent / "examples" / "recommendations"
+SETTLE = "Keep the lines that you want, and delete the markers. Indent one that is meant as text."
+_DECLARATION = re.compile(r"\A\s*<!--\s*encoding\s*:\s*([\w.-]+)\s*-->", re.IGNORECASE | re.ASCII)
+_REMEDY = "save it as UTF-8, or name its encoding on its first line, as in <!-- encoding: gbk -->"
+STARTER = """\
+format = 1
+name = {name}    # names this project's runs and versions in MLflow; keep it
+
+[model]
+name = "local/HuggingFaceTB/SmolLM3-3B"    # the embedded model: no key, but slow
+
+# [model.judge]    # or meta_judge, reflector or generator; keys left out come from [model]
+# name = "openai/my-model"
+# base_url = "http://127.0.0.1:8000/v1"    # vLLM, Ollama or another OpenAI-style server
+# api_key_env = "MY_KEY"    # the variable that holds the key
+
+# [model.others.cheap]    # a model to try: rart evaluate --model cheap
+# name = "openai/my-small-model"
+# price = {{ input = 0.1, output = 0.4 }}    # dollars for a million tokens
+
+# [criteria.faithful]    # optional: guidelines/faithful.md alone makes a PASS/FAIL criterion
+# inputs = ["question", "passages", "answer"]    # the fields to read, if not context and output
+# scale = ["Wrong", "Partly right", "Right"]    # grades, worst first; or "pairwise"
+# pass_from = "Right"    # the lowest grade that the gate lets through
+
+[tune]
+{tune}"""
+TUNE = """\
+# max_rounds = 3    # the draft, and then rounds that mend it
+# min_recall = 0.7    # the least share of good outputs that a tuned judge must pass
+"""
+SHORT_TUNE = """\
+max_rounds = 1    # the draft is enough for this example, and keeps the tune short
+"""
 
 
 class Lost(InputError):
@@ -165,3 +199,45 @@ def named_file(folder: Path, criterion: str, suffix: str) -> Path:
     name = normal_name(criterion)
     found = (path for path in sorted(folder.glob(f"*{suffix}")) if normal_name(path.stem) == name)
     return next(found, folder / f"{name}{suffix}")
+
+
+def read_instruction(path: Path) -> str:
+    """The text, less a first line that names its encoding."""
+    with path.open("rb") as file:
+        declared = _DECLARATION.match(file.read(200).decode("latin-1"))
+    text = _DECLARATION.sub("", read_text(path, declared[1] if declared else None, _REMEDY))
+    text = re.sub("\r\n?", "\n", text).strip()
+    if not text:
+        raise InputError(f"{path} is empty. Write there what the model is to do, and how.")
+    refuse_conflict(path, text, SETTLE)
+    if len(text) > MAX_RUBRIC_CHARACTERS:
+        raise InputError(f"{path} is over {MAX_RUBRIC_CHARACTERS:,} characters. Shorten it.")
+    return text
+
+
+class _Drafted(BaseModel):
+    format: Literal[1] = 1
+    rows: list[str]
+
+
+def drafted_from(project: Project, criterion: str) -> frozenset[str]:
+    """The ids of the rows that `labels draft` has read, on which a guideline looks too good."""
+    path = drafted_file(project, criterion)
+    try:
+        return frozenset(
+            _Drafted.model_validate_json(read_text(path)).rows if path.exists() else ()
+        )
+    except ValidationError as error:
+        raise InputError(
+            f"{path}: {explain(error)}. Restore it, or remove it if the guideline owes nothing "
+            "to `rart labels draft`."
+        ) from None
+
+
+def record_drafted(project: Project, criterion: str, ids: Iterable[str]) -> None:
+    record = _Drafted(rows=sorted({*drafted_from(project, criterion), *ids}))
+    write_text(drafted_file(project, criterion), to_json(record.model_dump(), indent=1) + "\n")
+
+
+def drafted_file(project: Project, criterion: str) -> Path:
+    return project.root / "guidelines" / f"{criterion}.drafted.json"

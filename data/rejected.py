@@ -7,8 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from .errors import InputError, explain
-from .files import read_text, write_lines
-from .merges import refuse_conflict
+from .files import read_text, refuse_conflict, write_lines
 
 
 class RejectedChange(BaseModel):

@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from .files import to_json
+from .files import as_text, to_json
 
 
 class Rule(BaseModel):
@@ -80,7 +80,7 @@ class Rule(BaseModel):
 
 def values_at(record: Mapping[str, Any], field: str) -> list[str]:
     """A field's values as text. Dots lead into objects, and a list gives each member."""
-    return [_composed(v if isinstance(v, str) else to_json(v)) for v in _at(record, field)]
+    return [_composed(as_text(v)) for v in _at(record, field)]
 
 
 @cache

@@ -11,11 +11,7 @@ from .criteria import CriterionSettings
 from .errors import InputError, explain
 from .files import read_text
 from .inputs import PAIR
-from .models import Models as Models
-from .models import ModelSettings as ModelSettings
-from .models import Price as Price
-from .models import RoleName as RoleName
-from .models import is_embedded as is_embedded
+from .models import Models, ModelSettings
 from .profiles import Profile
 from .progress import note
 from .rows import Name

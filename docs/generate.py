@@ -21,8 +21,8 @@ from pydantic.fields import FieldInfo
 from rart.cli.main import JOBS, rart
 from rart.data.files import to_json, write_text
 from rart.data.models import ModelSettings
+from rart.data.project import STARTER, TUNE
 from rart.data.settings import Contender, Settings
-from rart.data.starter import STARTER, TUNE
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Written by `python docs/generate.py`. Edit the source, and run that again. -->"

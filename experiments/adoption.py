@@ -9,10 +9,10 @@ from ..data.benchmark import add_labels, load_benchmark
 from ..data.criteria import load_program
 from ..data.errors import InputError
 from ..data.files import digest, read_text, to_json, write_text
+from ..data.models import ModelSettings
 from ..data.project import Project
 from ..data.readers.row_files import Located
 from ..data.rows import Row, Split
-from ..data.settings import ModelSettings
 from ..lifecycle.workspace import Workspace
 from ..programs.frozen import shape_fields
 from ..programs.judge import Judge, ProgramJudge

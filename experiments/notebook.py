@@ -17,10 +17,9 @@ from ..metrics.alignment import DEFAULT_WEIGHTS
 from ..models.routes import LMRoute
 from ..optimizers.edits import Draft
 from ..optimizers.evaluator import Evaluator
-from ..optimizers.examples import Labelled, as_rows, unseen
-from ..optimizers.meta_check import SWITCHED_OFF, checked
-from ..optimizers.plan import Plan
-from ..optimizers.record import Compiled
+from ..optimizers.meta_trial import SWITCHED_OFF, checked
+from ..optimizers.record import Compiled, Plan
+from ..optimizers.teleprompter import Labelled, as_rows, unseen
 from ..programs.judge import Judge, ProgramJudge
 from ..programs.meta_judge import MetaJudge
 from ..programs.stand_ins import as_judge, as_meta_judge, lm_of, parts_of

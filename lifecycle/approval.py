@@ -7,8 +7,7 @@ from pathlib import Path
 
 from ..data.destinations import EXPORT, check_destination
 from ..data.errors import InputError
-from ..data.files import write_text
-from ..data.merges import has_conflict
+from ..data.files import has_conflict, write_text
 from ..data.progress import note
 from ..tracking.records import Event, RunRecord, Version, live_number
 from ..tracking.versions import Versions, approved_criteria

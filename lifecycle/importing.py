@@ -13,8 +13,8 @@ from pydantic import BaseModel, ValidationError
 
 from ..data.errors import InputError, explain
 from ..data.files import read_text, to_json
-from ..data.instructions import read_instruction
 from ..data.progress import note
+from ..data.project import read_instruction
 from ..optimizers.edits import Change, Draft, Refused, replay
 from ..programs.clauses import clauses
 from ..programs.frozen import FrozenJudge

@@ -7,10 +7,10 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from ..data.drafted import drafted_from
 from ..data.errors import InputError
 from ..data.files import digest
 from ..data.items import Item
+from ..data.project import drafted_from
 from ..data.readers.answers import content_id
 from ..data.readers.read_options import ReadOptions, Record
 from ..data.rows import OptionalName, Row

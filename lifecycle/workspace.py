@@ -8,14 +8,14 @@ from ..data.benchmark import load_benchmark
 from ..data.criteria import load_program
 from ..data.errors import InputError, suggest
 from ..data.files import to_json
+from ..data.models import RoleName
 from ..data.progress import note
 from ..data.project import Project
 from ..data.rows import Row
-from ..data.settings import RoleName
 from ..models.pool import ModelPool
 from ..models.routes import Route
 from ..optimizers.edits import Draft
-from ..optimizers.meta_check import SWITCHED_OFF, checked
+from ..optimizers.meta_trial import SWITCHED_OFF, checked
 from ..programs.adapter import PinnedModule
 from ..programs.frozen import FrozenJudge
 from ..programs.judge import Judge, ProgramJudge

@@ -3,8 +3,8 @@
 from functools import cache
 from typing import Any
 
+from ..data.models import ModelSettings, Price
 from ..data.profiles import Profile, keeps_own_temperature, prefix
-from ..data.settings import ModelSettings, Price
 from .internals import model_info
 from .replies import Tokens
 from .routes import resolved

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from ..data.models import Models, ModelSettings, RoleName
 from ..data.profiles import prefix
-from ..data.settings import Models, ModelSettings, RoleName
 from .routes import idle_client
 
 

@@ -14,9 +14,9 @@ from dspy import lm15
 
 from ..data.errors import InputError, RartError, Stopped
 from ..data.extras import missing
+from ..data.models import ModelSettings, Price
 from ..data.profiles import SERVER_PREFIX, Profile
 from ..data.progress import note
-from ..data.settings import ModelSettings, Price
 from . import faults
 from .catalogue import cost, profile
 from .concessions import CONCEDED, LONGEST_WAIT, Attempts, Concessions

@@ -15,8 +15,8 @@ from pathlib import Path
 from dspy import lm15
 
 from ..data.errors import InputError, Stopped
+from ..data.models import ModelSettings
 from ..data.profiles import known_profile
-from ..data.settings import ModelSettings
 from .routes import Route, remote_route
 from .weights import model_file
 

@@ -26,8 +26,8 @@ from dspy.utils import DummyLM
 
 from ..data.errors import InputError, RartError
 from ..data.files import digest
+from ..data.models import ModelSettings
 from ..data.profiles import Profile
-from ..data.settings import ModelSettings
 from .cache import Cache, gave
 from .cuts import CUT_PROMPT, PADDING, dropped_text, is_cut, may_be_cut, tokens_read
 from .endpoint import Endpoint

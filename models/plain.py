@@ -13,7 +13,7 @@ from dspy.utils import BaseCallback, DummyLM
 
 from ..data.errors import Stopped
 from ..data.files import digest
-from ..data.settings import ModelSettings
+from ..data.models import ModelSettings
 from . import faults
 from .catalogue import cost, price
 from .internals import is_cached, posts_to_responses

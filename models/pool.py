@@ -6,8 +6,8 @@ from typing import Any, Self
 import dspy
 
 from ..data.errors import InputError
+from ..data.models import Models, ModelSettings, RoleName
 from ..data.profiles import prefix
-from ..data.settings import Models, ModelSettings, RoleName
 from .cache import Cache, CallCache
 from .catalogue import price, profile
 from .destinations import host

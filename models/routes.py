@@ -9,8 +9,8 @@ import dspy
 from dspy import lm15
 
 from ..data.errors import InputError
+from ..data.models import ModelSettings
 from ..data.profiles import SERVER_PREFIX
-from ..data.settings import ModelSettings
 from .faults import read_whole
 from .internals import Backend, async_router, backend, posts_to_responses, reread_errors, unwatched
 

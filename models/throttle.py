@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import dspy
 
+from ..data.models import ModelSettings
 from ..data.progress import note
-from ..data.settings import ModelSettings
 from .faults import wait_asked
 
 # Most quotas are for a minute, so a limit that names no wait is sat out for longer than that.

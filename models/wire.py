@@ -9,8 +9,8 @@ import dspy
 from dspy import lm15
 
 from ..data.errors import InputError
+from ..data.models import ModelSettings
 from ..data.profiles import SERVER_PREFIX, Profile, names_provider, needs_completion_tokens
-from ..data.settings import ModelSettings
 from . import concessions
 from .catalogue import profile
 from .internals import request_for

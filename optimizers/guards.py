@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from ..data.files import to_json
+from ..data.files import as_text
 from ..data.rejected import RejectedChange, RejectedText
 from ..data.rows import Row
 from ..data.settings import TuneSettings
 from .edits import Change, Draft, Refused
-from .private import PrivateDetails
+from .private_details import PrivateDetails
 
 # Scripts with no spaces are taken a character at a time, two to a word.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
@@ -55,8 +55,7 @@ class Guards:
         self._settings, self._private = settings, PrivateDetails(train)
         self._pairs = any(row.on_scale.paired for row in train)
         outputs = [_spaced(row.output) for row in train]
-        contexts = (row.context for row in train)
-        texts = (_spaced(c if isinstance(c, str) else to_json(c)) for c in contexts)
+        texts = (_spaced(as_text(row.context)) for row in train)
         self._text = "|".join([*outputs, *texts])
         self._outputs = {o for o in outputs if _length(o.split()) >= _SHORTEST_QUOTED_OUTPUT}
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any, Literal, Self
 
+from ..data.folds import Fold
 from ..data.rows import Row
 from ..data.scales import Scale
 from ..data.settings import TuneSettings
@@ -115,3 +116,24 @@ class Compiled(Tuning):
     def _repr_html_(self) -> str:
         # Only Jupyter calls this, so the reports are loaded then, and no search depends on them.
         return resolve_name("rart.reports.fragment:tuning_fragment")(self, self.settings.weights)
+
+
+@dataclass(frozen=True)
+class Plan:
+    criterion: str
+    method: Method
+    seed: int
+    settings: TuneSettings
+    guideline: str
+    start: Draft
+    train: list[Row]
+    validation: list[Row]
+    test: list[Row]
+    # The ids of a drifting week's rows, which a retune reports apart from the older ones.
+    new_week: frozenset[str] = frozenset()
+    # With few labels `train` and `validation` may be the same rows, and `test` may be empty.
+    cross_validated: bool = False
+    folds: tuple[Fold, ...] = ()
+    # How many rows no fold scores, since `labels pick` chose them or `labels draft` read them.
+    picked: int = 0
+    drafted: int = 0

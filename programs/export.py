@@ -12,8 +12,8 @@ from typing import Any
 
 from ..data.criteria import Shape
 from ..data.errors import InputError
+from ..data.models import ModelSettings
 from ..data.profiles import prefix
-from ..data.settings import ModelSettings
 from ..models import concessions, cuts
 from ..models.model import Messages
 from ..models.wire import chat_body

@@ -10,12 +10,13 @@ from typing import Any, Self
 
 from ..data.errors import InputError
 from ..data.files import digest, read_text
-from ..data.instructions import read_instruction
 from ..data.items import Item
+from ..data.models import Models
 from ..data.progress import note
+from ..data.project import read_instruction
 from ..data.readers.read_options import ReadOptions
 from ..data.readers.row_files import Located
-from ..data.settings import GateSettings, Models
+from ..data.settings import GateSettings
 from ..models.faults import without_keys
 from ..models.pool import ModelPool, parameters
 from .frozen import FrozenJudge

@@ -7,11 +7,11 @@ from typing import Any
 import dspy
 
 from ..data.errors import InputError, Stopped
-from ..data.profiles import SERVER_PREFIX
+from ..data.models import Models
+from ..data.profiles import SERVER_PREFIX, is_embedded
 from ..data.project import user_cache
 from ..data.readers.named_inputs import unpacked
 from ..data.rows import Context
-from ..data.settings import Models, is_embedded
 from ..models.loop import run
 from ..models.model import Model
 from ..models.pool import ModelPool

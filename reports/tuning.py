@@ -10,8 +10,7 @@ from ..data.criteria import Shape
 from ..data.rows import Row
 from ..data.scales import Scale
 from ..optimizers.edits import Change
-from ..optimizers.plan import Plan
-from ..optimizers.record import Tuning
+from ..optimizers.record import Plan, Tuning
 from ..programs.assess import Judged
 from .expense import Expense
 from .page import COLOURS, as_image, new_panel, render_page

@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, settings
 
 import rart.data  # noqa: F401  Switches off the libraries' calls home before they load.
 from rart.cli.main import run
+from rart.data.models import Models
 from rart.data.project import Project
-from rart.data.settings import Models
 from rart.models.pool import ModelPool
 
 settings.register_profile(

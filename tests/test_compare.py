@@ -11,8 +11,9 @@ from playwright.sync_api import expect
 from scripted import rule
 from test_own_judges import JUDGES
 
+from rart.data.models import Models
 from rart.data.scales import BINARY
-from rart.data.settings import Models, Weights
+from rart.data.settings import Weights
 from rart.metrics.alignment import Outcome
 from rart.metrics.measures import measures
 from rart.models.ledger import Usage

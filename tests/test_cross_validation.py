@@ -7,10 +7,9 @@ import pytest
 import scripted
 from scripted import FAULTS, SEED, rule
 
-from rart.data.drafted import record_drafted
 from rart.data.errors import InputError
 from rart.data.folds import FEWEST_FOR_VALIDATION
-from rart.data.project import Project
+from rart.data.project import Project, record_drafted
 from rart.data.splits import PICKED
 from rart.lifecycle.tuning.cross_validation import cross_validate, labels_to_settle
 from rart.lifecycle.tuning.estimate import estimate

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from rart.data.errors import InputError
 from rart.data.files import read_text
-from rart.data.instructions import read_instruction
-from rart.data.project import Project
+from rart.data.project import Project, read_instruction
 
 ENGLISH = "1,The shop opens at nine and closes at five.,PASS\n" * 300
 SENTENCES = {

@@ -13,7 +13,7 @@ from dspy import lm15
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rart.data.settings import Models
+from rart.data.models import Models
 from rart.models.engine import operations, prefixes
 from rart.models.engine.decoding import END, Decoding
 from rart.models.engine.prefixes import Prefixes

@@ -9,8 +9,7 @@ import pytest
 from rart.data.criteria import Shape
 from rart.data.inputs import Inputs
 from rart.data.rows import Row
-from rart.optimizers.excerpts import excerpt, size
-from rart.optimizers.focus import Cases
+from rart.optimizers.focus import Cases, excerpt, size
 from rart.programs.assess import Judged
 from rart.programs.reflector import Reflector
 from rart.programs.verdict import Verdict

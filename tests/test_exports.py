@@ -13,7 +13,7 @@ from scripted import SEED, Raw, rule
 
 from rart.data import InputError
 from rart.data.destinations import EXPORT
-from rart.data.settings import ModelSettings
+from rart.data.models import ModelSettings
 from rart.models.loop import run
 from rart.programs import FrozenJudge, Gate, Judge, JudgeMetric
 from rart.programs.frozen import WHOLE

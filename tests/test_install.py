@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from rart.data import extras
-from rart.data.settings import Models
+from rart.data.models import Models
 from rart.models import weights
 
 ENGINES = ("openvino", "llguidance", "ml_dtypes", "safetensors", "xllamacpp")

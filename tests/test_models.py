@@ -11,8 +11,8 @@ from scripted import SEED, Raw, Server
 
 from rart.data import InputError, Stopped
 from rart.data.files import digest
+from rart.data.models import Models
 from rart.data.rows import Row
-from rart.data.settings import Models
 from rart.models import endpoint
 from rart.models.ledger import BudgetSpent, Ledger
 from rart.models.loop import run

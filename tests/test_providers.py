@@ -22,7 +22,7 @@ from test_serve import serve  # noqa: F401
 
 from rart.data import InputError, Stopped
 from rart.data.criteria import load_program
-from rart.data.settings import Models, ModelSettings
+from rart.data.models import Models, ModelSettings
 from rart.models import throttle
 from rart.models.cuts import dropped_text
 from rart.models.destinations import destinations

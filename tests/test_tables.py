@@ -56,14 +56,15 @@ def test_the_user_is_told_of_lines_above_the_header(folder):
     assert [row["output"] for row in stored(folder)] == ["b"]
 
 
-def test_a_stray_value_far_from_the_table_is_refused_and_a_stray_style_is_not(folder):
+@pytest.mark.parametrize("far", ["XFD400", "XFD1048576"])
+def test_a_stray_value_far_from_the_table_is_refused_and_a_stray_style_is_not(folder, far):
     book = openpyxl.Workbook()
     for row in (["id", "output", "label"], [7, "한글", True], ["007", 1.5, "FAIL"]):
         book.active.append(row)
-    book.active["XFD3000"] = "x"
+    book.active[far] = "x"
     book.save(path := folder.root / "a.xlsx")
     assert "stray cell" in folder("labels", "add", path, "--criterion", "tone", code=2).err
-    book.active["XFD3000"].value, book.active["XFD3000"].style = None, "Good"
+    book.active[far].value, book.active[far].style = None, "Good"
     book.save(path)
     folder("labels", "add", path, "--criterion", "tone")
     assert [(row["id"], row["output"], row["label"]) for row in stored(folder)] == [

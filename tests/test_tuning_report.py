@@ -24,8 +24,7 @@ from rart.lifecycle.tuning.plan import plan_tune
 from rart.lifecycle.tuning.tune import record, search
 from rart.lifecycle.workspace import Workspace
 from rart.optimizers.edits import Change, Draft
-from rart.optimizers.plan import Plan
-from rart.optimizers.record import Candidate, Rejection, Round, Tuning
+from rart.optimizers.record import Candidate, Plan, Rejection, Round, Tuning
 from rart.programs import Judge
 from rart.programs.assess import Judged
 from rart.programs.verdict import Verdict

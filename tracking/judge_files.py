@@ -15,8 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from ..data.context_fields import Shares
 from ..data.errors import InputError
-from ..data.files import digest, read_text, replacing, to_json, write_text
-from ..data.merges import has_conflict
+from ..data.files import digest, has_conflict, read_text, replacing, to_json, write_text
 from ..data.project import Lost, Project, named_file
 from ..data.rows import normal_name
 from ..optimizers.edits import Change

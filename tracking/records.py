@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple, Self
 
 from ..data.context_fields import Shares
-from ..data.settings import ModelSettings
+from ..data.models import ModelSettings
 from ..optimizers.edits import Change, Draft
 from ..programs.frozen import FrozenJudge
 

@@ -11,7 +11,7 @@ from typing import Any, cast
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-from ..data.files import to_json
+from ..data.files import as_text, to_json
 
 _DEEPEST = 6
 _FENCE = re.compile(r"(?ms)^ {0,3}(`{3,}+|~{3,}+)([^\n`]*+)\n(.*?)\n {0,3}\1[ \t\r]*$\n?")
@@ -176,9 +176,7 @@ def _call(call: Any, depth: int) -> Node:
             return laid_out(call, depth + 1)
     key = next((name for name in ("arguments", "input", "args") if name in fields), "")
     given = fields.get(key, "")
-    arguments = (
-        [_code(given if isinstance(given, str) else to_json(given, 2))] if given != "" else []
-    )
+    arguments = [_code(as_text(given, 2))] if given != "" else []
     usual = ["type"] * (fields.get("type") in ("function", "tool_use", "function_call"))
     rest = _rest(fields, depth, "name", key, *usual)
     title = Node("div", "role", ["calls ", Node("code", "", [fields["name"]])])

@@ -1,8 +1,11 @@
 """A user's label file: each row is a label, or one rater's answer."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 from pydantic import Field
@@ -11,16 +14,16 @@ from ..errors import InputError
 from ..files import digest
 from ..nested import as_list, structure
 from ..rows import MODEL, Label, OptionalName, Rating, Row
-from ..scales import BINARY, Scale
-from .label_words import Written, folded
-from .polarity import refuse_doubtful
+from ..scales import BINARY, FAIL, PASS, Scale
+from .label_words import OPPOSITE, Written, folded, names_a_fault
 from .rating_history import WITHDRAWN, History
-from .read_options import BY_MODEL, NO_LABEL, WRITTEN, ReadOptions, Record
+from .read_options import BY_MODEL, NO_LABEL, WRITTEN, ReadOptions, Record, plain, spellings
 from .row_files import Located, read_rows
 from .turns import awaits_reply
 
 # What a rating has besides its label and rationale. `guideline` is the digest of the one shown.
 OF_A_RATING = ("note", "guideline", "rated_at", "shown_first")
+_SURE = re.compile("pass(ed|es)?")
 
 
 class Answer(Row):
@@ -231,3 +234,44 @@ def differing(old: Row, new: Row, *, labels: bool) -> str | None:
         if getattr(old, name) and getattr(new, name) not in (getattr(old, name), None, ""):
             return name
     return None
+
+
+def refuse_doubtful(
+    answers: Sequence[tuple[Row, Written]], reading_of: Callable[[str], ReadOptions], source: str
+) -> None:
+    """PASS and FAIL speak for themselves, and so do values that the user has explained."""
+    columns: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    words: dict[tuple[str, str], str] = {}
+    for row, (column, word) in answers:
+        is_open = row.on_scale.binary and word in OPPOSITE and not _SURE.fullmatch(plain(column))
+        if is_open and not reading_of(row.criterion).says(word):
+            columns[row.criterion, column].append(row)
+            words[row.criterion, column] = word if row.label == PASS else OPPOSITE[word]
+    # Names come first: one column that is upside down casts doubt on a comment that all share.
+    doubts = [
+        (key, f"`{name}` sounds like a fault")
+        for key in columns
+        if names_a_fault(name := key[0] if plain(key[1]) in spellings("label") else key[1])
+    ] + [
+        (key, f"The rationales are on the rows that have `{words[key]}`")
+        for key, rows in columns.items()
+        if _explains_its_passes([row for row in rows if not row.also_failed])
+    ]
+    for (criterion, column), doubt in doubts:
+        yes = words[criterion, column]
+        own = f"{criterion}=" * any(row.criterion != criterion for row, _ in answers)
+        raise InputError(
+            f"{source}: in `{column}`, is `{yes}` or `{OPPOSITE[yes]}` the bad value? {doubt}. "
+            f"Give --fail {quote(own + yes)} or --fail {quote(own + OPPOSITE[yes])}."
+        )
+
+
+def _explains_its_passes(rows: Sequence[Row]) -> bool:
+    """People say why an output is bad far more often than why it is good."""
+
+    def explained(label: str, if_none: float) -> float:
+        own = [bool(row.rationale.strip()) for row in rows if row.label == label]
+        return sum(own) / len(own) if own else if_none
+
+    # With no FAIL to compare with, it takes rationales on most of the rows.
+    return explained(PASS, 0) > 2 * explained(FAIL, 0.25)

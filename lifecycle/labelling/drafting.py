@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...data.destinations import Kind, check_destination
-from ...data.drafted import record_drafted
 from ...data.errors import InputError, Stopped
 from ...data.files import write_text
+from ...data.project import record_drafted
 from ...data.sampling import dealt
 from ...data.scales import Scale
 from ...optimizers.edits import Draft
 from ...optimizers.evaluator import Evaluator
 from ...optimizers.forms import Whole
 from ...optimizers.guards import Guards
-from ...optimizers.small import proposer_for
+from ...optimizers.small_reflector import proposer_for
 from ..workspace import Workspace
 
 _NEW = Kind("", lambda _: False)

@@ -6,13 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
+from typing import Literal
 
 from pydantic import BaseModel
 
 from ...data.benchmark import load_ties, stored_rows
 from ...data.destinations import BATCH, check_destination
 from ...data.errors import InputError, Stopped
-from ...data.files import digest, write_lines
+from ...data.files import as_text, digest, write_lines
 from ...data.progress import note
 from ...data.project import Project
 from ...data.readers.answers import content_id
@@ -21,10 +22,12 @@ from ...data.readers.row_files import iter_rows
 from ...data.rows import Row
 from ...data.scales import ERROR, PASS
 from ...data.splits import PICKED, families, is_picked
+from ...metrics.likeness import Wording
 from ...programs.assess import Judged, judge_rows
+from ...programs.runtime import log_odds
+from ...programs.verdict import Verdict
 from ..workspace import Workspace
 from .batch import Batch
-from .informative import informative
 
 # With fewer labels to learn from than this, the judge's doubts say little and it is not asked.
 JUDGE_FROM = 10
@@ -32,6 +35,10 @@ JUDGE_FROM = 10
 CONSIDERED = 3000
 JUDGED_FOR_EACH = 5
 _UNNAMED = "unnamed"
+Why = Literal["unsure", "uncovered", "varied"]
+
+# In log odds from the cutoff: between about 20% and 80% where that is a half.
+_UNSURE = 1.4
 
 
 @dataclass(frozen=True)
@@ -250,3 +257,51 @@ def _written(records: Sequence[Record], criteria: Sequence[str], picked: bool) -
             row["original_source"] = row["source"]
         row["source"] = PICKED
     return rows
+
+
+def informative(
+    rows: Sequence[Row],
+    labelled: Sequence[Row],
+    count: int,
+    seed: int,
+    judged: Sequence[Judged] = (),
+    cutoff: float = 0.5,
+) -> dict[str, Why]:
+    """The ids of `count` of the rows, and why each is worth rating.
+
+    `judged` has a judge's verdicts on some of them. Up to a third are then rows that it is unsure
+    of, and up to a third rows that no clause covers: it finds no fault in them, and their wording
+    is unlike that of the rows in which people found none. The others are varied.
+    """
+    if not rows or count <= 0:
+        return {}
+    everything = [*rows, *labelled]
+    contexts = [as_text(row.context) for row in everything]
+    wording = Wording(contexts, [row.output for row in everything])
+    places, known = {row.id: at for at, row in enumerate(rows)}, range(len(rows), len(everything))
+    verdicts = {places[j.row.id]: j.verdict for j in judged if j.verdict.label != ERROR}
+    share, scale = -(-count // 3), rows[0].on_scale
+
+    margins = {at: _margin(verdict, cutoff) for at, verdict in verdicts.items()}
+    unsure = sorted((at for at in margins if margins[at] < _UNSURE), key=margins.__getitem__)
+    chosen: dict[int, Why] = dict.fromkeys(wording.best_varied(unsure, share, seed), "unsure")
+
+    faultless = [at for at, v in verdicts.items() if not scale.needs_reason(v.label)]
+    cleared = [at for at in known if not scale.needs_reason(everything[at].label)]
+    uncovered = wording.unfamiliar([at for at in faultless if at not in chosen], cleared)
+    room = min(share, count - len(chosen))
+    chosen |= dict.fromkeys(wording.best_varied(uncovered, room, seed), "uncovered")
+
+    rest = [at for at in range(len(rows)) if at not in chosen]
+    varied = wording.varied(rest, [*known, *chosen], count - len(chosen), seed)
+    chosen |= dict.fromkeys(varied, "varied")
+    return {rows[at].id: why for at, why in chosen.items()}
+
+
+def _margin(verdict: Verdict, cutoff: float) -> float:
+    """How far the verdict is from being another one. With nothing to tell by, it is sure."""
+    if getattr(verdict, "flipped", False):
+        return 0
+    if verdict.probability is None:
+        return _UNSURE
+    return abs(log_odds(verdict.probability) - log_odds(cutoff))

@@ -9,10 +9,9 @@ from typing import BinaryIO, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from ...data.appending import append_to
 from ...data.destinations import RATINGS, check_destination
 from ...data.errors import InputError
-from ...data.files import digest, held, to_json
+from ...data.files import append_to, digest, held, to_json
 from ...data.progress import note
 from ...data.readers.rating_history import WITHDRAWN, History
 from ...data.readers.read_options import Record

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 from ...data.errors import InputError, RartError, Stopped
 from ...data.items import Decision, Item
-from ...data.settings import Models
+from ...data.models import Models
 from ...models.cache import CallCache
 from ...models.ledger import Ledger, Usage, record
 from ...models.loop import drain

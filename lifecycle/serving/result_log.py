@@ -4,9 +4,9 @@ import os
 import threading
 from pathlib import Path
 
-from ...data.appending import append_whole
 from ...data.destinations import RESULTS, check_destination
 from ...data.errors import InputError, Stopped
+from ...data.files import append_whole
 from ...data.items import Result
 
 

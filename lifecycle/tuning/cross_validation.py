@@ -18,8 +18,7 @@ from ...metrics.intervals import ALPHA, Difference, Estimate
 from ...metrics.measures import measures
 from ...models.ledger import BudgetSpent
 from ...optimizers.edits import Draft
-from ...optimizers.plan import Plan
-from ...optimizers.record import Tuning
+from ...optimizers.record import Plan, Tuning
 from ...optimizers.teleprompter import SearchFailed
 from ...programs.assess import Judged
 from ...reports.results import as_json

@@ -11,8 +11,8 @@ from ...data.rows import Row
 from ...models.model import estimate_tokens
 from ...optimizers.edits import Draft
 from ...optimizers.forms import FITTING_ROWS, Clauses, form_for
-from ...optimizers.plan import Plan
 from ...optimizers.proposals import USUAL_TOKENS
+from ...optimizers.record import Plan
 from ...optimizers.search import parts_of_training
 from ...programs.clauses import standalone
 from ..workspace import Workspace

@@ -2,18 +2,17 @@
 
 from dataclasses import replace
 
-from ...data.drafted import drafted_from
 from ...data.errors import InputError
 from ...data.files import to_json
 from ...data.folds import Families, Fold
 from ...data.progress import note
+from ...data.project import drafted_from
 from ...data.rows import SPLITS
 from ...data.sampling import can_learn, require_both_labels, sample, shuffled
 from ...data.settings import TuneSettings
 from ...data.splits import is_picked, straddling
 from ...optimizers.edits import Draft, replay
-from ...optimizers.plan import Plan
-from ...optimizers.record import Method
+from ...optimizers.record import Method, Plan
 from ..workspace import Workspace
 
 _FEW_GROUPS = 6

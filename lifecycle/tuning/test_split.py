@@ -9,8 +9,7 @@ from ...models.ledger import BudgetSpent
 from ...models.loop import run_each
 from ...models.replies import Failure
 from ...optimizers.edits import Change
-from ...optimizers.plan import Plan
-from ...optimizers.record import Tuning
+from ...optimizers.record import Plan, Tuning
 from ...programs.assess import Judged, judge_rows
 from ...programs.frozen import FrozenJudge
 from ...reports.before_after import BeforeAfter

@@ -11,8 +11,7 @@ from ...data.progress import note
 from ...data.rows import Row
 from ...metrics.measures import measures
 from ...models.ledger import Ledger
-from ...optimizers.plan import Plan
-from ...optimizers.record import Round, Tuning
+from ...optimizers.record import Plan, Round, Tuning
 from ...optimizers.teleprompter import RART, SearchFailed
 from ...programs.export import as_text
 from ...programs.frozen import FrozenJudge

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..data.files import to_json
 from ..data.rows import Row
+from ..metrics.likeness import worded
 from ..models.replies import Failure
 from ..programs.assess import Judged
 from ..programs.reflector import FEW_CASES, Reflector
@@ -119,26 +120,23 @@ def proposer_for(reflector: Reflector) -> type[Proposer]:
 
 def worded_alike(rows: Sequence[Row]) -> list[Group]:
     """The groups of two faulty rows or more, the largest first. With no rationales, by output."""
-    from sklearn import cluster
-    from sklearn.feature_extraction import text
+    from sklearn import cluster, preprocessing
 
     faulty = (row for row in rows if row.on_scale.needs_reason(row.label))
     notes = _notes(rows) or [Note(row, "") for row in faulty]
     if len(notes) < 2:
         return []
-    # Runs of letters need no word breaks and no stemming, and so suit any language.
-    texts: Any = text
-    vectors = texts.TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4), sublinear_tf=True)
-    found = vectors.fit_transform([f" {note.text or note.row.output[:2000]} " for note in notes])
+    found = worded([f" {note.text or note.row.output[:2000]} " for note in notes])
     shared: Any = np.asarray((found > 0).mean(axis=0)).ravel()
     telling = (shared > 1 / len(notes)) & (shared <= 0.6)
     if not telling.any():
         return [Group(tuple(notes))]
-    points = texts.normalize(found[:, telling])
+    scaling: Any = preprocessing
+    points = scaling.normalize(found[:, telling])
     distinct = len({row.indices.tobytes() for row in points.sorted_indices()})
     clusters: Any = cluster
     means = clusters.KMeans(min(MAX_TYPES, distinct), n_init=10, random_state=0).fit(points)
-    centres, distances = texts.normalize(means.cluster_centers_), means.transform(points)
+    centres, distances = scaling.normalize(means.cluster_centers_), means.transform(points)
     home = [
         int(np.argmax([*(centres[:at] @ centre > _ALIKE), True]))
         for at, centre in enumerate(centres)

@@ -15,7 +15,7 @@ from ..models.replies import Failure
 from ..programs.meta_judge import MetaJudge
 from ..programs.runtime import log_odds
 from .cutoffs import chance
-from .small import worded_alike
+from .small_reflector import worded_alike
 
 # A row, a reason for failing it, and whether that is the person's.
 _Pair = tuple[Row, str, bool]
