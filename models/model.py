@@ -15,7 +15,6 @@ from collections.abc import (
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain
 from typing import Any, Generic, Self, TypeVar
 from weakref import WeakValueDictionary
@@ -68,16 +67,16 @@ def estimate_tokens(text: str) -> int:
 class _Call(Generic[Parsed]):
     """One request, and what came of it. `paid` is the response, unless the cache had the reply.
 
-    `stored_keys` are others that the cache may have the reply under.
+    `stored_keys` are those that earlier releases kept its reply under.
     """
 
     key: str
     messages: Messages
-    request: Callable[[], lm15.Request]
+    request: lm15.Request
     parse: Callable[[Reply], Parsed]
     cached: bool
-    shared: str | None = None
-    stored_keys: Iterable[str] = ()
+    shared: str | None
+    stored_keys: Iterable[str]
     reply: Reply | None = None
     paid: lm15.Response | None = None
 
@@ -102,14 +101,11 @@ class Model(BuildsRequests, SelfCounting, dspy.BaseLM):
         self.kwargs: dict[str, Any] = dict(vars(lm)["kwargs"])
         self.role, self.endpoint = role, endpoint
         self._lm: Any = lm
-        self._plain = isinstance(endpoint.route, PlainRoute)
         self._cache, self._identity = cache, identity
-        self._configs: dict[str, lm15.Config] = {}
-        if self._plain:
-            self.history = self._lm.history
+        self._configs: dict[str, tuple[lm15.Config, lm15.Config]] = {}
 
-    @classmethod
-    def of(cls, lm: dspy.BaseLM | None, role: str) -> "Model":
+    @staticmethod
+    def of(lm: dspy.BaseLM | None, role: str) -> "Model":
         """`lm` itself if it is one of ours, or else a wrapper that leaves it its own retries."""
         if isinstance(lm, Model):
             return lm
@@ -118,14 +114,7 @@ class Model(BuildsRequests, SelfCounting, dspy.BaseLM):
                 f"The {role} has no model. Call dspy.configure(lm=dspy.LM(...)), "
                 "or the module's set_lm."
             )
-        # A DummyLM gives out its answers in order.
-        threads = 1 if isinstance(lm, DummyLM) else getattr(dspy.settings, "num_threads", None) or 8
-        settings = ModelSettings(name=lm.model, retries=0, concurrency=threads, timeout=3600)
-        endpoint = Endpoint(PlainRoute(lm, role), settings, None)
-        if address(lm):
-            # The catalogue describes a provider's model, and not its namesake on another server.
-            endpoint.profile = settings.abilities
-        return cls(role, endpoint, lm)
+        return PlainModel(lm, role)
 
     def stands_for(self, lm: object) -> bool:
         return lm is self or lm is self._lm
@@ -164,42 +153,26 @@ class Model(BuildsRequests, SelfCounting, dspy.BaseLM):
         rollout = options.get("rollout_id", self.kwargs.get("rollout_id"))
         # As text, the schema keeps its order of keys, which is the order that a reply takes.
         shape = json.dumps([parameters, schema], default=repr)
-
-        def key(of: object) -> str:
-            return digest([self.model, self._identity, of, rollout, messages])
-
-        def request() -> lm15.Request:
-            if shape not in self._configs:
-                self._configs[shape] = self._config(parameters, schema)
-            return build_request(self.model, messages, self._configs[shape])
-
-        own = key([json.dumps(parameters, default=repr, sort_keys=True), json.dumps(schema)])
-        stored = (key(json.dumps([each, schema], default=repr)) for each in _orders(parameters))
+        if shape not in self._configs:
+            config = build_config(self._lm, self.role, parameters, schema)
+            self._configs[shape] = config, self._for_wire(config, parameters)
+        config, wired = self._configs[shape]
+        asked = build_request(self.model, messages, config)
+        shapes = (json.dumps([each, schema], default=repr) for each in _orders(parameters))
+        stored = (digest([self.model, self._identity, each, rollout, messages]) for each in shapes)
+        key, sent = self._key(asked, rollout), replace(asked, config=wired)
         cached = self._uses_cache(options.get("cache"))
-        call = _Call(own, messages, request, parse, cached, shared, stored)
-        if self._plain:
-            token = call_options.set(options)
-            try:
-                return await self._answer(call)
-            finally:
-                call_options.reset(token)
-        return await (self._answer_in_view(call) if is_watched(self) else self._answer(call))
+        return await self._ask(_Call(key, messages, sent, parse, cached, shared, stored), options)
 
     def __call__(
         self, prompt: Any = None, *, cache: bool | None = None, rollout_id: Any = None, **more: Any
     ) -> Any:
-        if self._plain:
-            with counted(self.role):
-                return self._lm(prompt, cache=cache, rollout_id=rollout_id, **more)
         with _answered_by(self._for_program(cache, rollout_id)):
             return super().__call__(prompt, cache=False, **more)
 
     async def acall(
         self, prompt: Any = None, *, cache: bool | None = None, rollout_id: Any = None, **more: Any
     ) -> Any:
-        if self._plain:
-            with counted(self.role):
-                return await self._lm.acall(prompt, cache=cache, rollout_id=rollout_id, **more)
         with _answered_by(self._for_program(cache, rollout_id)):
             return await super().acall(prompt, cache=False, **more)
 
@@ -207,6 +180,14 @@ class Model(BuildsRequests, SelfCounting, dspy.BaseLM):
         parameters = generation_options(self.kwargs, options)
         dropped = dict.fromkeys(self._lm.kwargs.keys() - parameters.keys())
         return request_for(self._lm, prompt, dropped | parameters)
+
+    def _key(self, request: lm15.Request, rollout: object, repeat: int = 0) -> str:
+        """The order of the parameters makes no difference. That of a schema's keys does."""
+        schema = spelled_out(request.config.response_format)
+        return digest([self._identity, spelled_out([request, rollout], sort=True), schema, repeat])
+
+    async def _ask(self, call: _Call[Parsed], options: Mapping[str, Any]) -> Parsed | Failure:
+        return await (self._answer_in_view(call) if is_watched(self) else self._answer(call))
 
     def _for_program(self, cache: bool | None, rollout_id: Any) -> _Answerer:
         rollout = self.kwargs.get("rollout_id") if rollout_id is None else rollout_id
@@ -216,13 +197,14 @@ class Model(BuildsRequests, SelfCounting, dspy.BaseLM):
             nonlocal earlier
             if request.tools:
                 raise dspy.LMUnsupportedFeatureError("rart's models take no native tools")
-            config = for_wire(request.config, self.model, self.kwargs, self._wire_settings)
-            sent = partial(replace, request, config=config)
+            sent = replace(request, config=self._for_wire(request.config, self.kwargs))
             # `lm(text, n=3)` sends one request three times.
-            key = digest([self._identity, spelled_out([sent(), rollout]), earlier])
+            key = self._key(request, rollout, earlier)
+            stored = [digest([self._identity, spelled_out([sent, rollout]), earlier])]
             earlier += 1
-            # An adapter puts a program's instructions in the system message.
-            call = _Call(key, text_messages(request), sent, _with_text, self._uses_cache(cache), "")
+            # An adapter puts a program's instructions in the system message, so all share that.
+            cached, messages = self._uses_cache(cache), text_messages(request)
+            call = _Call(key, messages, sent, _with_text, cached, "", stored)
             reply = await self._answer(call)
             if isinstance(reply, Failure):
                 raise dspy.LMProviderError(reply.cause, model=self.model)
@@ -243,7 +225,7 @@ class Model(BuildsRequests, SelfCounting, dspy.BaseLM):
 
         try:
             with _answered_by(answer):
-                await super().acall(call.request(), cache=False)
+                await super().acall(call.request, cache=False)
         except dspy.LMError as error:
             if not found:
                 raise error.__cause__ or error from None
@@ -265,7 +247,7 @@ class Model(BuildsRequests, SelfCounting, dspy.BaseLM):
                     gave(cache, key)
                     return parsed
             times: list[float] = []
-            request = call.request()
+            request = call.request
             if call.shared is not None and self.endpoint.needs_cache_mark:
                 request = with_cache_mark(request, call.shared)
             response = await self.endpoint.send(request, self.role, times.append)
@@ -309,7 +291,7 @@ class Model(BuildsRequests, SelfCounting, dspy.BaseLM):
             return None
         cut = is_cut(call.messages, body)
         if not cut and may_be_cut(body, self.profile.context_tokens):
-            request = call.request()
+            request = call.request
             *earlier, last = request.messages
             longer = replace(last, parts=(lm15.TextPart((last.text or "") + PADDING),))
             again = await self.endpoint.send(
@@ -329,20 +311,10 @@ class Model(BuildsRequests, SelfCounting, dspy.BaseLM):
             return "the provider refused this item"
         return None
 
-    @property
-    def _wire_settings(self) -> ModelSettings | None:
+    def _for_wire(self, config: lm15.Config, parameters: Mapping[str, Any]) -> lm15.Config:
         through_lm = isinstance(self.endpoint.route, LMRoute | PlainRoute)
-        return None if through_lm else self.endpoint.settings
-
-    def _config(self, parameters: dict[str, Any], schema: Schema | None) -> lm15.Config:
-        return build_config(self._lm, self.role, parameters, schema, self._wire_settings)
-
-    def copy(self, **kwargs: Any) -> Any:
-        """A model with other options, on the same endpoint and cache."""
-        if self._plain:
-            return Model.of(self._lm.copy(**kwargs), self.role)
-        lm: Any = super()
-        return lm.copy(**kwargs)
+        settings = None if through_lm else self.endpoint.settings
+        return for_wire(config, self.model, parameters, settings)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         # Optimizers copy programs freely, and the copies must share limits and cache.
@@ -350,6 +322,43 @@ class Model(BuildsRequests, SelfCounting, dspy.BaseLM):
 
     def dump_state(self) -> dict[str, Any]:
         return self._lm.dump_state()
+
+
+class PlainModel(Model):
+    """A user's own `dspy.LM` in a role. It keeps its own cache, retries, history and callbacks."""
+
+    def __init__(self, lm: dspy.BaseLM, role: str) -> None:
+        # A DummyLM gives out its answers in order.
+        threads = 1 if isinstance(lm, DummyLM) else getattr(dspy.settings, "num_threads", None) or 8
+        settings = ModelSettings(name=lm.model, retries=0, concurrency=threads, timeout=3600)
+        endpoint = Endpoint(PlainRoute(lm, role), settings, None)
+        if address(lm):
+            # The catalogue describes a provider's model, and not its namesake on another server.
+            endpoint.profile = settings.abilities
+        super().__init__(role, endpoint, lm)
+        self.history = self._lm.history
+
+    def __call__(
+        self, prompt: Any = None, *, cache: bool | None = None, rollout_id: Any = None, **more: Any
+    ) -> Any:
+        with counted(self.role):
+            return self._lm(prompt, cache=cache, rollout_id=rollout_id, **more)
+
+    async def acall(
+        self, prompt: Any = None, *, cache: bool | None = None, rollout_id: Any = None, **more: Any
+    ) -> Any:
+        with counted(self.role):
+            return await self._lm.acall(prompt, cache=cache, rollout_id=rollout_id, **more)
+
+    def copy(self, **kwargs: Any) -> Any:
+        return PlainModel(self._lm.copy(**kwargs), self.role)
+
+    async def _ask(self, call: _Call[Parsed], options: Mapping[str, Any]) -> Parsed | Failure:
+        token = call_options.set(options)
+        try:
+            return await self._answer(call)
+        finally:
+            call_options.reset(token)
 
 
 def _orders(parameters: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

@@ -39,7 +39,7 @@ def generation_options(
     return {k: v for k, v in merged.items() if k not in _NOT_SENT and v is not None}
 
 
-def spelled_out(value: object) -> str:
+def spelled_out(value: object, *, sort: bool = False) -> str:
     """Requests as text, for a key. An unset field is left out, so a new one changes no key."""
 
     def plain(each: object) -> object:
@@ -48,36 +48,33 @@ def spelled_out(value: object) -> str:
         values = {field.name: getattr(each, field.name) for field in fields(each)}
         return {name: held for name, held in values.items() if held not in (None, ())}
 
-    return json.dumps(value, default=plain)
+    return json.dumps(value, default=plain, sort_keys=sort)
 
 
 def build_config(
-    lm: dspy.BaseLM,
-    role: str,
-    parameters: Mapping[str, Any],
-    schema: Mapping[str, Any] | None,
-    settings: ModelSettings | None,
+    lm: dspy.BaseLM, role: str, parameters: Mapping[str, Any], schema: Mapping[str, Any] | None
 ) -> lm15.Config:
-    """`settings` is None where `lm` itself sends the request, and so reads `extra_body` itself."""
     options = dict(parameters)
     if schema:
         described = {"name": role, "schema": schema, "strict": True}
         options["response_format"] = {"type": "json_schema", "json_schema": described}
     try:
-        if settings and not isinstance(options.get("extra_body", {}), dict):
+        if not isinstance(options.get("extra_body", {}), dict):
             raise TypeError("`extra_body` must be a table")
-        config = request_for(lm, ".", options).config
+        return request_for(lm, ".", options).config
     except (TypeError, ValueError, dspy.LMError) as error:
         raise InputError(
             f"The {role}'s parameters cannot be used: {error}. Correct them in rart.toml."
         ) from None
-    return for_wire(config, lm.model, parameters, settings)
 
 
 def for_wire(
     config: lm15.Config, model: str, parameters: Mapping[str, Any], settings: ModelSettings | None
 ) -> lm15.Config:
-    """The config that DSPy made of `parameters`, as the endpoint needs it."""
+    """The config that DSPy made of `parameters`, as the endpoint needs it.
+
+    `settings` is None where a `dspy.LM` sends the request, and so reads `extra_body` itself.
+    """
     if config.reasoning and not _wants_summary(parameters):
         # DSPy adds the wish for one, which OpenAI refuses to organisations that are not verified.
         config = replace(config, reasoning=replace(config.reasoning, summary=None))
@@ -193,7 +190,7 @@ def chat_body(
     lm = dspy.LM(name)
     vars(lm)["kwargs"] = {}
     options = generation_options(parameters)
-    config = build_config(lm, "judge", options, schema, settings)
+    config = for_wire(build_config(lm, "judge", options, schema), name, options, settings)
     request = build_request(model, [{"role": "user", "content": "."}], config)
     request = without(request, known_refusals(settings, able))
     sent: Any = client.build_request(request, stream=False)

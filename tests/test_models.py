@@ -18,6 +18,7 @@ from rart.models.ledger import BudgetSpent, Ledger
 from rart.models.loop import run
 from rart.models.pool import LOGPROBS
 from rart.models.weights import model_file
+from rart.models.wire import chat_body
 from rart.programs import Judge
 from rart.programs.assess import judge_rows
 
@@ -232,7 +233,7 @@ def test_another_provider_is_spoken_to_in_its_own_protocol(pool, server, monkeyp
 def test_a_reasoning_model_gets_parameters_that_it_takes(pool):
     model = pool(name="openai/gpt-5", base_url=None, max_tokens=900).model("judge")
     assert model.parameters() == {"max_completion_tokens": 900}
-    assert model._config(model.parameters(), None).max_tokens == 900
+    assert chat_body(model.model, model.parameters())["max_completion_tokens"] == 900
 
 
 def test_a_missing_or_broken_gguf_is_named(pool, tmp_path):
