@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from .criteria import Shape
-from .files import digest
+from .files import as_text, digest
 from .scales import Scale
 
 # One of a scale's labels, and for a verdict also ERROR.
@@ -115,6 +115,12 @@ class Row(BaseModel):
     def inputs(self) -> dict[str, Any]:
         """What its judge reads, by name."""
         return self.rart_shape.inputs.join(self.context, self.output)
+
+    @property
+    def preview(self) -> str:
+        """What is judged, as one text for people to read."""
+        judged = self.rart_shape.inputs.judged
+        return " / ".join(as_text(self.inputs[n]) for n in judged) if judged[1:] else self.output
 
     @property
     def on_scale(self) -> Scale:

@@ -90,7 +90,7 @@ class Workspace:
             program = load_program(said.program)
             parts = Parts.of(program, said.predictor, said.label, said.reason)
             if said.scale is None and (own := parts.scale(program)) != shape.scale:
-                wanted = to_json(own.labels if own.kind == "graded" else own.kind)
+                wanted = to_json(own.declared)
                 raise InputError(
                     f"`{said.program}` answers {own.listed}. "
                     f"Say so in rart.toml, under [criteria.{criterion}]: scale = {wanted}"

@@ -11,9 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from ..data.criteria import Shape
 from ..data.errors import InputError, explain
 from ..data.files import digest, read_text, to_json
+from ..data.models import ModelSettings
 from ..data.rows import Context, OptionalName, Row
 from ..data.scales import Scale
-from ..data.settings import ModelSettings
 from ..models.loop import together
 from ..models.model import Messages, Model
 from ..models.replies import Failure, Reply
@@ -270,11 +270,11 @@ def format_for(fields: Mapping[str, Any]) -> Literal[1, 2, 3]:
 
 def shape_fields(shape: Shape) -> dict[str, Any]:
     """A shape as a frozen judge stores it."""
-    scale, graded = shape.scale, shape.scale.kind == "graded"
+    scale = shape.scale
     return {
         "inputs": [] if shape.inputs.usual else list(shape.inputs.names),
-        "scale": list(scale.labels) if graded else None if scale.binary else "pairwise",
-        "pass_from": scale.pass_from if graded else None,
+        "scale": scale.declared,
+        "pass_from": scale.pass_from if scale.declared else None,
     }
 
 

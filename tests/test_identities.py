@@ -127,3 +127,8 @@ def test_ids_splits_and_digests_are_those_of_earlier_releases(folder, name):
 def test_a_row_gives_back_its_inputs_as_they_came_and_in_the_judges_order(folder, name):
     given = [list(numbered(SHAPES[name][2], n).items()) for n in range(12)]
     assert [list(row.inputs.items()) for row in added(folder, name)] == given
+
+
+@pytest.mark.parametrize(("name", "shown"), [("pair", '네 0 / "0"'), ("chat", "Booked for 0.")])
+def test_people_are_shown_the_judged_texts_and_not_their_stored_form(folder, name, shown):
+    assert added(folder, name)[0].preview == shown

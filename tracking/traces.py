@@ -75,7 +75,7 @@ def _trace(experiment: str, run: Run, judge: FrozenJudge, item: Judged, at: int)
         at,
         _entities.TraceState.OK,
         request_preview=_preview(row.context),
-        response_preview=_preview(row.output),
+        response_preview=_preview(row.preview),
         execution_duration=0,
         trace_metadata={"mlflow.sourceRun": run.id, "mlflow.trace_schema.version": "3"},
         tags={
