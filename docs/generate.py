@@ -46,7 +46,7 @@ METHODS: dict[str, Sequence[str]] = {
     "RART": ("compile",),
     "Project": ("open",),
     "Judge": ("with_rubric", "freeze"),
-    "FrozenJudge": ("load", "requests", "messages"),
+    "FrozenJudge": ("load", "export", "requests", "messages", "decide"),
 }
 # The page that explains each table of rart.toml.
 GUIDES = {

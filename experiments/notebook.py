@@ -20,7 +20,6 @@ from ..optimizers.evaluator import Evaluator
 from ..optimizers.meta_trial import SWITCHED_OFF, checked
 from ..optimizers.record import Compiled, Plan
 from ..optimizers.teleprompter import Labelled, as_rows, unseen
-from ..programs.judge import Judge, ProgramJudge
 from ..programs.meta_judge import MetaJudge
 from ..programs.stand_ins import as_judge, as_meta_judge, lm_of, parts_of
 from ..reports.results import Result
@@ -40,7 +39,7 @@ def evaluate(
     **parts: Any,
 ) -> Result:
     """Measure a judge on labelled examples. `parts` are `compile`'s; a tuned judge needs none."""
-    found, tuning = _judge(judge, parts), getattr(judge, "tuning", None)
+    found, tuning = as_judge(judge, **parts), getattr(judge, "tuning", None)
     rows = as_rows(testset, "testset", set(), found.shape, parts_of(found))
     learned = [*tuning.train, *tuning.validation] if isinstance(tuning, Compiled) else []
     rows = unseen(rows, learned, "testset", "the rows that this judge was tuned on")
@@ -69,12 +68,13 @@ def log(
     """Make a tuned judge an MLflow run, a report and a candidate version, as `rart tune` does.
 
     `folder` becomes a project if it is none, and gets the guideline and the labels. `program` is
-    where a program of yours can be imported from, as `module:Name`.
+    where a program of yours can be imported from, as `module:Name`. One that cannot be imported as
+    it is gets a file in the folder.
     """
     tuning = getattr(tuned, "tuning", None)
     if not isinstance(tuning, Compiled):
         raise InputError("log takes what RART().compile gives. Tune the judge first.")
-    judge, run = _judge(tuned, {}), tuning
+    judge, run = as_judge(tuned), tuning
     learned = {row.id: row for row in (*run.validation, *run.train)}
     test = as_rows(testset, "testset", set(learned), judge.shape, tuning.parts)
     test = unseen(test, learned.values(), "testset", "the rows that this judge was tuned on")
@@ -110,9 +110,3 @@ def export(
     """The text of a version's export, by default the approved one's. `out` gets it too."""
     with Workspace(Project.open(Path(folder))) as space:
         return approval.export(space, criterion, version, form, out)
-
-
-def _judge(module: Any, parts: dict[str, Any]) -> Judge | ProgramJudge:
-    if isinstance(tuning := getattr(module, "tuning", None), Compiled):
-        parts = vars(tuning.parts) | {"scale": tuning.scale} | parts
-    return as_judge(module, **parts)

@@ -9,12 +9,12 @@ from ..data.destinations import EXPORT, check_destination
 from ..data.errors import InputError
 from ..data.files import has_conflict, write_text
 from ..data.progress import note
+from ..programs.export import FORMS
 from ..tracking.records import Event, RunRecord, Version, live_number
 from ..tracking.versions import Versions, approved_criteria
 from .serving.approved_gate import known_criteria, versions_of
 from .workspace import Workspace
 
-FORMS = {"json": ".json", "text": ".txt", "python": ".py", "promptfoo": ".py"}
 # The origin of a version that a person put together from a candidate's changes.
 REVIEWED = "reviewed"
 

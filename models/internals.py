@@ -82,12 +82,20 @@ def request_for(lm: dspy.BaseLM, prompt: Any, options: Mapping[str, Any]) -> lm1
     return _private("clients.requests").build_request(lm, prompt, dict(options))
 
 
-def adapter_request(predictor: Any, inputs: Mapping[str, Any]) -> lm15.Request:
-    """What the configured adapter would send for a predictor. Its `format` skips some steps."""
+def adapter_request(predictor: Any, inputs: Mapping[str, Any], like: Any = None) -> lm15.Request:
+    """What the configured adapter would send for a predictor. Its `format` skips some steps.
+
+    A model that reasons by itself is not asked for a plan, so the probe is made `like` the LM.
+    """
     probe, adapter = _Probe(), _dspy.settings.adapter or _dspy.XMLAdapter()
+    probe.supports_reasoning = bool(like and like.supports_reasoning)
+    options = {**(like.kwargs if like else {}), **predictor.config}
+    thinking = {
+        k: options[k] for k in ("reasoning", "reasoning_effort", "thinking") if k in options
+    }
     lm = _dspy.BaseLM("probe", cache=False, num_retries=0, engine=probe)
     with unwatched(), suppress(dspy.AdapterParseError):
-        adapter(lm, {}, predictor.signature, predictor.demos, dict(inputs))
+        adapter(lm, thinking, predictor.signature, predictor.demos, dict(inputs))
     return probe.requests[0]
 
 
@@ -135,6 +143,8 @@ def gepa_proposer(adapter: dspy.Adapter) -> Any:
 
 class _Probe:
     """An engine that keeps its requests, and sends none."""
+
+    supports_reasoning = False
 
     def __init__(self) -> None:
         self.requests: list[lm15.Request] = []

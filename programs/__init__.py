@@ -9,6 +9,7 @@ from .metric import JudgeMetric
 from .reflector import Reflector
 from .score_gate import ScoreGate
 from .scorer import Scorer
+from .stand_ins import freeze
 
 __all__ = [
     "FrozenJudge",
@@ -20,4 +21,5 @@ __all__ = [
     "Reflector",
     "ScoreGate",
     "Scorer",
+    "freeze",
 ]

@@ -18,8 +18,12 @@ from ..models import concessions, cuts
 from ..models.model import Messages
 from ..models.wire import chat_body
 from . import export_client, runtime
-from .program import WORDS, Program
+from .program import Program
+from .program_export import program_file
 from .runtime import Procedure
+
+# Each form of export, and the ending of its file's name.
+FORMS = {"json": ".json", "text": ".txt", "python": ".py", "promptfoo": ".py"}
 
 _PYTHON = '''\
 """A frozen judge, exported by rart. It needs only Python's standard library.
@@ -129,93 +133,6 @@ def get_assert(output, context):
     return {"pass": passed, "score": float(passed), "reason": verdict["reason"] or verdict["label"]}
 '''
 
-_PROGRAM = '''\
-"""A frozen judge, exported by rart. It needs DSPy, and `{name}` must be importable.
-
-    verdict = judge({names}, dspy.LM(MODEL, {unstored}**PARAMETERS))
-
-{use}
-"""
-
-JUDGE = {judge}
-
-from dataclasses import replace
-from pkgutil import resolve_name
-
-import dspy
-{source}
-
-
-MODEL = JUDGE["model"]
-PARAMETERS = JUDGE["parameters"]
-LABELS = {labels}
-
-
-def program():
-    """Your program, with the tuned rubric as its instruction."""
-    found = resolve_name(JUDGE["program"]["name"])
-    if isinstance(found, type):
-        found = dspy.Predict(found) if issubclass(found, dspy.Signature) else found()
-    found = found.deepcopy()
-    predictor = dict(found.named_predictors())[JUDGE["program"]["predictor"]]
-    predictor.signature = predictor.signature.with_instructions(JUDGE["rubric"])
-    return found
-
-
-def judge({names}, send=None):
-    """A dict with `label` and `reason`. `send` is a dspy.LM, by default the configured one.
-
-    A label that is not on the scale gives ERROR, as does a prompt that the server cut. What the
-    program raises is passed on.
-    """
-    return _judged({item}, send)
-
-
-class _Calls(dspy.utils.BaseCallback):
-    """The program's calls of an LM."""
-
-    def __init__(self):
-        self._started, self._ended = {{}}, []
-
-    def on_lm_start(self, call_id, instance, inputs):
-        self._started[call_id] = instance, inputs.get("prompt")
-
-    def on_lm_end(self, call_id, outputs, exception=None):
-        self._ended.append((*self._started.pop(call_id), getattr(outputs, "provider_data", None)))
-
-    def cut(self):
-        """The count of tokens that a server cut a prompt to, if it did."""
-        for lm, request, body in self._ended:
-            if not isinstance(request, dspy.lm15.Request) or not (read := tokens_read(body)):
-                continue
-            *earlier, last = request.messages
-            texts = [request.system, *(each.text for each in request.messages)]
-            if is_cut([{{"content": text}} for text in texts if isinstance(text, str)], body):
-                return read
-            if may_be_cut(body):
-                longer = dspy.lm15.Message.user((last.text or "") + PADDING)
-                again = lm(replace(request, messages=(*earlier, longer)))
-                if tokens_read(again.provider_data) == read:
-                    return read
-
-
-def _judged(item, lm):
-    found = []
-    for each in orders(item, JUDGE.get("scale") == "pairwise"):
-        calls = _Calls()
-        with dspy.context(lm=lm or dspy.settings.lm, callbacks=[*dspy.settings.callbacks, calls]):
-            said = program()(**each)
-        if tokens := calls.cut():
-            return {{"label": "ERROR", "reason": CUT_PROMPT.format(tokens=tokens)}}
-        value = said.get(JUDGE["program"]["label"])
-        label = LABELS.get(str(getattr(value, "value", value)).strip().casefold())
-        if label is None:
-            return {{"label": "ERROR", "reason": f"{{value!r}} is not on the scale"}}
-        reason = str(said.get(JUDGE["program"]["reason"]) or "").strip()
-        found.append({{"label": label, "reason": reason, "probability": None, "clause": None}})
-    return Procedure(JUDGE).decide(found)
-'''
-
 
 @dataclass(frozen=True)
 class Exported:
@@ -228,8 +145,10 @@ class Exported:
     served: ModelSettings | None
 
     def text(self, form: str) -> str:
+        if form == "python" and self.program:
+            return program_file(self.program, self.document, self._shared(runtime, cuts))
         if form == "python":
-            return self._program_file(self.program) if self.program else self._prompt_file()
+            return self._prompt_file()
         if form != "promptfoo":
             return self._clauses_text() if self.document.get("checks") else self._whole_text()
         if self.program or not self.shape.scale.pass_from:
@@ -239,34 +158,23 @@ class Exported:
             )
         return f"{self._prompt_file()}\n\nJUDGED = {self.shape.inputs.judged[0]!r}\n{_PROMPTFOO}"
 
-    def _filled(self, text: str, **more: object) -> str:
+    def _shared(self, *modules: ModuleType) -> dict[str, str]:
+        """What fills any python export. It holds a copy of the `modules`."""
         names = self.shape.inputs.names
-        return text.format(
-            names=", ".join(names),
-            item="{" + ", ".join(f'"{name}": {name}' for name in names) + "}",
-            use=self.shape.scale.words.use,
-            judge=_judge_literal(self.document),
-            **more,
-        )
+        return {
+            "names": ", ".join(names),
+            "item": "{" + ", ".join(f'"{name}": {name}' for name in names) + "}",
+            "use": self.shape.scale.words.use,
+            "judge": _judge_literal(self.document),
+            "source": _joined(*modules),
+        }
 
     def _prompt_file(self) -> str:
-        return self._filled(
-            _PYTHON,
-            source=_joined(runtime, cuts, concessions, export_client),
+        return _PYTHON.format(
+            **self._shared(runtime, cuts, concessions, export_client),
             clauses=pformat(self.procedure.clauses, width=92),
             explained=self.procedure.explained,
             bodies=pformat(self._bodies(), width=91, sort_dicts=False),
-        )
-
-    def _program_file(self, program: Program) -> str:
-        scale = self.shape.scale
-        return self._filled(
-            _PROGRAM,
-            name=self.document["program"]["name"],
-            # DSPy posts to OpenAI's /responses, which keeps a request unless it is told not to.
-            unstored="store=False, " if prefix(self.document["model"]) == "openai" else "",
-            source=_joined(runtime, cuts),
-            labels=WORDS if scale.binary else {label.casefold(): label for label in scale.labels},
         )
 
     def _bodies(self) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from typing import Any, Literal, Protocol, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ..data.criteria import Shape
+from ..data.destinations import EXPORT, check_destination
 from ..data.errors import InputError, explain
-from ..data.files import digest, read_text, to_json
+from ..data.files import digest, read_text, to_json, write_text
 from ..data.models import ModelSettings
 from ..data.rows import Context, OptionalName, Row
 from ..data.scales import Scale
@@ -19,7 +20,7 @@ from ..models.model import Messages, Model
 from ..models.replies import Failure, Reply
 from ..models.watching import traced
 from .clauses import clauses
-from .export import Exported
+from .export import FORMS, Exported
 from .program import Program, ProgramName
 from .runtime import Procedure
 from .verdict import Verdict
@@ -232,6 +233,26 @@ class FrozenJudge(BaseModel):
     async def explain(self, model: Model, item: Mapping[str, Any], found: Verdict) -> Verdict:
         """The verdict with a reason, if it needs one and came without."""
         return await traced("Judge", item, lambda: self._explained(model, item, found))
+
+    def export(self, path: str | Path, form: str | None = None) -> None:
+        """Write it as a file that works with no rart, in a `form` of `rart export`.
+
+        By default the file's name decides: `.py`, `.json` or `.txt`.
+        """
+        path = Path(path)
+        form = form or next((each for each in FORMS if FORMS[each] == path.suffix.lower()), None)
+        if form not in FORMS:
+            raise InputError(
+                f"Which form is {path} to have? End its name in .py, .json or .txt, "
+                f"or give a `form`: {', '.join(FORMS)}."
+            )
+        if form == "json" and self.program and not self.program.name:
+            raise InputError(
+                "A json export only names its program. Export this one as a .py file, or say "
+                'where it can be imported from, as in freeze(judge, program="my_judges:Faithful").'
+            )
+        check_destination(path, EXPORT)
+        write_text(path, self.exported(form, {}))
 
     def exported(
         self, form: str, about: Mapping[str, Any], served: ModelSettings | None = None

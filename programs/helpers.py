@@ -100,7 +100,7 @@ class _Walk:
             return
         self._seen.add((key,))
         source = "\n".join(map(ast.unparse, nodes))
-        reads = _globals(symtable.symtable(source, key, "exec"))
+        reads = global_names(symtable.symtable(source, key, "exec"))
         reads |= {alias for alias, _ in module.imports(nodes)}
         used = sorted({each for node in nodes for each in _uses(node) if each[0] in reads})
         imported = [(*m, *each[1:]) for each in used for m in module.meanings(each[0], nodes)]
@@ -181,9 +181,9 @@ def _uses(node: ast.AST) -> Iterator[Dotted]:
             yield from _uses(child)
 
 
-def _globals(table: symtable.SymbolTable) -> set[str]:
+def global_names(table: symtable.SymbolTable) -> set[str]:
     found = {symbol.get_name() for symbol in table.get_symbols() if symbol.is_global()}
-    return found.union(*map(_globals, table.get_children()))
+    return found.union(*map(global_names, table.get_children()))
 
 
 def _is_script(node: ast.stmt) -> bool:

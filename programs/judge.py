@@ -231,7 +231,7 @@ class ProgramJudge(Program):
         return {}
 
     def model(self) -> Model:
-        return Model.of(self._lm, self.role)
+        return Model.of(self.served, self.role)
 
     def with_rubric(self, rubric: str, form: str | None = None, cutoffs: object = None) -> Self:
         if form == "clauses":
@@ -252,7 +252,7 @@ class ProgramJudge(Program):
             template={},
             response_schema={},
             model=model.model,
-            parameters=model.parameters(),
+            parameters=model.parameters(None if self.name else self.predict.config),
             program=ProgramName(
                 name=self.name, code=self.code, helpers=self.helpers or {}, **asdict(self.parts)
             ),
@@ -261,12 +261,12 @@ class ProgramJudge(Program):
         return frozen.holding(self)
 
     @property
-    def _lm(self) -> Any:
+    def served(self) -> Any:
         return self.lm or self.predict.lm or own_lm(self.program)
 
     def _serving(self, model: Model) -> Model | None:
         """On the LM that it came with, the program finds its LMs as it does when it is called."""
-        return self.lm if model.stands_for(self._lm) else model
+        return self.lm if model.stands_for(self.served) else model
 
 
 def normal_rubric(rubric: str) -> str:

@@ -37,7 +37,7 @@ Read = TypeVar("Read")
 _settings: Any = dspy.settings
 _DOOMED = (dspy.LMAuthError, dspy.LMBillingError, dspy.LMConfigurationError, dspy.LMTransportError)
 _REASONS = ("reason", "rationale", "explanation", "justification", "critique", "feedback")
-# What ChainOfThought has named its own field.
+# Text that leads up to a verdict, and is its reason only where there is no other.
 _THOUGHTS = ("plan", "reasoning")
 WORDS = {"pass": PASS, "yes": PASS, "true": PASS, "fail": FAIL, "no": FAIL, "false": FAIL}
 
@@ -112,6 +112,11 @@ class Program:
         return self.predict.signature.instructions
 
     @property
+    def served(self) -> Any:
+        """The LM that it came with. A program that a version imports has none."""
+        return None
+
+    @property
     def code(self) -> str:
         """A digest of all in the program that shapes a prompt or a verdict, but for the rubric."""
         said: list[object] = [_logic(type(self.program))]
@@ -131,7 +136,7 @@ class Program:
         """What the tuned predictor is sent, as far as the item's own inputs tell."""
         slots = {name: f"{{{name}}}" for name in self.predict.signature.input_fields}
         asked = (slots | self._typed(each) for each in orders(item, self.shape.scale.paired))
-        return [text_messages(adapter_request(self.predict, each)) for each in asked]
+        return [text_messages(adapter_request(self.predict, each, self.served)) for each in asked]
 
     async def answers(self, model: Model, item: Mapping[str, Any]) -> list[Verdict]:
         asked = map(self._typed, orders(item, self.shape.scale.paired))
@@ -189,6 +194,11 @@ class ProgramName(BaseModel):
         return same and self.helpers.items() <= today.helpers.items()
 
     def load(self, shape: Shape) -> Program:
+        if not self.name:
+            raise InputError(
+                "This judge was frozen from a program with no name to import, so only its python "
+                "export can run it. To make it a version, use rart.experiments.notebook.log."
+            )
         program = load_program(self.name)
         parts = Parts.of(program, self.predictor, self.label, self.reason)
         rubric = dict(program.named_predictors())[parts.predictor].signature.instructions

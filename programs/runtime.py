@@ -62,7 +62,8 @@ class Procedure:
             if self._checks:
                 return _any_clause(self._checks, answers)
             if self._scale == "pairwise":
-                return _settle(*answers)
+                given, swapped = answers
+                return _settle(given, swapped)
             (answer,) = answers
             return cut_off(answer, self.judge["cutoff"])
         except ValueError as error:

@@ -1,22 +1,25 @@
 """Any DSPy module with the right fields, as the judge, the meta-judge or the reflector."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import dspy
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from ..data.criteria import program_inputs
+from ..data.criteria import load_program, program_inputs
 from ..data.errors import InputError
 from ..data.inputs import Inputs
 from ..data.scales import BINARY, PASS, Scale
 from ..models.model import Model
 from ..models.replies import Failure
+from .frozen import FrozenJudge
 from .judge import Judge, ProgramJudge
 from .meta_judge import MetaJudge
 from .program import Parts, call, label_on, own_lm, runs_own_code
 from .reflector import MAX_EDITS, Edit, Reflector, ReflectorSignature
+from .source import program_source
 
 _EDITS = TypeAdapter(list[Edit])
 
@@ -34,15 +37,48 @@ def as_judge(
         return student
     if not isinstance(student, dspy.Module):
         raise InputError("RART tunes a dspy.Module, such as dspy.Predict(YourSignature) or Judge.")
+    if (tuning := getattr(student, "tuning", None)) and hasattr(tuning, "parts"):
+        # A tuned program remembers what `compile` was told.
+        told = tuning.parts
+        predictor, label = predictor or told.predictor, label or told.label
+        reason, scale = reason or told.reason, scale or tuning.scale
     if isinstance(student, Judge):
         predictor = predictor or "predict"
     return ProgramJudge.of(student, predictor, label, reason, Scale.of(scale) if scale else None)
 
 
+def freeze(judge: dspy.Module, *, program: str | None = None, **parts: Any) -> FrozenJudge:
+    """Any DSPy judge as it is now, on its model. It needs no project folder.
+
+    `parts` are `compile`'s; a tuned judge needs none. `program` is where a program of yours can be
+    imported from, as `module:Name`. Without it, a python export holds the program as code.
+    """
+    found = as_judge(judge, **parts)
+    if program and isinstance(found, ProgramJudge):
+        if not (named := imported_as(found, program)):
+            raise InputError(
+                f"`{program}` has other fields, demos or code than this judge. Leave `program` out."
+            )
+        return named.freeze()
+    return found.freeze()
+
+
+def imported_as(judge: ProgramJudge, name: str) -> ProgramJudge | None:
+    """The program of that name with the judge's rubric and LM, if it is otherwise the same."""
+    program = load_program(name)
+    if judge.parts.predictor not in dict(program.named_predictors()):
+        return None
+    named = ProgramJudge(program, judge.parts, judge.shape, name, judge.model())
+    both = named.with_rubric(judge.rubric), judge.with_rubric(judge.rubric)
+    # A digest of the code leaves out the arguments that a module was made with.
+    with suppress(InputError):
+        if len({program_source(each.program, judge.served) for each in both}) > 1:
+            return None
+    return both[0] if named.code == judge.code else None
+
+
 def lm_of(judge: Judge | ProgramJudge) -> Any:
-    if isinstance(judge, Judge):
-        return judge.predict.lm
-    return judge.lm or judge.predict.lm or own_lm(judge.program)
+    return judge.predict.lm if isinstance(judge, Judge) else judge.served
 
 
 def parts_of(judge: Judge | ProgramJudge) -> Parts:
