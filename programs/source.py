@@ -108,7 +108,7 @@ class _Writer:
 
     def _module(self, module: Any) -> str:
         kind = module.__class__
-        state = {name: value for name, value in vars(module).items() if name not in _PAST}
+        state = {name: value for name, value in _held(module).items() if name not in _PAST}
         if not issubclass(kind, dspy.Predict):
             return f"restored({self._named(kind)}, {self._keywords(state)})"
         lm = state.pop("lm") or _dspy.settings.lm or self._lm
@@ -141,7 +141,7 @@ class _Writer:
         return name
 
     def _class(self, kind: Any, name: str) -> str:
-        bases, own = kind.__bases__, dict(vars(kind))
+        bases, own = kind.__bases__, _held(kind)
         body = [f"__doc__ = {own.get('__doc__')!r}"]
         if issubclass(kind, dspy.Signature):
             bases, own = None, dict[str, Any]()
@@ -203,3 +203,7 @@ def _importable(thing: Any) -> bool:
     if not isinstance(home, str) or not isinstance(name, str) or home == "__main__":
         return False
     return getattr(sys.modules.get(home), name, None) is thing
+
+
+def _held(thing: object) -> dict[str, Any]:
+    return dict(vars(thing))
