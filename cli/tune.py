@@ -105,7 +105,7 @@ def _estimate(
 ) -> None:
     from ..data.progress import note
     from ..lifecycle.tuning.estimate import estimate
-    from ..models.destinations import destinations
+    from ..models.hosts import destinations
     from ..reports.wording import price
     from .output import print_json, say
 

@@ -20,7 +20,7 @@ from ..data.progress import note
 from . import faults
 from .catalogue import cost, profile
 from .concessions import CONCEDED, LONGEST_WAIT, Attempts, Concessions
-from .destinations import Destination
+from .hosts import Destination
 from .internals import as_lm_error
 from .ledger import Usage, record
 from .plain import PlainRoute

@@ -10,9 +10,9 @@ from ..data.models import Models, ModelSettings, RoleName
 from ..data.profiles import prefix
 from .cache import Cache, CallCache
 from .catalogue import price, profile
-from .destinations import host
 from .endpoint import Endpoint
 from .faults import MOVE_JUDGE
+from .hosts import host
 from .local import LocalRoute, slots
 from .loop import run
 from .model import Model

@@ -17,9 +17,9 @@ from ..models.model import Model
 from ..models.pool import LOGPROBS
 from ..models.replies import Failure
 from .adapter import Fields, PinnedModule
+from .code_digests import helper_digests
 from .fields import checked_inputs
 from .frozen import WHOLE, Form, FrozenJudge, shape_fields
-from .helpers import helper_digests
 from .program import Parts, Program, ProgramName, own_lm
 from .prompt_slots import check_slots, check_template
 from .prompts import Asking, prompt

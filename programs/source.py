@@ -22,7 +22,7 @@ from pydantic.fields import FieldInfo
 from ..data.errors import InputError
 from ..models.faults import without_keys
 from ..models.wire import CLIENT_KEYS
-from .helpers import global_names
+from .code_digests import global_names
 
 _dspy: Any = dspy
 _NAME_IT = 'Put the program in a file, and name it, as in program="my_judges:Faithful".'

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from rart.programs import FrozenJudge
-from rart.programs.helpers import helper_digests
+from rart.programs.code_digests import helper_digests
 
 FILES = {
     "shop_judge.py": '''

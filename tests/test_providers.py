@@ -25,7 +25,7 @@ from rart.data.criteria import load_program
 from rart.data.models import Models, ModelSettings
 from rart.models import throttle
 from rart.models.cuts import dropped_text
-from rart.models.destinations import destinations
+from rart.models.hosts import destinations
 from rart.models.ledger import Ledger
 from rart.models.loop import run
 from rart.models.pool import LOGPROBS, parameters
