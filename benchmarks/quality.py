@@ -19,6 +19,7 @@ from rart.data.project import Project
 from rart.data.settings import load_settings
 from rart.lifecycle.tuning.plan import plan_tune
 from rart.lifecycle.workspace import Workspace
+from rart.metrics import Estimate
 from rart.metrics.measures import measures
 from rart.models.ledger import Ledger
 from rart.programs.assess import compare_reasons
@@ -79,8 +80,8 @@ def show(folder: Path, scale) -> None:
         leads = ""
         if "rart" in tested:
             gain = metrics.paired(stored_outcomes(arm), stored_outcomes(tested["rart"]))
-            leads = "; ".join(change(vars(gain[metric])) for metric in names)
-        figures = (interval(arm["metrics"][metric]) for metric in names)
+            leads = "; ".join(change(gain[metric]) for metric in names)
+        figures = (interval(Estimate(**arm["metrics"][metric])) for metric in names)
         costs = arm["calls"], arm["tokens_to_tune"], arm["tokens_to_serve"]
         print(name, *figures, leads, *costs, sep=" | ")
 

@@ -67,7 +67,7 @@ def show_board(board: "Board") -> None:
     terms = board.columns[1:]
     table(
         ["judge", *map(named, terms)],
-        ([e.name, *(_plain(e.figure(name)["value"]) for name in terms)] for e in board.ranked),
+        ([e.name, *(_plain(e.figure(name).value) for name in terms)] for e in board.ranked),
     )
     show_terms(board.columns, board.scale)
 
@@ -77,6 +77,7 @@ def _plain(value: float | None) -> str:
 
 
 def _show_runs(found: "Comparison") -> None:
+    from ..metrics.intervals import Difference
     from ..reports.wording import change
     from .output import say, table
 
@@ -95,7 +96,7 @@ def _show_runs(found: "Comparison") -> None:
         rows: list[list[object]] = []
         for each in tunes:
             gain, run = each.summary.get("gain"), each.run
-            gained = gain and change(gain["score"])
+            gained = gain and change(Difference(**gain["score"]))
             calls = int(run.metrics.get("used_calls", 0)) or None
             rows.append(
                 [

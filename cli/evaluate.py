@@ -102,7 +102,7 @@ def evaluate(
         plans = [plan_evaluation(space, name, *asked) for name in names]
         found = [run_evaluation(space, plan) for plan in plans]
     if as_json:
-        print_json({"criteria": {each.criterion: each.as_json() for each in found}})
+        print_json({"criteria": {each.criterion: each for each in found}})
     else:
         for each in found:
             _show(each)
@@ -157,7 +157,7 @@ def _show(found: "Evaluation") -> None:
         show_board(found.board)
     else:
         _show_one(found.models[0])
-    if bare := found.result.summary()["fails_without_rationale"]:
+    if bare := found.result.without_rationale:
         kind = found.result.scale.words.faulty_rows
         warn(f"{bare} {kind} have no rationale, and count in the label metrics only.")
     if missing := found.missing:
@@ -175,7 +175,6 @@ def _show(found: "Evaluation") -> None:
 
 
 def _show_one(measured: "Measured") -> None:
-    from dataclasses import asdict
 
     from ..reports.wording import interval, term
     from .output import clipped, say, show_confusion, table
@@ -184,7 +183,7 @@ def _show_one(measured: "Measured") -> None:
     names = dict.fromkeys([*result.scale.shown, *result.scale.metrics])
     table(
         ["", "value [95%]", "meaning"],
-        ([n, interval(asdict(result.metrics[n])), term(n, result.scale)] for n in names),
+        ([n, interval(result.metrics[n]), term(n, result.scale)] for n in names),
     )
     show_confusion(result.confusion)
     if wrong := result.mistakes:

@@ -21,6 +21,7 @@ from .options import (
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions
+    from ..experiments.abtest import ABTest, Effect
 
 _BUDGET = "Calls for each arm and seed, over all roles."
 
@@ -63,7 +64,7 @@ def ablation(
 ) -> int:
     """Compare optimizers on the same rows and the same budget."""
     from ..experiments.ablation.study import estimate_study, plan_study, run_study
-    from .output import print_json, say, show_usage
+    from .output import print_json, say
 
     space = workspace()
     names = space.project.criteria(criteria)
@@ -75,7 +76,7 @@ def ablation(
         print_json(guess | {"dry_run": True})
     else:
         say("About this much, if every budget is spent, with no cache:")
-        show_usage(guess["usage"])
+        _show_stored_usage(guess["usage"])
     return 0
 
 
@@ -118,11 +119,19 @@ def _arms(asked: str) -> list[str]:
     return names
 
 
+def _show_stored_usage(stored: Mapping[str, Any]) -> None:
+    from ..models.ledger import Usage
+    from .output import show_usage
+
+    show_usage({role: Usage(**used) for role, used in stored.items()})
+
+
 def _report(study: Mapping[str, Any], as_json: bool) -> int:
     from ..data.progress import note
-    from ..reports.ablation import arm_name
-    from ..reports.wording import change, interval, plural
-    from .output import print_json, say, show_usage, table, warn
+    from ..metrics.intervals import Estimate
+    from ..reports.ablation import arm_name, gain_text
+    from ..reports.wording import interval, plural
+    from .output import print_json, say, table, warn
 
     if as_json:
         print_json(study)
@@ -138,8 +147,8 @@ def _report(study: Mapping[str, Any], as_json: bool) -> int:
                     [
                         arm_name(name),
                         round(arm["calls"]),
-                        *(interval(arm["metrics"][m]) for m in ("score", reasoned)),
-                        change(arm["gain"]["score"]) if name != "seed" else "",
+                        *(interval(Estimate(**arm["metrics"][m])) for m in ("score", reasoned)),
+                        gain_text(arm["gain"]["score"]) if name != "seed" else "",
                     ]
                     for name, arm in found["arms"].items()
                 ),
@@ -147,7 +156,7 @@ def _report(study: Mapping[str, Any], as_json: bool) -> int:
             for name, arm in found["arms"].items():
                 if arm["warnings"]:
                     warn(f"{arm_name(name)}: {' '.join(arm['warnings'])}")
-        show_usage(study["usage"])
+        _show_stored_usage(study["usage"])
         say(f"Report: {study['report']}")
     errors = sum(
         a["errors"] for found in study["criteria"].values() for a in found["arms"].values()
@@ -198,15 +207,15 @@ def retries(
     if as_json:
         print_json(study)
     else:
-        say(f"{study['answer']}\n", "bold")
+        say(f"{study.answer}\n", "bold")
         rows: list[list[object]] = []
-        for name, found in study["generators"].items():
-            if curve := found["curve"]:
-                chosen = curve[found["suggested_retries"] if found["levelled"] else -1]
-                budget = f"{chosen['retries']}{' or more' * (not found['levelled'])}"
-                rates = (interval(p | {"value": p["pass_rate"]}) for p in (curve[0], chosen))
-                cost = dollars(chosen["cost_per_served"])
-                rows.append([name, found["n"], budget, *rates, cost])
+        for name, found in study.generators.items():
+            if curve := found.curve:
+                chosen = curve[(found.suggested_retries or 0) if found.levelled else -1]
+                budget = f"{chosen.retries}{' or more' * (not found.levelled)}"
+                rates = (interval(p.estimate) for p in (curve[0], chosen))
+                cost = dollars(chosen.cost_per_served)
+                rows.append([name, found.n, budget, *rates, cost])
         table(
             [
                 "generator",
@@ -218,13 +227,13 @@ def retries(
             ],
             rows,
         )
-        show_usage(study["usage"])
-        say(f"Report: {study['report']}")
-    failed = {name: found for name, found in study["generators"].items() if found["errors"]}
+        show_usage(study.usage)
+        say(f"Report: {study.report}")
+    failed = {name: found for name, found in study.generators.items() if found.errors}
     for name, found in failed.items():
         note(
-            f"rart: {name}: {found['errors']} item(s) ended in error and count as not served "
-            f"({found['first_error']}). A rerun asks again for those."
+            f"rart: {name}: {found.errors} item(s) ended in error and count as not served "
+            f"({found.first_error}). A rerun asks again for those."
         )
     return 3 if failed else 0
 
@@ -275,7 +284,7 @@ def abtest(
     table = read_table(file, reading, list(dict.fromkeys(outcomes)))
     result = abtest(table, control, planned, summed=summed)
     (print_json if as_json else _show_abtest)(result)
-    return int(result["sample_ratio"]["mismatch"])
+    return int(result.sample_ratio.mismatch)
 
 
 def _share(given: str) -> tuple[str, float]:
@@ -285,37 +294,35 @@ def _share(given: str) -> tuple[str, float]:
     return name, float(share)
 
 
-def _show_abtest(result: Mapping[str, Any]) -> None:
+def _show_abtest(result: "ABTest") -> None:
     from .output import say, table, warn
 
-    def shown(found: Mapping[str, Any]) -> list[str]:
-        means = [
-            "" if found[key] is None else f"{found[key]:.4g}" for key in ("control_mean", "mean")
-        ]
-        if found["p"] is None:
+    def shown(found: "Effect") -> list[str]:
+        means = ["" if mean is None else f"{mean:.4g}" for mean in (found.control_mean, found.mean)]
+        if found.p is None:
             return [*means, "too little data", "", ""]
-        change = f"{found['value']:+.3g} [{found['low']:+.3g}, {found['high']:+.3g}]"
-        return [*means, change, f"{found['p']:.2g}", f"{found['p_holm']:.2g}"]
+        change = f"{found.value:+.3g} [{found.low:+.3g}, {found.high:+.3g}]"
+        return [*means, change, f"{found.p:.2g}", f"{found.p_holm:.2g}"]
 
-    units = ", ".join(f"{count:,} in {name}" for name, count in result["units"].items())
-    say(f"{result['rows']:,} rows. Units: {units}. The control is {result['control']}.")
+    units = ", ".join(f"{count:,} in {name}" for name, count in result.units.items())
+    say(f"{result.rows:,} rows. Units: {units}. The control is {result.control}.")
     table(
         ["outcome", "arm", "control", "mean", "effect [95%]", "p", "p (Holm)"],
-        ([found["outcome"], found["arm"], *shown(found)] for found in result["effects"]),
+        ([found.outcome, found.arm, *shown(found)] for found in result.effects),
     )
-    ratio = result["sample_ratio"]
-    if ratio["mismatch"]:
+    ratio = result.sample_ratio
+    if ratio.mismatch:
         warn(
-            f"the arms are not of the planned sizes (p={ratio['p']:.2g}), so do not trust these "
+            f"the arms are not of the planned sizes (p={ratio.p:.2g}), so do not trust these "
             "effects. Check assignment and logging, or give the planned --share of each arm."
         )
     else:
-        say(f"The arms' sizes fit the planned shares (p={ratio['p']:.2g}).")
-    for outcome, count in {f["outcome"]: f["units_missing"] for f in result["effects"]}.items():
+        say(f"The arms' sizes fit the planned shares (p={ratio.p:.2g}).")
+    for outcome, count in {f.outcome: f.units_missing for f in result.effects}.items():
         if count:
             warn(f"{count:,} unit(s) have no `{outcome}`, and are left out of it.")
-    if result["left_out"]:
-        say(f"Not tested, because they hold no numbers: {', '.join(result['left_out'])}")
+    if result.left_out:
+        say(f"Not tested, because they hold no numbers: {', '.join(result.left_out)}")
 
 
 @experiment.command()
@@ -348,12 +355,12 @@ def separation(documents: Path | None, rounds: int | None, as_json: bool) -> int
     if as_json:
         print_json(study)
     else:
-        say(f"{study['planted']} documents with a defect, and {study['sound']} sound ones", "bold")
+        say(f"{study.planted} documents with a defect, and {study.sound} sound ones", "bold")
         table(
             ["", "self-graded", "separate", "self less separate"],
-            ([name, *map(interval, sides.values())] for name, sides in study["figures"].items()),
+            ([name, *map(interval, sides.values())] for name, sides in study.figures.items()),
         )
-        show_usage(study["usage"])
-    if errors := study["errors"]:
+        show_usage(study.usage)
+    if errors := study.errors:
         note(f"rart: {len(errors)} document(s) are in ERROR and left out ({errors[0]}).")
     return 3 if errors else 0

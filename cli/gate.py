@@ -1,7 +1,7 @@
 """`rart gate` and `rart serve`, and the options that say which gate to run."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -28,6 +28,7 @@ from .options import (
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions
     from ..data.settings import Settings
+    from ..lifecycle.serving.bulk import Gated
     from ..programs.gate_spec import GateSpec, Writer
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -204,38 +205,38 @@ def gate(
         print_json(summary)
     else:
         _show(summary)
-    if errors := summary["outcomes"]["error"]:
+    if errors := summary.outcomes["error"]:
         such = f"{errors:,} item(s) ended in error and are not served, such as "
-        such += f"{summary['first_error'].rstrip('.')}. A rerun asks again for those alone."
-        note(f"rart: {summary['stopped'] or such}")
+        such += f"{str(summary.first_error).rstrip('.')}. A rerun asks again for those alone."
+        note(f"rart: {summary.stopped or such}")
     return 3 if errors else 0
 
 
-def _show(summary: Mapping[str, Any]) -> None:
+def _show(summary: "Gated") -> None:
     from .output import say, show_usage, table
 
-    served, revised = (summary["outcomes"][name] for name in ("served", "revised"))
+    served, revised = (summary.outcomes[name] for name in ("served", "revised"))
     say(
-        f"{served + revised:,} of {summary['n']:,} item(s) passed the gate: "
+        f"{served + revised:,} of {summary.n:,} item(s) passed the gate: "
         f"{served:,} at once, and {revised:,} after revision."
     )
     table(
         ["outcome", "items", "share"],
-        ([name, f"{n:,}", f"{n / summary['n']:.1%}"] for name, n in summary["outcomes"].items()),
+        ([name, f"{n:,}", f"{n / summary.n:.1%}"] for name, n in summary.outcomes.items()),
     )
     table(
         ["criterion", "version", "failed first attempts", "all failed attempts"],
         (
-            [name, c["version"], c["first_attempt_failures"], c["failures"]]
-            for name, c in summary["criteria"].items()
+            [name, c.version, c.first_attempt_failures, c.failures]
+            for name, c in summary.criteria.items()
         ),
     )
-    if summary["rules"]:
-        table(["rule", "times broken"], summary["rules"].items())
-    show_usage(summary["usage"])
-    if (rate := summary["first_attempt_pass_rate"]) is not None:
+    if summary.rules:
+        table(["rule", "times broken"], summary.rules.items())
+    show_usage(summary.usage)
+    if (rate := summary.first_attempt_pass_rate) is not None:
         say(f"First-attempt pass rate: {rate:.1%}")
-    say(f"Results: {summary['out']}")
+    say(f"Results: {summary.out}")
 
 
 @click.command()

@@ -1,10 +1,9 @@
 """`rart labels`."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     from ..data.readers.answers import Answer
     from ..data.readers.read_options import ReadOptions
     from ..data.scales import Words
+    from ..lifecycle.labelling.stats import Stats
 
 _LISTED = 20
 _SHOWN = 500
@@ -207,34 +207,34 @@ def how_to_settle() -> str:
     return f"Settle them: {command('review', folder() / TIES)}"
 
 
-def _show_stats(name: str, found: Mapping[str, Any], words: "Words") -> None:
+def _show_stats(name: str, found: "Stats", words: "Words") -> None:
     from ..lifecycle.labelling.stats import TYPICAL_RATE
     from .output import say, table, warn
 
-    say(f"{name}: {found['n']} rows in {found['groups']} groups", "bold")
-    parts = found["splits"] | {f"source: {s or 'none'}": n for s, n in found["by_source"].items()}
-    table(["", *found["labels"]], ([part, *n.values()] for part, n in parts.items()))
-    if margins := [f"±{m:.2f} for {metric}" for metric, m in found["margins"].items() if m]:
+    say(f"{name}: {found.n} rows in {found.groups} groups", "bold")
+    parts = dict(found.splits) | {f"source: {s or 'none'}": n for s, n in found.by_source.items()}
+    table(["", *found.labels], ([part, *n.values()] for part, n in parts.items()))
+    if margins := [f"±{m:.2f} for {metric}" for metric, m in found.margins.items() if m]:
         say(f"On the test split, a rate of {TYPICAL_RATE} is known to {', '.join(margins)}.")
-    raters = found["agreement"]
-    if rated := raters["items"]:
-        say(f"The raters agree on {found['unanimous']} of {rated} rows with several ratings.")
-    if raters["fleiss_kappa"] is not None:
+    raters = found.agreement
+    if rated := raters.items:
+        say(f"The raters agree on {found.unanimous} of {rated} rows with several ratings.")
+    if raters.fleiss_kappa is not None:
         say(
-            f"Fleiss' kappa {raters['fleiss_kappa']:.3f}, "
-            f"Krippendorff's alpha {raters['krippendorff_alpha']:.3f}, "
-            f"{raters['pairwise']:.1%} of pairs agree."
+            f"Fleiss' kappa {raters.fleiss_kappa:.3f}, "
+            f"Krippendorff's alpha {raters.krippendorff_alpha:.3f}, "
+            f"{raters.pairwise:.1%} of pairs agree."
         )
-    if found["ties"]:
-        say(f"{found['ties']} row(s) tie, and have no label yet. {how_to_settle()}")
-    if (models := found["model_labels"])["n"]:
-        say(f"A model labelled {models['n']} more. {models['train']} train, and none measures.")
-    if bare := found["fails_without_rationale"]:
+    if found.ties:
+        say(f"{found.ties} row(s) tie, and have no label yet. {how_to_settle()}")
+    if (models := found.model_labels).n:
+        say(f"A model labelled {models.n} more. {models.train} train, and none measures.")
+    if bare := found.fails_without_rationale:
         warn(f"{bare} {words.faulty_rows} have no rationale, and count in the label metrics only.")
-    if near := found["near_duplicates"]:
+    if near := found.near_duplicates:
         pair = " and ".join(f"`{row}` ({split})" for split, row in near[0].items())
         warn(f"{len(near)} row(s) nearly repeat one in another split, such as {pair}.")
-    if splits := ", ".join(found["too_few"]):
+    if splits := ", ".join(found.too_few):
         rows = words.varied_rows
         warn(f"There are too few {rows} to measure a judge in: {splits}. Add more labels.")
 

@@ -88,8 +88,7 @@ def measure(
         )
     each = list(found.values())
     if as_json:
-        documents = {name: measured.as_json() for name, measured in found.items()}
-        print_json({"criteria": documents} | ledger.summary(["judge"]))
+        print_json({"criteria": found} | ledger.summary(["judge"]))
     elif markdown:
         print(measurement_summary.markdown(each), end="")
     for measured in each:

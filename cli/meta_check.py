@@ -1,8 +1,7 @@
 """`rart meta-check`."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,6 +10,7 @@ from .options import NEW_FILE, POSITIVE, SOURCE, command, json_option, reading_o
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions
+    from ..lifecycle.meta_check import MetaCheck
 
 _LISTED = 10
 _DRAWN = 100
@@ -81,8 +81,8 @@ def meta_check(
     if tune:
         check_destination(out := out or space.project.root / "meta_judge.candidate.md", INSTRUCTION)
         result = tune_meta_judge(space, rated, budget)
-        if result["changed"]:
-            write_text(out, f"{result['instruction']}\n")
+        if result.changed:
+            write_text(out, f"{result.instruction}\n")
             note(f"To use the tuned instruction, read {out} and save it as meta_judge.md.")
         else:
             note("No instruction beat the present one on validation.")
@@ -91,31 +91,37 @@ def meta_check(
         fitted = space.fitted_meta_judge(criterion, test_model)
         result = meta_check(space, fitted or space.meta_judge(test_model), rated, recorded)
     (print_json if as_json else _show)(result)
-    if failed := [pair for pair in result["wrong"] if pair["meta_judge"] == "error"]:
-        note(f"rart: {len(failed)} pair(s) are in ERROR and left out ({failed[0]['reason']}).")
+    if failed := [pair for pair in result.ours.wrong if pair.meta_judge == "error"]:
+        note(f"rart: {len(failed)} pair(s) are in ERROR and left out ({failed[0].reason}).")
     return 3 if failed else 0
 
 
-def _show(result: Mapping[str, Any]) -> None:
+def _show(result: "MetaCheck") -> None:
     from ..reports.wording import change, interval
     from .output import clipped, say, table
 
-    held_out = " held-out" * ("gain" in result)
-    say(f"{result['meta_judge']} against people, on {result['n']}{held_out} pairs", "bold")
-    columns = {"value [95%]": map(interval, result["metrics"].values())}
-    if "gain" in result:
-        columns["change from tuning"] = map(change, result["gain"].values())
-    if theirs := result.get("recorded"):
-        columns["recorded"] = map(interval, theirs["metrics"].values())
-        columns["recorded less ours"] = map(change, theirs["gain"].values())
-    table(["", *columns], zip(result["metrics"], *columns.values(), strict=True))
-    if wrong := result["wrong"]:
+    ours, theirs = result.ours, result.recorded
+    held_out = " held-out" * bool(ours.gain)
+    say(f"{result.parameters['meta_judge']} against people, on {ours.n}{held_out} pairs", "bold")
+    columns = {"value [95%]": map(interval, ours.metrics.values())}
+    if ours.gain:
+        columns["change from tuning"] = map(change, ours.gain.values())
+    if theirs and theirs.gain:
+        columns["recorded"] = map(interval, theirs.metrics.values())
+        columns["recorded less ours"] = map(change, theirs.gain.values())
+    table(["", *columns], zip(ours.metrics, *columns.values(), strict=True))
+    if wrong := ours.wrong:
         more = f"; these are the first {_LISTED}, and --json has all" * (len(wrong) > _LISTED)
         say(f"It differs from people on {len(wrong)} pair(s){more}:")
         table(
             ["id", "it says", "person's reason", "judge's reason"],
             (
-                [p["id"], p["meta_judge"], clipped(p["human_reason"]), clipped(p["judge_reason"])]
+                [
+                    p.pair.id,
+                    p.meta_judge,
+                    clipped(p.pair.human_reason),
+                    clipped(p.pair.judge_reason),
+                ]
                 for p in wrong[:_LISTED]
             ),
         )

@@ -1,10 +1,9 @@
 """`rart monitor`."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import click
 
@@ -21,10 +20,11 @@ from .options import (
     reading_options,
     workspace,
 )
-from .tune import report_unfinished, show_tuned
+from .tune import report_unfinished, show_standing, show_tuned
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions
+    from ..reports.week import CheckedWeek
 
 _WORDS = {True: "DRIFT", False: "ok", None: "not enough data"}
 _COLUMNS = """\
@@ -86,19 +86,21 @@ def sample(
     since = new_since and new_since.date()
     drawn = draw_sample(results, settings, out.stem, seed, since, project_shapes(opened))
     drawn.write(out)
-    strata = drawn.summary["strata"]
+    strata = drawn.strata
     for name, found in strata.items():
-        if found["drawn"] < found["wanted"]:
-            note(f"The stratum `{name}` runs short: {found['drawn']} of {found['wanted']}.")
+        if found.drawn < found.wanted:
+            note(f"The stratum `{name}` runs short: {found.drawn} of {found.wanted}.")
     if as_json:
-        return print_json(drawn.summary | {"out": str(out), "verdicts": str(verdicts_beside(out))})
-    total = sum(found["results"] for found in strata.values())
-    say(f"Drew {drawn.summary['n']} of {total} items for people to rate, into {out}.", "bold")
+        return print_json(
+            drawn.as_json() | {"out": str(out), "verdicts": str(verdicts_beside(out))}
+        )
+    total = sum(found.results for found in strata.values())
+    say(f"Drew {drawn.n} of {total} items for people to rate, into {out}.", "bold")
     columns = {"results": "results", "drawn": "drawn"}
     columns |= {"of which new": "new"} if settings.new_field else {}
     table(
         ["outcome", *columns],
-        ([name, *(found[key] for key in columns.values())] for name, found in strata.items()),
+        ([name, *(vars(found)[key] for key in columns.values())] for name, found in strata.items()),
     )
     say(f"The judge's verdicts are in {verdicts_beside(out)}. Keep them from the raters.")
     return say(f"Have three people rate it: {command('review', out, '--rater', 'A,B,C')}")
@@ -142,7 +144,7 @@ def drift(
     from ..lifecycle.monitor.drift import check_week
     from ..lifecycle.monitor.sample import verdicts_beside
     from ..lifecycle.monitor.week import Week
-    from .output import print_json
+    from .output import print_json, say
 
     if retune and no_add:
         raise InputError("--retune learns from the week's labels. Leave out --no-add.")
@@ -150,7 +152,7 @@ def drift(
         raise InputError(f"{verdicts} is not there. Give the judge's verdicts with --verdicts.")
     space = workspace()
     week = Week.read(ratings, verdicts, reading, criterion)
-    summary = check_week(
+    summary, tunes = check_week(
         space,
         replace(week, name=name or week.name),
         rule or space.settings.monitor.rule,
@@ -162,50 +164,49 @@ def drift(
         print_json(summary)
     else:
         _show_drift(summary)
-        for each, result in summary["retuned"].items():
-            if "version" in result:
-                show_tuned(each, result, space.project.root)
-    unfinished = report_unfinished(summary["retuned"])
-    if errors := summary["reason_errors"]:
+        for tuned in tunes:
+            show_tuned(tuned, space.project.root)
+        for each, earlier in summary.retuned.items():
+            if earlier.version and all(tuned.criterion != each for tuned in tunes):
+                say(f"\n{each}, as retuned earlier: {earlier.answer}", "bold")
+                say(f"Report:  {earlier.report}")
+                show_standing(each, earlier.standing, space.project.root)
+    unfinished = report_unfinished({name: r.unfinished for name, r in summary.retuned.items()})
+    if errors := summary.reason_errors:
         note(f"rart: {len(errors)} pair(s) of reasons are left out ({errors[0]}). Run this again.")
-    if summary["drift"] is None:
+    if summary.drift is None:
         note("rart: there is not enough data for any check. Get three ratings for more items.")
-    return 1 if summary["drift"] else 3 if errors or summary["drift"] is None else unfinished
+    return 1 if summary.drift else 3 if errors or summary.drift is None else unfinished
 
 
-def _show_drift(summary: Mapping[str, Any]) -> None:
-    from ..data.benchmark import Merge
-    from ..lifecycle.monitor.drift import week_answer
+def _show_drift(summary: "CheckedWeek") -> None:
     from ..reports.wording import interval
     from .output import say, show_terms, table, warn
 
-    checks, rule = summary["checks"], summary["rule"]
-    say(f"{summary['week']}: {week_answer(summary)}", "bold red" if summary["drift"] else "bold")
+    checks, rule = summary.checks, summary.rule
+    say(f"{summary.week}: {summary.answer}", "bold red" if summary.drift else "bold")
     table(
         ["criterion", "items", "metric", "n", "judge", "floor", "band", "paired"],
         (
             [
-                *(check[key] for key in ("criterion", "slice", "metric", "n")),
-                *(
-                    None if check[key] is None else f"{check[key]:.2f}"
-                    for key in ("judge", "floor")
-                ),
-                *(_WORDS[check[key]] for key in ("band", "paired")),
+                *(check.criterion, check.slice, check.metric, check.n),
+                *(None if x is None else f"{x:.2f}" for x in (check.judge, check.floor)),
+                *(_WORDS[check.band], _WORDS[check.paired]),
             ]
             for check in checks
         ),
     )
     say(_COLUMNS, "dim")
-    show_terms(dict.fromkeys(check["metric"] for check in checks))
-    for cause, count in summary["left_out"].items():
+    show_terms(dict.fromkeys(check.metric for check in checks))
+    for cause, count in summary.left_out.items():
         say(f"{count} row(s) are left out: {cause}.")
-    for conflict in summary["conflicts"][:20]:
+    for conflict in summary.conflicts[:20]:
         warn(conflict)
-    if summary["labels"]:
-        show_merge(Merge(**summary["labels"]))
-    if summary["outcomes"]:
-        say(f"Served outputs that people would fail: {interval(summary['served_defect_rate'])}")
-    if differ := sum({check["band"], check["paired"]} == {True, False} for check in checks):
+    if summary.labels:
+        show_merge(summary.labels)
+    if summary.outcomes:
+        say(f"Served outputs that people would fail: {interval(summary.served_defect_rate)}")
+    if differ := sum({check.band, check.paired} == {True, False} for check in checks):
         warn(f"the two rules disagree on {differ} check(s). The {rule} rule decides.")
 
 
@@ -216,18 +217,18 @@ def trend(out: Path | None, as_json: bool) -> None:
     """Write one HTML report over all the weeks that were checked."""
     from ..data.destinations import TREND, check_destination
     from ..data.files import write_text
-    from ..lifecycle.monitor.trend import FINDINGS, trend
-    from ..reports.trend import trend_report
+    from ..lifecycle.monitor.trend import trend
+    from ..reports.trend import FINDINGS, trend_report
     from .output import print_json, say, table
 
     space = workspace()
     check_destination(out := out or space.project.state / "reports" / "trend.html", TREND)
     found = trend(space)
-    write_text(out, trend_report(found, FINDINGS))
+    write_text(out, trend_report(found))
     if as_json:
-        return print_json(found | {"report": str(out)})
-    say(f"{found['answer']}\n", "bold")
-    table(["week", "finding"], ([w["week"], FINDINGS[w["finding"]]] for w in found["weeks"]))
+        return print_json(found.as_json() | {"report": str(out)})
+    say(f"{found.answer}\n", "bold")
+    table(["week", "finding"], ([w.week, FINDINGS[w.finding]] for w in found.weeks))
     return say(f"Report: {out}")
 
 
@@ -265,16 +266,16 @@ def patterns(
         print_json(result)
     else:
         say(
-            f"{len(result['patterns'])} pattern(s) in {result['remarks']} remarks. "
-            f"{result['test_rows']} test row(s) were left out."
+            f"{len(result.patterns)} pattern(s) in {result.remarks} remarks. "
+            f"{result.test_rows} test row(s) were left out."
         )
-        for found in result["patterns"]:
-            say(f"\n{found['name']} ({found['criterion']}, {found['count']} rows)", "bold")
-            for row in found["rows"][:_LISTED]:
-                say(f"  {row['id']}: {clipped(row['remark'])}")
-            say(f"Draft:  {found['clause'] or to_json(found['rule'])}")
-            say(f"Accept: {command('monitor', 'patterns', '--accept', found['id'])}")
-    if errors := result["errors"]:
+        for found in result.patterns:
+            say(f"\n{found.name} ({found.criterion}, {found.count} rows)", "bold")
+            for row in found.rows[:_LISTED]:
+                say(f"  {row.id}: {clipped(row.remark)}")
+            say(f"Draft:  {found.clause or to_json(found.rule)}")
+            say(f"Accept: {command('monitor', 'patterns', '--accept', found.id)}")
+    if errors := result.errors:
         note(
             f"rart: {len(errors)} batch(es) of remarks are left out ({errors[0]}). Run this again."
         )

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
@@ -12,7 +12,11 @@ from rich.text import Text
 from ..data.files import to_json
 from ..data.progress import printable
 from ..data.scales import BINARY, Scale
-from ..reports.wording import change, dollars, finding, interval, listed, term
+from ..reports.wording import change, dollars, finding, interval, plural, term
+
+if TYPE_CHECKING:
+    from ..models.ledger import Usage
+    from ..reports.before_after import Figures
 
 _PIPE_WIDTH = 200
 _CELL_CHARACTERS = 200
@@ -50,15 +54,14 @@ def show_diff(diff: str) -> None:
     say()
 
 
-def show_before_after(figures: Mapping[str, Any], rows: str = "") -> None:
-    before, after, gain = figures["before"], figures["after"], figures["gain"]
-    rows = rows or f"{figures['n']} test rows"
-    say(f"On {rows}, with 95% intervals:")
+def show_before_after(figures: "Figures", scale: Scale) -> None:
+    before, after, gain = figures.before, figures.after, figures.gain
+    say(f"On {plural(figures.n, 'test row')}, with 95% intervals:")
     table(
         ["", "before", "after", "change", ""],
         (
             [n, interval(before[n]), interval(after[n]), change(gain[n]), finding(gain[n], n)]
-            for n in listed(after)
+            for n in scale.shown
         ),
     )
 
@@ -76,14 +79,18 @@ def show_confusion(counts: Mapping[str, Mapping[str, int]]) -> None:
     )
 
 
-def show_usage(usage: Mapping[str, Mapping[str, Any]]) -> None:
-    def cost(used: Mapping[str, Any]) -> str:
-        return dollars(used["cost"]) if used["calls"] else ""
-
+def show_usage(usage: "Mapping[str, Usage]") -> None:
     table(
         ["role", "calls", "cached", "tokens in", "tokens out", "cost"],
         (
-            [role, u["calls"], u.get("cached"), u["input_tokens"], u["output_tokens"], cost(u)]
+            [
+                role,
+                u.calls,
+                u.cached,
+                u.input_tokens,
+                u.output_tokens,
+                dollars(u.cost) * bool(u.calls),
+            ]
             for role, u in usage.items()
         ),
     )

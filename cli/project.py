@@ -1,5 +1,6 @@
 """`rart init`, `demo`, `status` and `ui`: the commands on a project as a whole."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -71,13 +72,13 @@ def demo(directory: Path, as_json: bool) -> int:
     plan = plan_tune(space, criterion, "rart", 0, space.settings.tune, cross_validate=False)
     result = tune(space, plan)
     export = root / f"{criterion}_judge.py"
-    write_text(export, space.versions(criterion).get(result["version"]).export("python"))
+    write_text(export, space.versions(criterion).get(result.version or 0).export("python"))
     if as_json:
-        print_json({"criteria": {criterion: result | {"export": str(export)}}})
+        print_json({"criteria": {criterion: replace(result, export=str(export))}})
     else:
-        show_tuned(criterion, result, root)
+        show_tuned(result, root)
         say(f"Export:  {export}\nBrowse:  {command('ui', root=root)}")
-    return report_unfinished({criterion: result})
+    return report_unfinished({criterion: result.unfinished})
 
 
 @click.command()
@@ -132,8 +133,7 @@ def _show_status(as_json: bool) -> None:
     space = workspace()
     found, model = project_status(space), space.settings.model.for_role("judge").name
     if as_json:
-        criteria = {name: each.as_json() for name, each in found.criteria.items()}
-        print_json({"criteria": criteria, "model": model, "warnings": found.warnings})
+        print_json({"criteria": found.criteria, "model": model, "warnings": found.warnings})
         return
     for name, each in found.criteria.items():
         say(f"{name}: {each.summary}", "bold")
@@ -174,10 +174,10 @@ def _measured(version: "Version") -> str:
     from ..reports.wording import interval, plural
 
     name = measures(version.judge.shape.scale).headline
-    if not (test := version.test) or name not in test["metrics"]:
+    if not (test := version.test) or name not in test.metrics:
         return "no test figures"
-    figure = interval(test["metrics"][name])
-    return f"{name.replace('_', ' ')} {figure} on {plural(test['n'], 'test row')}"
+    figure = interval(test.metrics[name])
+    return f"{name.replace('_', ' ')} {figure} on {plural(test.n, 'test row')}"
 
 
 @click.command()

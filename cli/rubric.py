@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import click
 
@@ -41,46 +41,51 @@ def list_versions(criteria: tuple[str, ...], as_json: bool) -> None:
     from ..lifecycle.approval import alias_warning
     from ..lifecycle.serving.approved_gate import known_criteria, versions_of
     from ..reports.wording import interval
+    from ..tracking.records import live_number
     from .output import print_json, say, table, warn
 
     space = workspace()
-    found: dict[str, Any] = {}
-    for name in known_criteria(space, criteria):
-        versions = versions_of(space, name)
-        live = versions.approved()
-        found[name] = {
-            "approved": live and live.number,
-            "newest": versions.newest().number,
-            "versions": [version.as_json() for version in versions.all()],
-            "history": [vars(event) for event in versions.events()],
-            "alias_moved": versions.alias().moved,
-            "warnings": [text] if (text := alias_warning(versions)) else [],
-        }
+    found = {name: versions_of(space, name) for name in known_criteria(space, criteria)}
     if as_json:
-        return print_json({"criteria": found})
-    for name, each in found.items():
-        statuses = {event["version"]: "was approved" for event in each["history"]}
-        statuses[each["approved"]] = "approved"
+        return print_json({"criteria": {name: _listed(each) for name, each in found.items()}})
+    for name, versions in found.items():
+        events = versions.events()
+        statuses: dict[int | None, str] = {event.version: "was approved" for event in events}
+        statuses[live_number(events)] = "approved"
         say(name, "bold")
         table(
             ["version", "status", "origin", "model", "test score", "created (UTC)"],
             (
                 [
-                    v["version"],
-                    statuses.get(v["version"], "candidate"),
-                    v["origin"],
-                    v["model"],
-                    v["test_metrics"] and interval(v["test_metrics"]["score"]),
-                    v["created"][:16].replace("T", " "),
+                    each.number,
+                    statuses.get(each.number, "candidate"),
+                    each.origin,
+                    each.judge.model,
+                    each.test and interval(each.test.metrics["score"]),
+                    each.created[:16].replace("T", " "),
                 ]
-                for v in each["versions"]
+                for each in versions.all()
             ),
         )
-        for event in each["history"]:
-            say("{at}  {action}: version {version}, by {by}".format_map(event))
-        for warning in each["warnings"]:
+        for event in events:
+            say(f"{event.at}  {event.action}: version {event.version}, by {event.by}")
+        if warning := alias_warning(versions):
             warn(warning)
     return None
+
+
+def _listed(versions: "Versions") -> dict[str, object]:
+    from ..lifecycle.approval import alias_warning
+
+    live, warning = versions.approved(), alias_warning(versions)
+    return {
+        "approved": live and live.number,
+        "newest": versions.newest().number,
+        "versions": versions.all(),
+        "history": versions.events(),
+        "alias_moved": versions.alias().moved,
+        "warnings": [warning] if warning else [],
+    }
 
 
 @rubric.command()
@@ -138,7 +143,7 @@ def diff(criterion: str, number: int | None, against: int | None, as_json: bool)
     version = versions.get(number) if number else versions.newest()
     old = versions.get(against) if against else baseline(versions, version)
     comparison = compare_versions(space, versions.criterion, old, version)
-    return print_json(comparison.as_json()) if as_json else show_comparison(comparison)
+    return print_json(comparison) if as_json else show_comparison(comparison)
 
 
 @rubric.command()
@@ -198,7 +203,7 @@ def retire(criterion: str, by: str | None, yes: bool, as_json: bool) -> int:
         return 1
     event = approval.retire(space, name, by)
     if as_json:
-        print_json(vars(event))
+        print_json(event)
     else:
         say(f"{name} was retired by {event.by} at {event.at}, and is not in the gate.")
         say(f"To bring version {event.version} back: {command('rubric', 'rollback', name)}")
@@ -216,7 +221,7 @@ def import_file(criterion: str, file: Path, as_json: bool) -> None:
 
     version = import_rubric(workspace(), criterion, file)
     if as_json:
-        return print_json(version.as_json())
+        return print_json(version)
     name, number = version.criterion, version.number
     say(f"{file} is version {number} of {name}: {len(version.changes)} change(s) to the guideline.")
     for conflict in version.conflicts:
@@ -292,7 +297,7 @@ def show_comparison(comparison: "Comparison") -> None:
     else:
         say(f"Versions {comparison.old.number} and {comparison.new.number} have one rubric.")
     if comparison.figures:
-        show_before_after(comparison.figures)
+        show_before_after(comparison.figures, comparison.new.judge.shape.scale)
     for warning in comparison.warnings:
         warn(warning)
 
@@ -352,9 +357,9 @@ def review(
         decisions: Mapping[int, str] = outcome.decisions if outcome else {}
         changes = [each.as_json() | {"decision": decisions.get(each.number)} for each in effects]
         about = {"criterion": name, "reviewed": reviewing.version.number, "changes": changes}
-        nothing: dict[str, Any] = {"version": None, "warnings": []}
-        made = outcome.comparison.as_json() if outcome else nothing
-        print_json(about | made | {"warnings": [*reviewing.warnings, *made["warnings"]]})
+        made = outcome.comparison.as_json() if outcome else {"version": None}
+        warnings = [*reviewing.warnings, *(outcome.comparison.warnings if outcome else ())]
+        print_json({**about, **made, "warnings": warnings})
     elif outcome:
         _show_outcome(outcome, reviewing)
     else:
@@ -409,7 +414,6 @@ def _new_wording(reviewing: "RubricReview", number: int) -> str:
 
 
 def _show_effect(effect: "Effect", reviewing: "RubricReview") -> None:
-    from dataclasses import asdict
 
     from ..metrics.measures import measures
     from ..reports.wording import change, finding
@@ -423,7 +427,7 @@ def _show_effect(effect: "Effect", reviewing: "RubricReview") -> None:
     )
     measured = measures(reviewing.version.judge.shape.scale)
     names = measured.scale.label_metrics
-    figures = {name: asdict(effect.gain[name]) for name in (*names, measured.reasoned, "score")}
+    figures = {name: effect.gain[name] for name in (*names, measured.reasoned, "score")}
     table(
         ["", "the difference it makes [95%]", ""],
         ([name, change(figure), finding(figure, name)] for name, figure in figures.items()),

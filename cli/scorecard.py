@@ -138,33 +138,31 @@ def calibrate(
     settings = overridden(settings, "scorer", flags)
     documents, skipped = read_archive(archive, labels, settings.scorecard)
     found = propose(_scorer(settings, cache), documents, repeats)
-    proposal, path = found["proposal"], folder() / "scorecard.json"
+    proposal, path = found.proposal, folder() / "scorecard.json"
     if accept:
         record = {"by": getpass.getuser(), "at": datetime.now(UTC).isoformat(timespec="seconds")}
-        write_text(path, to_json(proposal | record, indent=2) + "\n")
+        write_text(path, to_json(proposal.model_dump() | record, indent=2) + "\n")
     if as_json:
-        return print_json(found | {"skipped": skipped, "accepted": accept})
+        return print_json(found.as_json() | {"skipped": skipped, "accepted": accept})
     words = {"PASS": "accepted", "FAIL": "rejected", None: ""}
     table(
         ["document", "people", "overall, in each run", "would pass"],
         (
             [
-                d["file"],
-                words[d["label"]],
-                " ".join(f"{s:.2f}" for s in d["overall"]),
-                f"{d['passes']} of {repeats}",
+                d.file,
+                words[d.label],
+                " ".join(f"{s:.2f}" for s in d.overall),
+                f"{d.passes} of {repeats}",
             ]
-            for d in found["documents"]
+            for d in found.documents
         ),
     )
-    cuts = [("overall", proposal["threshold"], found["wander"]["overall"])]
-    cuts += [
-        (n, floor, found["wander"]["components"][n]) for n, floor in proposal["floors"].items()
-    ]
+    cuts = [("overall", proposal.threshold, found.wander.overall)]
+    cuts += [(n, floor, found.wander.components[n]) for n, floor in proposal.floors.items()]
     table(["", "proposed", "wander (SD)"], ([n, f"{c:.2f}", f"{w:.3f}"] for n, c, w in cuts))
     say(f"{len(skipped)} document(s) are left out, because the trigger would skip them.")
-    say(f"Agreement on the same documents, which flatters it: {interval(found['agreement'])}")
-    for warning in found["warnings"]:
+    say(f"Agreement on the same documents, which flatters it: {interval(found.agreement)}")
+    for warning in found.warnings:
         warn(warning)
     return say(f"Stored in {path}." if accept else "To use these, run this again with --accept.")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import click
 
@@ -12,7 +12,11 @@ from .options import POSITIVE, command, json_option, workspace
 if TYPE_CHECKING:
     from ..data.models import RoleName
     from ..experiments.sweep import Prepared
+    from ..lifecycle.tuning.estimate import Forecast
+    from ..programs.frozen import Form
+    from ..reports.before_after import Figures
     from ..reports.swept import Swept
+    from ..reports.tuned import Serving, Standing, Tuned
 
 
 @click.command()
@@ -82,22 +86,22 @@ def tune(
     if dry_run:
         _estimate(planned, max_calls, as_json)
         return 0
-    results: dict[str, dict[str, Any]] = {}
+    results: dict[str, Tuned | Swept] = {}
     with Ledger().open() as used:
         for name, runs in planned.items():
             share = max_calls and (max_calls - used.calls) // (len(planned) - len(results))
             note(f"Tuning {name}")
             if len(runs) > 1:
-                results[name] = (swept := sweep(space, runs, share)).as_json()
+                results[name] = swept = sweep(space, runs, share)
                 if not as_json:
                     show_swept(name, swept, space.project.root)
             else:
-                results[name] = tune_once(space, runs[0], share).as_json()
+                results[name] = tuned = tune_once(space, runs[0], share)
                 if not as_json:
-                    show_tuned(name, results[name], space.project.root)
+                    show_tuned(tuned, space.project.root)
     if as_json:
         print_json({"criteria": results})
-    return report_unfinished(results)
+    return report_unfinished({name: each.unfinished for name, each in results.items()})
 
 
 def _estimate(
@@ -115,18 +119,16 @@ def _estimate(
     hosts = {str(host): vars(host) for host in found}
     for line in hosts:
         note(line)
-    guesses: dict[str, list[dict[str, Any]]] = {name: [] for name in planned}
-    spent = 0
+    guesses: dict[str, list[dict[str, object]]] = {name: [] for name in planned}
+    spent, costs = 0, list[float | None]()
     for at, run in enumerate(runs):
         guess = estimate(run.space, run.plan, max_calls and (max_calls - spent) // (len(runs) - at))
-        spent += sum(guess["calls"].values())
-        guesses[run.plan.criterion].append(guess | {"overrides": run.overrides})
+        spent += guess.calls
+        costs += (used.cost for used in guess.usage.values())
+        guesses[run.plan.criterion].append(guess.as_json() | {"overrides": run.overrides})
         if not as_json:
-            show_estimate(run.plan.criterion, guesses[run.plan.criterion][-1])
-    costs = [
-        used["cost"] for g in guesses.values() for each in g for used in each["usage"].values()
-    ]
-    total = {"calls": spent, "cost": None if None in costs else sum(costs)}
+            _show_estimate(run, guess)
+    total = {"calls": spent, "cost": None if None in costs else sum(cost or 0 for cost in costs)}
     if not as_json:
         cost = "" if total["cost"] is None else f", for about {price(total['cost'])}"
         say(f"In all, about {spent:,} calls{cost}.", "bold")
@@ -136,25 +138,25 @@ def _estimate(
         print_json({"criteria": results, **about})
 
 
-def report_unfinished(results: Mapping[str, Mapping[str, Any]]) -> int:
-    """Say what was left undone, and give the exit code."""
+def report_unfinished(undone: Mapping[str, Sequence[str]]) -> int:
+    """Say what each criterion left undone, and give the exit code."""
     from ..data.progress import note
 
-    causes = [f"rart: {name}: {c}" for name, r in results.items() for c in r.get("unfinished", ())]
+    causes = [f"rart: {name}: {c}" for name, own in undone.items() for c in own]
     for cause in causes:
         note(cause)
     return 3 if causes else 0
 
 
-def show_estimate(criterion: str, guess: Mapping[str, Any]) -> None:
+def _show_estimate(run: "Prepared", guess: "Forecast") -> None:
     from ..reports.wording import assigned
     from .output import say, show_usage
 
-    name = f"{criterion} {assigned(guess['overrides'])}".strip()
-    folds = f" (with {n} more searches for cross-validation)" if (n := guess.get("folds")) else ""
+    name = f"{run.plan.criterion} {assigned(run.overrides)}".strip()
+    folds = f" (with {guess.folds} more searches for cross-validation)" * bool(guess.folds)
     say(f"{name}: about this much{folds}, with no cache")
-    show_usage(guess["usage"])
-    show_serving(guess["serving"], "To serve a tuned rubric of the usual length")
+    show_usage(guess.usage)
+    show_serving(guess.serving, "To serve a tuned rubric of the usual length")
 
 
 def show_swept(criterion: str, swept: "Swept", root: Path) -> None:
@@ -177,12 +179,12 @@ def show_swept(criterion: str, swept: "Swept", root: Path) -> None:
                 run.run_id[:8],
                 assigned(run.overrides),
                 None if run.on_validation is None else f"{run.on_validation:.3f}",
-                figures["after"] and interval(figures["after"][name]),
-                figures["gain"] and finding(figures["gain"][name]),
+                run.test.after and interval(run.test.after.metrics[name]),
+                run.test.gain and finding(run.test.gain[name]),
                 run.expense and run.expense.price,
                 run.expense and run.expense.latency,
             ]
-            for run, figures in ((run, run.figures) for run in swept.runs)
+            for run in swept.runs
         ),
     )
     for run in swept.runs:
@@ -196,73 +198,74 @@ def show_swept(criterion: str, swept: "Swept", root: Path) -> None:
         say(f"{assigned(run.overrides)}\n  {importing}\n  Report: {run.report}")
 
 
-def show_serving(costs: Mapping[str, Any], title: str) -> None:
-    from ..reports.wording import serving
+def show_serving(costs: "Mapping[Form, Serving]", title: str) -> None:
     from .output import say
 
-    say("\n  ".join([f"{title}:", *(serving(form, cost) for form, cost in costs.items())]) + "\n")
+    say("\n  ".join([f"{title}:", *(cost.words(form) for form, cost in costs.items())]) + "\n")
 
 
-def show_tuned(criterion: str, result: Mapping[str, Any], root: Path) -> None:
-    """`result` is a summary, which for a week's retune may be one that was stored earlier."""
-    from ..reports.tuned import next_step, searched, status
+def show_tuned(result: "Tuned", root: Path) -> None:
+    from ..reports.tuned import dropped
     from .output import say, show_diff, show_usage, table, warn
 
-    say(f"\n{criterion}: {result.get('answer', '')}\n", "bold")
-    crossed = result.get("cross_validation")
-    if result["gain"]:
-        _show_figures(result)
-    for line in crossed["notes"] if crossed else ():
+    say(f"\n{result.criterion}: {result.answer}\n", "bold")
+    if figures := result.test.figures:
+        _show_figures(result, figures)
+    for line in result.cross_validation.notes if result.cross_validation else ():
         say(f"{line}\n")
-    if result["diff"]:
-        show_diff(result["diff"])
+    if result.diff:
+        show_diff(result.diff)
     else:
-        causes = {each["change"]: f": {each['cause']}" for each in result.get("dropped", ())}
-        tried = [f"  Tried: {edit}{causes.get(edit, '')}" for edit in result["left_out"]]
+        tried = [f"  Tried: {each.change}: {each.cause}" for each in dropped(result.tuning)]
         say("\n".join(["The rubric's text stays as it is.", *tried, ""]))
-    if result["clauses"]:
+    if result.clauses:
         table(
             ["clause cited", "FAILs caught", "for people's reason", "good rows failed"],
             (
-                [each["clause"][:57] + "…" * (len(each["clause"]) > 57), *list(each.values())[1:]]
-                for each in result["clauses"]
+                [c.clause[:57] + "…" * (len(c.clause) > 57), c.caught, c.same_reason, c.false_fails]
+                for c in result.clauses
             ),
         )
-    if result["form"] == "clauses":
-        show_serving(result["serving"], "To serve this rubric")
-    say(searched(result))
-    show_usage(result["usage"])
-    for warning in result["warnings"]:
+    if result.judge.form == "clauses":
+        show_serving(result.serving, "To serve this rubric")
+    say(result.searched)
+    show_usage(result.usage)
+    for warning in result.warnings:
         warn(warning)
-    say(f"Report:  {result['report']}\nRun:     {result['run_id']}\n{status(result)}")
-    if words := next_step(criterion, result):
+    say(f"Report:  {result.report}\nRun:     {result.run_id}")
+    show_standing(result.criterion, result.standing, root)
+
+
+def show_standing(criterion: str, standing: "Standing", root: Path) -> None:
+    from .output import say
+
+    say(str(standing))
+    if words := standing.next_step(criterion):
         say(f"  {command(*words, root=root)}")
 
 
-def _show_figures(result: Mapping[str, Any]) -> None:
-    from ..data.scales import BINARY, Scale
-    from ..reports.tuned import measured_on
-    from ..reports.wording import LABEL_METRICS, PARTS, change, interval, listed
+def _show_figures(result: "Tuned", figures: "Figures") -> None:
+    from ..reports.wording import LABEL_METRICS, PARTS, change, interval, plural
     from .output import say, show_before_after, show_confusion, show_terms, table
 
-    scale = Scale.stored(**result["scale"]) if "scale" in result else BINARY
-    if not result.get("changed", True):
-        after = result["after"]
-        say(f"On {measured_on(result)}:")
-        table(["", "value [95%]"], ([name, interval(after[name])] for name in listed(after)))
+    scale, test = result.scale, result.test
+    if result.changed:
+        show_before_after(figures, scale)
     else:
-        show_before_after(result, measured_on(result))
-    show_terms(listed(result["after"]), scale)
-    if len(scale.labels) > 2:
-        show_confusion(result["confusion"])
-    if result["baseline_gain"] and result["diff"]:
-        gain = change(result["baseline_gain"]["balanced_accuracy"])
+        say(f"On {plural(test.n, 'test row')}:")
+        table(["", "value [95%]"], ([name, interval(figures.after[name])] for name in scale.shown))
+    show_terms(scale.shown, scale)
+    if test.after and len(scale.labels) > 2:
+        show_confusion(test.after.confusion)
+    if test.baseline_gain and result.diff:
+        gain = change(test.baseline_gain["balanced_accuracy"])
         say(f"Against the starting rubric with a cutoff of its own: balanced accuracy {gain}\n")
-    for part, own in dict[str, Any](result["parts"] or {}).items():
-        say(f"{PARTS[part]}, {own['n']} rows: score {change(own['gain']['score'])}")
-    if result["cutoff_gain"]:
-        parts = result["rubric_gain"], result["cutoff_gain"]
+    for part, own in result.parts.items() if result.parts else ():
+        if own.gain:
+            say(f"{PARTS[part]}, {own.n} rows: score {change(own.gain['score'])}")
+    if test.rubric_gain and test.cutoff_gain and result.judge.cutoff:
+        parts = test.rubric_gain, test.cutoff_gain
         table(
-            ["", "from the rubric", f"from the cutoff, {result['cutoff']}"],
+            ["", "from the rubric", f"from the cutoff, {result.judge.cutoff.value}"],
             ([name, *(change(part[name]) for part in parts)] for name in LABEL_METRICS),
         )

@@ -10,9 +10,10 @@ import shutil
 import uuid
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import fields
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import chardet
 from filelock import FileLock, Timeout
@@ -143,13 +144,19 @@ def write_lines(path: Path, rows: Iterable[object]) -> None:
 
 
 def to_json(value: object, indent: int | None = None) -> str:
-    """JSON in which every script stays readable."""
+    """JSON in which every script stays readable. A result gives its `as_json()`, or its fields."""
     return _encoder(indent).encode(value)
 
 
 @cache
 def _encoder(indent: int | None) -> json.JSONEncoder:
-    return json.JSONEncoder(ensure_ascii=False, indent=indent)
+    return json.JSONEncoder(ensure_ascii=False, indent=indent, default=_keys)
+
+
+def _keys(result: Any) -> object:
+    if hasattr(result, "as_json"):
+        return result.as_json()
+    return {each.name: getattr(result, each.name) for each in fields(result)}
 
 
 def as_text(value: object, indent: int | None = None) -> str:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,6 +15,7 @@ from ..data.readers.read_options import ReadOptions, named
 from ..data.readers.row_files import iter_rows
 from ..data.rows import Name
 from ..metrics.effects import effect, holm, sample_ratio_p
+from ..metrics.intervals import Difference
 
 MISMATCH_P = 0.001
 
@@ -32,6 +33,38 @@ class Table:
     )
     rows: int = 0
     left_out: list[str] = field(default_factory=list[str])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect(Difference):
+    """An arm's mean less the control's. `p_holm` allows for all the effects that were tested."""
+
+    outcome: str
+    arm: str
+    control_mean: float | None
+    mean: float | None
+    units_missing: int
+    p_holm: float | None = None
+
+
+@dataclass(frozen=True)
+class SampleRatio:
+    """Whether the arms' sizes are too far from the planned ones to be chance."""
+
+    p: float
+    mismatch: bool
+
+
+@dataclass(frozen=True)
+class ABTest:
+    """`left_out` names the columns that hold no numbers."""
+
+    rows: int
+    control: str
+    units: Mapping[str, int]
+    sample_ratio: SampleRatio
+    effects: Sequence[Effect]
+    left_out: Sequence[str]
 
 
 class _Row(BaseModel):
@@ -79,7 +112,7 @@ def read_table(path: Path, reading: ReadOptions, outcomes: Sequence[str]) -> Tab
 
 def abtest(
     table: Table, control: str | None, shares: Mapping[str, float], *, summed: bool = False
-) -> dict[str, Any]:
+) -> ABTest:
     """A unit counts once, by the mean of its rows or, with `summed`, by their sum."""
     units = Counter(sorted(table.arms.values()))
     if len(units) < 2:
@@ -92,30 +125,30 @@ def abtest(
         )
     planned = [shares.get(name, 1) for name in units]
     ratio_p = sample_ratio_p(list(units.values()), planned)
-    effects: list[dict[str, Any]] = []
+    effects: list[Effect] = []
     for outcome, by_unit in table.values.items():
         values: dict[str, list[float]] = {name: [] for name in units}
         for name, (total, count) in by_unit.items():
             values[table.arms[name]].append(total if summed else total / count)
         means = {name: fmean(found) if found else None for name, found in values.items()}
         effects += [
-            {"outcome": outcome, "arm": name, "control_mean": means[control], "mean": means[name]}
-            | asdict(effect(values[name], values[control]))
-            | {"p_holm": None, "units_missing": len(table.arms) - len(by_unit)}
+            Effect(
+                **vars(effect(values[name], values[control])),
+                outcome=outcome,
+                arm=name,
+                control_mean=means[control],
+                mean=means[name],
+                units_missing=len(table.arms) - len(by_unit),
+            )
             for name in units
             if name != control
         ]
-    tested = [found for found in effects if found["p"] is not None]
-    for found, p in zip(tested, holm([found["p"] for found in tested]), strict=True):
-        found["p_holm"] = p
-    return {
-        "rows": table.rows,
-        "control": control,
-        "units": dict(units),
-        "sample_ratio": {"p": ratio_p, "mismatch": ratio_p < MISMATCH_P},
-        "effects": effects,
-        "left_out": table.left_out,
-    }
+    corrected = iter(holm([each.p for each in effects if each.p is not None]))
+    effects = [
+        each if each.p is None else replace(each, p_holm=next(corrected)) for each in effects
+    ]
+    ratio = SampleRatio(ratio_p, ratio_p < MISMATCH_P)
+    return ABTest(table.rows, control, units, ratio, effects, table.left_out)
 
 
 def _number(cell: object) -> float | None:

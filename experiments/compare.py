@@ -12,12 +12,12 @@ from ..data.rows import Row
 from ..data.scales import BINARY, PAIRWISE, Graded, Scale
 from ..data.settings import Weights
 from ..metrics.alignment import uneven
-from ..metrics.intervals import Estimate
+from ..metrics.intervals import ALPHA, Difference, Estimate
 from ..metrics.measures import measures
 from ..reports.comparison import Board, Entry
 from ..reports.expense import Expense
 from ..reports.results import as_json, stored_outcomes
-from ..reports.wording import plural
+from ..reports.wording import direction, plural
 from ..tracking.records import RunRecord
 from ..tracking.store import Store, named_run
 
@@ -205,10 +205,14 @@ def _read(store: Store, run: RunRecord) -> Compared:
 
 
 def _weighted(store: Store, found: Compared, rows: Sequence[Row]) -> Compared:
-    """Earlier releases did not weight a weekly sample's rows, so their figures are made again."""
+    """Figures that earlier releases worked out otherwise are made again from the rows.
+
+    Those did not weight a weekly sample, and took a gain's p from another test than its interval.
+    """
     own = [row for row in rows if row.criterion == found.run.parameters.get("criterion")]
     after = stored_outcomes(found.stored, own) if found.stored else []
-    if not uneven(after) or uneven(stored_outcomes(found.stored)):
+    unweighted = uneven(after) and not uneven(stored_outcomes(found.stored))
+    if not (unweighted or (after and _contradictory(found.summary.get("gain")))):
         return found
     measured, weights = measures(found.scale), found.weights or Weights()
     figures = {"after": as_json(measured.estimates(after, weights)), "before": None, "gain": None}
@@ -218,6 +222,11 @@ def _weighted(store: Store, found: Compared, rows: Sequence[Row]) -> Compared:
         figures["gain"] = as_json(measured.paired(before, after, weights))
     stored = {**found.stored, "outcomes": [outcome.stored() for outcome in after]}
     return Compared(found.run, {**found.summary, **figures}, stored)
+
+
+def _contradictory(gain: Json | None) -> bool:
+    score = Difference(**gain["score"]) if gain else Difference()
+    return score.p is not None and (score.p < ALPHA) != bool(direction(score))
 
 
 def _number(text: str) -> int | None:

@@ -1,6 +1,7 @@
 """Tuning the meta-judge's instruction on rated pairs, with DSPy's GEPA."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import dspy
@@ -8,9 +9,8 @@ import dspy
 from ..data.errors import InputError
 from ..data.progress import bar
 from ..data.readers.pairs import INPUTS, Pair
-from ..data.readers.read_options import Record
 from ..integrations.gepa import Proposal, gepa_options, without_printing
-from ..lifecycle.meta_check import ask_each, gain, meta_check
+from ..lifecycle.meta_check import MetaCheck, ask_each, gain, meta_check
 from ..lifecycle.workspace import Workspace
 from ..models.ledger import Ledger
 from ..programs.meta_judge import MetaJudge
@@ -20,7 +20,7 @@ _dspy: Any = dspy
 _LEAST = 12
 
 
-def tune_meta_judge(space: Workspace, pairs: Sequence[Pair], budget: int) -> Record:
+def tune_meta_judge(space: Workspace, pairs: Sequence[Pair], budget: int) -> MetaCheck:
     """Pairs are dealt by context into thirds: to learn from, to choose by, and to check on."""
     clusters = {name: at % 3 for at, name in enumerate(sorted({pair.cluster for pair in pairs}))}
     if len(clusters) < _LEAST or len({pair.agree for pair in pairs}) < 2:
@@ -53,5 +53,10 @@ def tune_meta_judge(space: Workspace, pairs: Sequence[Pair], budget: int) -> Rec
         tuned.predict.lm = student.model()
         checked = meta_check(space, tuned, test)
         change = gain(test, before, ask_each(tuned, test))
-    about = {"instruction": tuned.instruction, "changed": tuned.instruction != student.instruction}
-    return checked | about | {"gain": change} | usage(ledger)
+    return replace(
+        checked,
+        ours=replace(checked.ours, gain=change),
+        usage=usage(ledger),
+        instruction=tuned.instruction,
+        changed=tuned.instruction != student.instruction,
+    )

@@ -1,12 +1,10 @@
 """How far retries raise the pass rate, and at what cost, for each of several generators."""
 
 import heapq
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
-from typing import Any
 
 from ..data.items import Decision, Item
 from ..data.readers.read_options import ReadOptions
@@ -15,11 +13,8 @@ from ..metrics.intervals import rate
 from ..models.ledger import Ledger
 from ..models.loop import run_each
 from ..programs.gate_spec import GateSpec, Writer
-from ..reports.results import usage_metrics
-from ..reports.retries import advice, retries_answer, retries_report
-
-# A budget is enough if all further retries would serve no more than this share of the items.
-ENOUGH = 0.01
+from ..reports.results import usage, usage_metrics
+from ..reports.retries import Point, Retried, RetriesStudy, retries_report
 
 
 @dataclass(frozen=True)
@@ -52,10 +47,10 @@ def draw(spec: GateSpec, path: Path, count: int, reading: ReadOptions) -> list[I
 
 def retries_study(
     space: Workspace, spec: GateSpec, items: Sequence[Item], max_calls: int | None = None
-) -> dict[str, Any]:
+) -> RetriesStudy:
     retries, generators = spec.settings.retries, contenders(spec)
     parameters = {"items": len(items), "retries": retries, "judges": spec.described}
-    found: dict[str, Any] = {}
+    found: dict[str, Retried] = {}
     with (
         space.store.run("retries", "retries", parameters) as run,
         Ledger(max_calls).open() as ledger,
@@ -63,19 +58,19 @@ def retries_study(
         for name, each in generators.items():
             writer = each.writer.function or each.models.for_role("generator").name
             with space.store.run("generator", name, {"generator": writer}, run) as child:
-                found[name] = _summary(_traces(each, items, name), retries)
-                for point in found[name]["curve"]:
+                found[name] = own = _summary(_traces(each, items, name), retries)
+                for point in own.curve:
                     names = ("pass_rate", "calls_per_served", "cost_per_served")
-                    child.metrics({key: point[key] for key in names}, point["retries"])
-                child.metrics({"suggested_retries": found[name]["suggested_retries"]})
-                if curve := found[name]["curve"]:
-                    child.describe(advice(found[name]), curve[-1]["pass_rate"], "pass_rate")
-        summary = {"run_id": run.id, **parameters, "generators": found}
-        summary["answer"] = retries_answer(found)
-        run.describe(retries_answer(found))
-        summary |= ledger.summary(("judge", "generator"))
+                    child.metrics({key: vars(point)[key] for key in names}, point.retries)
+                child.metrics({"suggested_retries": own.suggested_retries})
+                if own.curve:
+                    child.describe(own.advice, own.curve[-1].pass_rate, "pass_rate")
+        used = usage(ledger, ("judge", "generator"))
+        study = RetriesStudy(run.id, len(items), retries, spec.described, found, used)
+        run.describe(study.answer)
         run.metrics(usage_metrics(ledger))
-        return summary | {"report": space.store.publish(run, summary, retries_report(summary))}
+        report = space.store.publish(run, study.as_json(), retries_report(study))
+        return replace(study, report=report)
 
 
 def _traces(spec: GateSpec, items: Sequence[Item], title: str) -> list[Trace]:
@@ -96,47 +91,28 @@ def _traces(spec: GateSpec, items: Sequence[Item], title: str) -> list[Trace]:
         return run_each(traced, items, spec.width, title)
 
 
-def _summary(traces: Sequence[Trace], retries: int) -> dict[str, Any]:
+def _summary(traces: Sequence[Trace], retries: int) -> Retried:
     errors = [trace.decision.cause for trace in traces if trace.decision.outcome == "error"]
     # An item in error is not served. It is likeliest to be one that needed retries, so leaving it
     # out would flatter the generator.
     counted = [trace for trace in traces if trace.spent]
     curve = [_point(counted, budget) for budget in range(retries + 1)] if counted else []
-    enough = (p for p in curve if curve[-1]["served"] - p["served"] <= ENOUGH * len(counted))
-    return {
-        "n": len(counted),
-        "blocked": len(traces) - len(counted),
-        "errors": len(errors),
-        "first_error": next(iter(errors), None),
-        "suggested_retries": next((point["retries"] for point in enough), None),
-        "levelled": levelled([point["pass_rate"] for point in curve]),
-        "curve": curve,
-    }
+    blocked = len(traces) - len(counted)
+    return Retried(len(counted), blocked, len(errors), next(iter(errors), None), curve)
 
 
-def levelled(rates: Sequence[float]) -> bool:
-    """Whether next to nothing is left to serve, or the last retries tried added next to nothing.
-
-    Those are the last third, and at least two: a slow climb adds little at any one step.
-    """
-    last = max(2, math.ceil((len(rates) - 1) / 3))
-    if rates and 1 - rates[-1] <= ENOUGH + 1e-9:
-        return True
-    return len(rates) > last and rates[-1] - rates[-1 - last] <= ENOUGH + 1e-9
-
-
-def _point(traces: Sequence[Trace], budget: int) -> dict[str, Any]:
+def _point(traces: Sequence[Trace], budget: int) -> Point:
     """What a gate with this many retries would have done: the same, cut short."""
     served = sum(t.decision.output is not None and len(t.spent) <= budget + 1 for t in traces)
     spent = [trace.spent[: budget + 1][-1] for trace in traces]
     costs = [cost for _, cost in spent if cost is not None]
     passed = rate(served / len(traces), len(traces))
-    return {
-        "retries": budget,
-        "served": served,
-        "pass_rate": passed.value,
-        "low": passed.low,
-        "high": passed.high,
-        "calls_per_served": sum(calls for calls, _ in spent) / served if served else None,
-        "cost_per_served": sum(costs) / served if served and len(costs) == len(spent) else None,
-    }
+    return Point(
+        retries=budget,
+        served=served,
+        pass_rate=served / len(traces),
+        low=passed.low,
+        high=passed.high,
+        calls_per_served=sum(calls for calls, _ in spent) / served if served else None,
+        cost_per_served=sum(costs) / served if served and len(costs) == len(spent) else None,
+    )

@@ -1,6 +1,6 @@
 """Grading in the writer's own conversation, against the separate scorer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -8,18 +8,18 @@ from pydantic import BaseModel, Field
 
 from ..data.errors import InputError
 from ..data.progress import bar
-from ..data.readers.read_options import ReadOptions, Record
+from ..data.readers.read_options import ReadOptions
 from ..data.readers.row_files import read_rows
 from ..data.rows import Name, Text
 from ..data.scorecard import ScorecardSettings, read_document
 from ..lifecycle.workspace import Workspace
 from ..metrics.effects import mean_estimate
 from ..metrics.intervals import Estimate, rate
-from ..models.ledger import Ledger
+from ..models.ledger import Ledger, Usage
 from ..models.loop import run, run_each
 from ..programs.score_gate import mend, model_writer
 from ..programs.scorer import Card, Scorer
-from ..reports.results import usage_metrics
+from ..reports.results import spending, usage, usage_metrics
 
 ARMS = ("self", "separate")
 
@@ -38,6 +38,27 @@ class Case:
     file: str
     text: str
     dimension: str | None = None
+
+
+Graded = Sequence[tuple[Case, Mapping[str, list[Card]]]]
+
+
+@dataclass(frozen=True)
+class Separation:
+    """Each of `figures` has an estimate for each of `ARMS`, and their `gap`."""
+
+    run_id: str
+    scorer: str
+    documents: int
+    rounds: int
+    planted: int
+    sound: int
+    errors: Sequence[str]
+    figures: Mapping[str, Mapping[str, Estimate]]
+    usage: Mapping[str, Usage]
+
+    def as_json(self) -> dict[str, object]:
+        return vars(self) | spending(self.usage)
 
 
 def read_cases(folder: Path, settings: ScorecardSettings) -> list[Case]:
@@ -61,7 +82,7 @@ def read_cases(folder: Path, settings: ScorecardSettings) -> list[Case]:
 
 def separation_study(
     space: Workspace, scorer: Scorer, cases: Sequence[Case], rounds: int
-) -> Record:
+) -> Separation:
     """One model grades in both arms with the same words, so only the conversation differs."""
     model, writer = scorer.model(), model_writer(space.pool.model("generator"))
 
@@ -92,53 +113,50 @@ def separation_study(
         run_each(lambda job: grade(*job), jobs, model.endpoint.settings.concurrency, "Scoring")
         with bar("Mending", len(jobs), "document") as progress:
             cards = [{arm: converse(arm, case) for arm in ARMS} for case in cases]
-        summary: Record = {"run_id": logged.id, **parameters, **_summary(cases, cards, rounds)}
-        summary |= ledger.summary(("scorer", "generator"))
-        for name, sides in summary["figures"].items():
-            logged.metrics({f"{name}_{side}": figure["value"] for side, figure in sides.items()})
+        causes = [
+            next((card["cause"] for own in arms.values() for card in own if card["cause"]), None)
+            for arms in cards
+        ]
+        graded = zip(cases, cards, causes, strict=True)
+        usable = [(case, arms) for case, arms, cause in graded if not cause]
+        planted, sound = ([u for u in usable if bool(u[0].dimension) == x] for x in (True, False))
+        found = Separation(
+            run_id=logged.id,
+            scorer=model.model,
+            documents=len(cases),
+            rounds=rounds,
+            planted=len(planted),
+            sound=len(sound),
+            errors=[cause for cause in causes if cause],
+            figures=_figures(planted, sound, rounds),
+            usage=usage(ledger, ("scorer", "generator")),
+        )
+        for name, sides in found.figures.items():
+            logged.metrics({f"{name}_{side}": figure.value for side, figure in sides.items()})
         logged.metrics(usage_metrics(ledger))
-        logged.json("summary.json", {"format": 1, **summary})
+        logged.summary(found.as_json())
         logged.json(
             "cards.json", [asdict(case) | arms for case, arms in zip(cases, cards, strict=True)]
         )
-    return summary
+    return found
 
 
-def _summary(cases: Sequence[Case], cards: Sequence[dict[str, list[Card]]], rounds: int) -> Record:
-    causes = [
-        next((c["cause"] for run in arms.values() for c in run if c["cause"]), None)
-        for arms in cards
-    ]
-    usable = [
-        (case, arms) for case, arms, cause in zip(cases, cards, causes, strict=True) if not cause
-    ]
-    planted, sound = ([u for u in usable if bool(u[0].dimension) == side] for side in (True, False))
-
+def _figures(planted: Graded, sound: Graded, rounds: int) -> dict[str, dict[str, Estimate]]:
     def figure(
-        some: Sequence[tuple[Case, dict[str, list[Card]]]],
-        value: Callable[[Case, list[Card]], float],
-        most: float = 1,
-    ) -> Record:
+        some: Graded, value: Callable[[Case, list[Card]], float], most: float = 1
+    ) -> dict[str, Estimate]:
         values = {arm: [value(case, arms[arm]) for case, arms in some] for arm in ARMS}
         found = {arm: _estimate(each, most) for arm, each in values.items()}
         gaps = [own - other for own, other in zip(*values.values(), strict=True)]
-        return {
-            side: asdict(estimate)
-            for side, estimate in (found | {"gap": mean_estimate(gaps, -most, most)}).items()
-        }
+        return found | {"gap": mean_estimate(gaps, -most, most)}
 
     return {
-        "planted": len(planted),
-        "sound": len(sound),
-        "errors": [cause for cause in causes if cause],
-        "figures": {
-            "score": figure(planted, lambda _, run: run[0]["overall"]),
-            "defect_recall": figure(planted, lambda case, run: case.dimension in run[0]["broken"]),
-            "flawed_failed": figure(planted, lambda _, run: run[0]["verdict"] == "FAIL"),
-            "sound_failed": figure(sound, lambda _, run: run[0]["verdict"] == "FAIL"),
-            "converged": figure(planted, lambda _, run: run[-1]["verdict"] == "PASS"),
-            "rounds": figure(planted, lambda _, run: len(run) - 1, rounds),
-        },
+        "score": figure(planted, lambda _, run: run[0]["overall"]),
+        "defect_recall": figure(planted, lambda case, run: case.dimension in run[0]["broken"]),
+        "flawed_failed": figure(planted, lambda _, run: run[0]["verdict"] == "FAIL"),
+        "sound_failed": figure(sound, lambda _, run: run[0]["verdict"] == "FAIL"),
+        "converged": figure(planted, lambda _, run: run[-1]["verdict"] == "PASS"),
+        "rounds": figure(planted, lambda _, run: len(run) - 1, rounds),
     }
 
 

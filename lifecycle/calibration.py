@@ -1,7 +1,7 @@
 """A threshold and floors for the scorecard, proposed from archived documents."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Annotated, Any
@@ -9,11 +9,11 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator
 
 from ..data.errors import InputError, Stopped
-from ..data.readers.read_options import ReadOptions, Record
+from ..data.readers.read_options import ReadOptions
 from ..data.readers.row_files import read_rows
 from ..data.rows import Label, Name, normal_name
 from ..data.scorecard import Calibration, ScorecardSettings, files_in_diff, read_document
-from ..metrics.intervals import rate
+from ..metrics.intervals import Estimate, rate
 from ..metrics.scorecard import best_cut, tally, under_nearly_all
 from ..models.loop import run_each
 from ..programs.scorer import Card, Scorer
@@ -38,6 +38,39 @@ class Archived:
     text: str
     diff: str
     label: Label | None
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A document's `overall` score in each run, and in how many of them it would pass."""
+
+    file: str
+    label: Label | None
+    overall: Sequence[float]
+    passes: int
+
+
+@dataclass(frozen=True)
+class Wander:
+    """The standard deviation of a document's scores between runs."""
+
+    overall: float
+    components: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Proposed:
+    """`agreement` is with people's labels, on the documents that the proposal was made from."""
+
+    proposal: Calibration
+    repeats: int
+    wander: Wander
+    agreement: Estimate
+    documents: Sequence[Scored]
+    warnings: Sequence[str]
+
+    def as_json(self) -> dict[str, object]:
+        return {**vars(self), "proposal": self.proposal.model_dump(exclude={"by", "at"})}
 
 
 def read_archive(
@@ -79,7 +112,7 @@ def read_archive(
     return documents, skipped
 
 
-def propose(scorer: Scorer, documents: Sequence[Archived], repeats: int) -> Record:
+def propose(scorer: Scorer, documents: Sequence[Archived], repeats: int) -> Proposed:
     """A document with no label counts as accepted, since it was archived."""
     model, settings = scorer.model(), scorer.settings
 
@@ -122,25 +155,17 @@ def propose(scorer: Scorer, documents: Sequence[Archived], repeats: int) -> Reco
     )
     passes = [[_passes(card, proposal.over(settings)) for card in run] for run in runs]
     right = [fmean(p == ok for p in run) for run, ok in zip(passes, accepted, strict=True)]
-    return {
-        "proposal": proposal.model_dump(exclude={"by", "at"}),
-        "repeats": repeats,
-        "wander": {
-            "overall": wander,
-            "components": {name: part[2] for name, part in parts.items()},
-        },
-        "agreement": asdict(rate(fmean(right), len(right))),
-        "documents": [
-            {
-                "file": d.name,
-                "label": d.label,
-                "overall": [c["overall"] for c in run],
-                "passes": sum(p),
-            }
-            for d, run, p in zip(documents, runs, passes, strict=True)
+    return Proposed(
+        proposal,
+        repeats,
+        Wander(wander, {name: part[2] for name, part in parts.items()}),
+        rate(fmean(right), len(right)),
+        [
+            Scored(document.name, document.label, [card["overall"] for card in run], sum(passed))
+            for document, run, passed in zip(documents, runs, passes, strict=True)
         ],
-        "warnings": _warnings(len(good), len(bad), cut),
-    }
+        _warnings(len(good), len(bad), cut),
+    )
 
 
 def _passes(card: Card, settings: ScorecardSettings) -> bool:

@@ -1,14 +1,13 @@
 """What a person sees before a version goes live."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 from ..data.progress import note
 from ..data.project import Lost
 from ..metrics.alignment import Outcome, uneven
 from ..metrics.measures import measures
-from ..reports.results import as_json, stored_outcomes
-from ..reports.sentences import cautions
+from ..reports.before_after import Figures
+from ..reports.results import stored_outcomes
 from ..reports.wording import interval, rubric_diff
 from ..tracking.records import Version
 from ..tracking.versions import Versions
@@ -22,15 +21,16 @@ class Comparison:
     old: Version
     new: Version
     diff: str
-    figures: dict[str, Any] | None
+    figures: Figures | None
     warnings: list[str]
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
+        unmeasured = {"n": 0, "before": None, "after": None, "gain": None}
         return {
             "version": self.new.number,
             "against": self.old.number,
             "diff": self.diff,
-            **(self.figures or {"n": 0, "before": None, "after": None, "gain": None}),
+            **(vars(self.figures) if self.figures else unmeasured),
             "warnings": self.warnings,
         }
 
@@ -89,7 +89,7 @@ def compare_versions(space: Workspace, criterion: str, old: Version, new: Versio
             sides.append(stored_outcomes(versions.test_result(version), rows))
         except Lost as error:
             warnings.append(
-                f"Version {number} scored {interval(test['metrics']['score'])} on {test['n']} test "
+                f"Version {number} scored {interval(test.metrics['score'])} on {test.n} test "
                 f"rows, which cannot be compared one by one: {error} "
                 f"To measure it again: rart evaluate {criterion} --version {number}"
             )
@@ -98,14 +98,10 @@ def compare_versions(space: Workspace, criterion: str, old: Version, new: Versio
     shared = {(o.id, o.human) for o in sides[0]} & {(o.id, o.human) for o in sides[1]}
     before, after = ([o for o in side if (o.id, o.human) in shared] for side in sides)
     weights, measured = space.settings.tune.weights, measures(scale)
-    figures = {
-        "n": len(shared),
-        "before": as_json(measured.estimates(before, weights)),
-        "after": as_json(measured.estimates(after, weights)),
-        "gain": as_json(measured.paired(before, after, weights)),
-    }
-    warnings += cautions(figures, space.settings.tune.min_recall)
-    if errors := new.test["errors"]:
+    was, now = (measured.estimates(side, weights) for side in (before, after))
+    figures = Figures(len(shared), was, now, measured.paired(before, after, weights))
+    warnings += figures.cautions(space.settings.tune.min_recall)
+    if errors := new.test.errors:
         warnings.append(f"Version {new.number} left {errors} test row(s) in ERROR.")
     return Comparison(old, new, diff, figures, warnings)
 
@@ -115,7 +111,7 @@ def with_true_figures(space: Workspace, version: Version) -> Version:
 
     Such figures are worked out again from their run's verdicts, or dropped if those are lost.
     """
-    if not version.test or version.test.get("weighted"):
+    if not version.test or version.test.weighted:
         return version
     name, ids = version.criterion, set(version.test_ids)
     rows = [row for row in space.benchmark if row.criterion == name and row.split == "test"]
@@ -131,4 +127,4 @@ def with_true_figures(space: Workspace, version: Version) -> Version:
         )
         return replace(version, test=None, confusion=None, test_ids=())
     found = measures(version.judge.shape.scale).estimates(outcomes, space.settings.tune.weights)
-    return replace(version, test=version.test | {"metrics": as_json(found), "weighted": True})
+    return replace(version, test=replace(version.test, metrics=found, weighted=True))

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
-from typing import Any
 
 from ..data.benchmark import data_digest
 from ..data.errors import InputError, suggest
@@ -15,7 +14,7 @@ from ..data.sampling import shuffled
 from ..data.scales import ERROR
 from ..data.selection import Selection
 from ..metrics.measures import REASON_METRICS, measures
-from ..models.ledger import Ledger, Usage
+from ..models.ledger import Ledger
 from ..models.model import Model
 from ..programs.assess import Judged, compare_reasons, judge_rows
 from ..programs.export import as_text
@@ -25,7 +24,8 @@ from ..programs.verdict import Verdict
 from ..reports.comparison import comparison_report
 from ..reports.evaluation import Evaluation, Measured
 from ..reports.expense import Expense
-from ..reports.results import Result, as_json, usage_metrics
+from ..reports.results import Result, usage, usage_metrics
+from ..tracking.records import VersionTest
 from ..tracking.store import Run
 from ..tracking.traces import log_traces
 from .subject import CheckCache, Subject, file_subject, project_subject, served
@@ -71,17 +71,9 @@ def describe(run: Run, text: str, result: Result) -> None:
     run.describe(text, result.metrics[name].value, name)
 
 
-def test_record(result: Result, run_id: str, artifact: str) -> dict[str, Any]:
-    """What a version keeps of its measurement on the test split."""
-    return {
-        "run_id": run_id,
-        "artifact": artifact,
-        "n": len(result.judged),
-        "errors": result.errors,
-        "data_digest": data_digest(item.row for item in result.judged),
-        "metrics": as_json(result.metrics),
-        "weighted": True,
-    }
+def test_record(result: Result, run_id: str, artifact: str) -> VersionTest:
+    rows, digest = len(result.judged), data_digest(item.row for item in result.judged)
+    return VersionTest(run_id, artifact, rows, result.errors, digest, result.metrics, weighted=True)
 
 
 @dataclass(frozen=True)
@@ -180,12 +172,12 @@ def run_evaluation(space: Workspace, plan: EvaluationPlan) -> Evaluation:
     with Ledger().open() as ledger:
         if len(plan.models) < 2:
             one = _run_model(space, plan, empty, next(iter(plan.models), ""), None)
-            return replace(empty, models=[one], usage=_usage(ledger), run_id=one.run_id)
+            return replace(empty, models=[one], usage=usage(ledger), run_id=one.run_id)
         parameters = _parameters(space, plan) | {"models": ", ".join(plan.models)}
         name = f"{plan.criterion} on {len(plan.models)} models"
         with space.store.run("models", name, parameters) as run:
             each = [_run_model(space, plan, empty, model, run) for model in plan.models]
-            found = replace(empty, models=each, usage=_usage(ledger), run_id=run.id)
+            found = replace(empty, models=each, usage=usage(ledger), run_id=run.id)
             best = next(m.result for m in each if m.entry is found.board.best)
             describe(run, found.answer, best)
             run.metrics(usage_metrics(ledger))
@@ -276,10 +268,6 @@ def _checked_floors(floors: Mapping[str, float], row: Row, reasons: bool) -> dic
     return dict(floors)
 
 
-def _usage(ledger: Ledger) -> dict[str, Usage]:
-    return {role: replace(ledger.roles[role]) for role in ("judge", "meta_judge", "reflector")}
-
-
 def evaluate_recorded(
     space: Workspace,
     path: Path,
@@ -320,7 +308,7 @@ def evaluate_recorded(
                 split,
                 f"the judge recorded in {path.name}",
                 [measured],
-                _usage(ledger),
+                usage(ledger),
                 floors,
                 missing=[row.id for row in rows if row.key not in recorded],
                 unknown=[i for i, name in recorded if name == criterion and i not in labelled],

@@ -151,6 +151,5 @@ def _pass_rate(space: Workspace, version: Version, file: str, rows: list[Row]) -
 
 
 def _error_rates(version: Version) -> ErrorRates:
-    stored: Mapping[str, Mapping[str, float]] = (version.test or {}).get("metrics") or {}
-    measured = {name: Estimate(m["value"], m["low"], m["high"]) for name, m in stored.items()}
+    measured = version.test.metrics if version.test else dict[str, Estimate]()
     return ErrorRates.of(version.confusion or {}, version.judge.shape.scale, measured)

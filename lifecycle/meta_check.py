@@ -1,7 +1,7 @@
 """The meta-judge against people."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -12,14 +12,15 @@ from ..data.readers.pairs import Pair
 from ..data.readers.read_options import Record
 from ..data.sampling import shuffled
 from ..metrics.alignment import Outcome, confusion
-from ..metrics.intervals import estimates, paired
-from ..models.ledger import Ledger
+from ..metrics.intervals import Difference, Estimate, estimates, paired
+from ..models.ledger import Ledger, Usage
 from ..models.loop import run_each
 from ..models.replies import Failure
 from ..programs.assess import judge_rows
 from ..programs.export import as_text
 from ..programs.meta_judge import MetaJudge
-from ..reports.results import usage, usage_metrics
+from ..reports.results import spending, usage, usage_metrics
+from ..reports.tuned import LastCheck
 from ..tracking.store import named_run
 from .workspace import Workspace
 
@@ -31,6 +32,55 @@ _METRICS = {
     "finds_same": "recall",
     "finds_different": "specificity",
 }
+
+
+@dataclass(frozen=True)
+class WrongPair:
+    """The `meta_judge` found "same", "different" or "error" here, for this `reason`."""
+
+    pair: Pair
+    meta_judge: str
+    reason: str
+
+    def as_json(self) -> dict[str, object]:
+        said = {"agree": self.pair.agree, "meta_judge": self.meta_judge, "reason": self.reason}
+        return {"id": self.pair.id, **self.pair.inputs, **said}
+
+
+@dataclass(frozen=True)
+class PairFigures:
+    """One meta-judge against people. `gain` is its lead over another, if it is compared."""
+
+    n: int
+    errors: int
+    metrics: Mapping[str, Estimate]
+    confusion: Mapping[str, Mapping[str, int]]
+    wrong: Sequence[WrongPair]
+    gain: Mapping[str, Difference] | None = None
+
+    def as_json(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if value is not None}
+
+
+@dataclass(frozen=True)
+class MetaCheck:
+    """After a tune of the `instruction`, the gain of `ours` is over the one that it began with."""
+
+    run_id: str
+    parameters: Mapping[str, object]
+    ours: PairFigures
+    recorded: PairFigures | None
+    usage: Mapping[str, Usage]
+    instruction: str | None = None
+    changed: bool = False
+
+    def as_json(self) -> dict[str, object]:
+        found = {"run_id": self.run_id, **self.parameters, **self.ours.as_json()}
+        if self.recorded:
+            found["recorded"] = self.recorded
+        if self.instruction is not None:
+            found |= {"instruction": self.instruction, "changed": self.changed}
+        return found | spending(self.usage)
 
 
 def identity(meta_judge: MetaJudge) -> str:
@@ -57,35 +107,37 @@ def outcomes(pairs: Sequence[Pair], found: Sequence[Found]) -> list[Outcome]:
     ]
 
 
-def figures(pairs: Sequence[Pair], found: Sequence[Found]) -> Record:
+def figures(pairs: Sequence[Pair], found: Sequence[Found]) -> PairFigures:
     scored = outcomes(pairs, found)
     measured, words = estimates(scored), {"PASS": "same", "FAIL": "different", "ERROR": "error"}
-    return {
-        "n": len(pairs),
-        "errors": sum(isinstance(said, Failure) for said in found),
-        "metrics": {name: asdict(measured[ours]) for name, ours in _METRICS.items()},
-        "confusion": {
+    return PairFigures(
+        n=len(pairs),
+        errors=sum(isinstance(said, Failure) for said in found),
+        metrics={name: measured[ours] for name, ours in _METRICS.items()},
+        confusion={
             words[people]: {words[model]: count for model, count in row.items()}
             for people, row in confusion(scored).items()
         },
-        "wrong": [
-            {"id": pair.id, **pair.inputs, "agree": pair.agree}
-            | {"meta_judge": words[outcome.judge]}
-            | {"reason": said.cause if isinstance(said, Failure) else said["reason"]}
-            for pair, said, outcome in zip(pairs, found, scored, strict=True)
-            if outcome.human != outcome.judge
+        wrong=[
+            WrongPair(
+                pair, words[o.judge], said.cause if isinstance(said, Failure) else said["reason"]
+            )
+            for pair, said, o in zip(pairs, found, scored, strict=True)
+            if o.human != o.judge
         ],
-    }
+    )
 
 
-def gain(pairs: Sequence[Pair], before: Sequence[Found], after: Sequence[Found]) -> Record:
+def gain(
+    pairs: Sequence[Pair], before: Sequence[Found], after: Sequence[Found]
+) -> dict[str, Difference]:
     change = paired(outcomes(pairs, before), outcomes(pairs, after))
-    return {name: asdict(change[ours]) for name, ours in _METRICS.items()}
+    return {name: change[ours] for name, ours in _METRICS.items()}
 
 
 def meta_check(
     space: Workspace, meta_judge: MetaJudge, pairs: Sequence[Pair], recorded: str | None = None
-) -> Record:
+) -> MetaCheck:
     """`recorded` names a field with another meta-judge's findings, to measure beside ours."""
     theirs = [_recorded(pair, recorded) for pair in pairs] if recorded else None
     parameters = {
@@ -96,23 +148,22 @@ def meta_check(
     }
     with space.store.run("meta_check", "meta-check", parameters) as run, Ledger().open() as ledger:
         ours = ask_each(meta_judge, pairs)
-        summary: Record = {"run_id": run.id, **parameters, **figures(pairs, ours), **usage(ledger)}
-        if theirs:
-            summary["recorded"] = figures(pairs, theirs) | {"gain": gain(pairs, ours, theirs)}
-        values = {name: figure["value"] for name, figure in summary["metrics"].items()}
+        other = replace(figures(pairs, theirs), gain=gain(pairs, ours, theirs)) if theirs else None
+        found = MetaCheck(run.id, parameters, figures(pairs, ours), other, usage(ledger))
+        values = {name: figure.value for name, figure in found.ours.metrics.items()}
         run.metrics(values | usage_metrics(ledger))
         run.text("meta_judge.txt", as_text(meta_judge.messages()))
-        run.json("summary.json", {"format": 1, **summary})
-    return summary
+        run.summary(found.as_json())
+    return found
 
 
-def last_check(space: Workspace, meta_judge: MetaJudge) -> Record | None:
+def last_check(space: Workspace, meta_judge: MetaJudge) -> LastCheck | None:
     """The latest check of this very meta-judge."""
     wanted = identity(meta_judge)
     for run in reversed(space.store.records("meta_check")):
         same = run.finished and run.parameters["identity"] == wanted
-        if same and (summary := space.store.summary(run.id)):
-            return {key: summary[key] for key in ("run_id", "n", "metrics")}
+        if same and (found := space.store.read(run.id, LastCheck)):
+            return found
     return None
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 from ..data.errors import InputError
 from ..data.rejected import RejectedChange, read_rejected, write_rejected
@@ -18,7 +18,7 @@ from ..optimizers.forms import Whole
 from ..optimizers.guards import Guards
 from ..programs.assess import Judged
 from ..programs.judge import normal_rubric
-from ..reports.results import as_json, usage_metrics
+from ..reports.results import usage_metrics
 from ..tracking.records import Version, moment
 from .approval import REVIEWED, who
 from .candidates import runs_like
@@ -48,7 +48,7 @@ class Effect:
     lost: Sequence[str]
     gain: Mapping[str, Difference]
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
         shown = {"id", "context", "output", "label", "rationale"}
         return {
             "number": self.number,
@@ -60,7 +60,7 @@ class Effect:
                 "errors": self.errors,
                 "gained": self.gained,
                 "lost": self.lost,
-                "gain": as_json(self.gain),
+                "gain": self.gain,
             },
         }
 

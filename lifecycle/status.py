@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import dspy
 
@@ -55,10 +55,10 @@ class CriterionStatus:
     decision: Event | None
     candidate: Version | None
 
-    def as_json(self) -> dict[str, Any]:
-        return vars(self) | {
+    def as_json(self) -> dict[str, object]:
+        return {
+            **vars(self),
             "live": self.live and self.live.about(),
-            "decision": self.decision and vars(self.decision),
             "candidate": self.candidate and self.candidate.about(),
         }
 
@@ -184,7 +184,7 @@ class _Criterion:
     def _new_test_rows(self, live: Version) -> int:
         tests = {row.id for row in self._rows if row.split == "test"}
         if live.test and not live.test_ids:
-            return max(0, len(tests) - live.test["n"])
+            return max(0, len(tests) - live.test.n)
         return len(tests - set(live.test_ids))
 
     def _use(self) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.scales import ERROR, FAIL, PASS, Scale
 from .alignment import Floats, Outcome
-from .intervals import ALPHA, Difference, Estimate, paired, rate, rate_of
+from .intervals import ALPHA, Difference, Estimate, rate, rate_change, rate_of
 
 # The correction divides by the judge's skill, so under this it would multiply any error by five.
 LEAST_SKILL = 0.2
@@ -145,10 +145,13 @@ def looks_random(votes: Sequence[Vote]) -> bool:
     return bool(statistics.fisher_exact(counts).pvalue >= ALPHA / 5)
 
 
-def raw_change(before: Sequence[Vote], after: Sequence[Vote]) -> Difference:
-    """The change in the share that the judge passed, over the ids that both sides have."""
+def raw_change(before: Sequence[Vote], after: Sequence[Vote], plus: float = 0) -> Difference:
+    """The change in the share that the judge passed, over the ids that both sides have.
+
+    `plus` is added to it before it is tested.
+    """
     old, new = ({vote.id: (vote, vote.judge) for vote in side} for side in (before, after))
-    return paired(_outcomes(list(old.values())), _outcomes(list(new.values())))["recall"]
+    return rate_change(_outcomes(list(old.values())), _outcomes(list(new.values())), "recall", plus)
 
 
 def corrected_change(raw: Difference, errors: ErrorRates) -> Difference:

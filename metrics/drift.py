@@ -7,6 +7,7 @@ from statistics import NormalDist, fmean, stdev
 
 from ..data.readers.answers import majority
 from ..data.rows import Label
+from ..data.settings import DriftRule
 from .intervals import ALPHA
 
 MIN_RATERS = 3
@@ -51,6 +52,9 @@ class Check:
     p: float | None
     band: bool | None
     paired: bool | None = None
+
+    def drift(self, rule: DriftRule) -> bool | None:
+        return self.paired if rule == "paired" else self.band
 
 
 def drift_checks(criteria: Mapping[str, Sequence[Rated]]) -> list[Check]:

@@ -2,38 +2,27 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
-from .intervals import Estimate
+from .intervals import Difference, Estimate
 
 _stats: Any = stats
 
 
-@dataclass(frozen=True)
-class Effect:
-    """A difference of means. With one unit in an arm, or no spread at all, it has no interval."""
-
-    value: float | None
-    low: float | None = None
-    high: float | None = None
-    p: float | None = None
-
-
-def effect(treated: Sequence[float], control: Sequence[float]) -> Effect:
-    """Welch's test, with a 95% interval."""
+def effect(treated: Sequence[float], control: Sequence[float]) -> Difference:
+    """A difference of means, by Welch. With one unit in an arm, or no spread, it has no test."""
     if not treated or not control:
-        return Effect(None)
+        return Difference()
     value = float(np.mean(treated) - np.mean(control))
     if min(len(treated), len(control)) < 2 or len(set(treated)) == len(set(control)) == 1:
-        return Effect(value)
+        return Difference(value)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         test = _stats.ttest_ind(treated, control, equal_var=False)
     low, high = test.confidence_interval()
-    return Effect(value, float(low), float(high), float(test.pvalue))
+    return Difference(value, float(low), float(high), float(test.pvalue))
 
 
 def mean_estimate(

@@ -90,20 +90,15 @@ def paired(
     The interval leaves out zero exactly when p is under 0.05. For a rate on unrelated rows, that
     is McNemar's exact test.
     """
-    totals = Totals(scale)
-    earlier = {(o.id, o.human): o for o in before if o.judge in scale.labels}
-    later = [o for o in after if o.judge in scale.labels and (o.id, o.human) in earlier]
-    pairs = [_alike(earlier[o.id, o.human], o) for o in later]
+    bootstrap = _changes(before, after, weights, scale)
+    return {name: bootstrap.difference(name) for name in bootstrap.values}
 
-    def change(sums: Floats) -> dict[str, Floats]:
-        return {name: new - old for name, (old, new) in totals.metrics(sums, weights).items()}
 
-    sides = [[pair[side] for pair in pairs] for side in (0, 1)]
-    bootstrap = _Bootstrap(_Sample.of(totals, sides), change, 1)
-    return {
-        name: Difference() if np.isnan(value) else Difference(value, *bootstrap.limits(name))
-        for name, value in bootstrap.values.items()
-    }
+def rate_change(
+    before: Iterable[Outcome], after: Iterable[Outcome], name: str, plus: float = 0
+) -> Difference:
+    """One rate of PASS and FAIL, as `paired` gives it. `plus` is a known amount to add to it."""
+    return _changes(before, after, DEFAULT_WEIGHTS, BINARY, plus).difference(name)
 
 
 def rate_of(outcomes: Sequence[Outcome], name: str) -> Estimate:
@@ -155,6 +150,26 @@ def sign_test(gains: Iterable[float]) -> float | None:
     statistics: Any = stats
     enough = 2 * 0.5 ** len(signs) < ALPHA
     return float(statistics.binomtest(sum(signs), len(signs)).pvalue) if enough else None
+
+
+def _changes(
+    before: Iterable[Outcome],
+    after: Iterable[Outcome],
+    weights: Weights,
+    scale: Scale,
+    plus: float = 0,
+) -> "_Bootstrap":
+    totals = Totals(scale)
+    earlier = {(o.id, o.human): o for o in before if o.judge in scale.labels}
+    later = [o for o in after if o.judge in scale.labels and (o.id, o.human) in earlier]
+    pairs = [_alike(earlier[o.id, o.human], o) for o in later]
+
+    def change(sums: Floats) -> dict[str, Floats]:
+        found = totals.metrics(sums, weights)
+        return {name: new - old + plus for name, (old, new) in found.items()}
+
+    sides = [[pair[side] for pair in pairs] for side in (0, 1)]
+    return _Bootstrap(_Sample.of(totals, sides), change, 1)
 
 
 def _alike(old: Outcome, new: Outcome) -> tuple[Outcome, Outcome]:
@@ -285,6 +300,10 @@ class _Bootstrap:
     @cached_property
     def values(self) -> dict[str, float]:
         return {name: float(value) for name, value in self.figures(self._sums).items()}
+
+    def difference(self, name: str) -> Difference:
+        value = self.values[name]
+        return Difference() if np.isnan(value) else Difference(value, *self.limits(name))
 
     def limits(self, name: str) -> tuple[float, float, float]:
         """The interval, and the two-sided p-value of zero, from the same draws."""

@@ -1,6 +1,7 @@
 """Agreement among raters."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,19 +10,25 @@ from ..data.rows import Label
 from ..data.scales import Scale
 
 
-def agreement(
-    panels: Iterable[Sequence[Label]], scale: Scale | None = None
-) -> dict[str, float | int | None]:
+@dataclass(frozen=True)
+class Agreement:
+    """On the `items` that have several raters. `pairwise` is the share of pairs that agree."""
+
+    items: int = 0
+    pairwise: float | None = None
+    fleiss_kappa: float | None = None
+    krippendorff_alpha: float | None = None
+
+
+def agreement(panels: Iterable[Sequence[Label]], scale: Scale | None = None) -> Agreement:
     """From each item's labels. Items may have any number of raters; one alone tells nothing.
 
     Kappa and alpha are None if every label is the same. On a `scale` of grades, alpha counts a
     disagreement by the square of the number of steps between the two grades.
     """
     rated = [panel for panel in panels if len(panel) > 1]
-    found: dict[str, float | int | None] = {"items": len(rated)}
-    found |= dict.fromkeys(("pairwise", "fleiss_kappa", "krippendorff_alpha"))
     if not rated:
-        return found
+        return Agreement()
     labels = scale.labels if scale else sorted({label for panel in rated for label in panel})
     counts = np.array([[panel.count(label) for label in labels] for panel in rated], dtype=float)
     raters, shares = counts.sum(axis=1), counts.sum(axis=0) / counts.sum()
@@ -34,9 +41,8 @@ def agreement(
         return (counts @ weights * counts).sum(axis=1) / (raters * (raters - 1))
 
     split, total = float(apart(unequal).mean()), float(raters.sum())
-    found["pairwise"] = 1 - split
-    if by_chance := float(shares @ unequal @ shares):
-        observed = float(apart(distance) @ raters) * (total - 1) / total**2
-        found["fleiss_kappa"] = 1 - split / by_chance
-        found["krippendorff_alpha"] = 1 - observed / float(shares @ distance @ shares)
-    return found
+    if not (by_chance := float(shares @ unequal @ shares)):
+        return Agreement(len(rated), 1 - split)
+    observed = float(apart(distance) @ raters) * (total - 1) / total**2
+    alpha = 1 - observed / float(shares @ distance @ shares)
+    return Agreement(len(rated), 1 - split, 1 - split / by_chance, alpha)

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..data.scales import BINARY, Scale
+from ..metrics.intervals import Difference, Estimate
 from .page import COLOURS, as_image, new_panel, render_page
-from .wording import direction, plural
+from .wording import change, direction, plural
 
 Json = Mapping[str, Any]
 
@@ -25,6 +26,15 @@ ARMS = {
 def arm_name(arm: str) -> str:
     """The arm `seed` is shown as the guideline, so that it is not taken for a random seed."""
     return arm.replace("seed", "guideline")
+
+
+def as_difference(gain: Json) -> Difference:
+    return Difference(gain["value"], gain["low"], gain["high"], gain["p"])
+
+
+def gain_text(gain: Json) -> str:
+    sign = gain["sign_p"]
+    return change(as_difference(gain)) + ("" if sign is None else f", sign test p={sign:.3f}")
 
 
 def criterion_answer(found: Json) -> str:
@@ -69,7 +79,7 @@ def study_answer(criteria: Mapping[str, Json]) -> str:
 
 def is_sure(lead: Json) -> bool:
     """The lead must be more than the choice of rows explains, and hold over the random seeds."""
-    return direction(lead["gain"]) > 0 and _holds_over_seeds(lead)
+    return direction(as_difference(lead["gain"])) > 0 and _holds_over_seeds(lead)
 
 
 def _holds_over_seeds(lead: Json) -> bool:
@@ -86,11 +96,13 @@ def _margin(gain: Json) -> str:
 
 
 def _sureness(gain: Json) -> str:
-    return "which is more than chance" if direction(gain) > 0 else "which may be chance"
+    return (
+        "which is more than chance" if direction(as_difference(gain)) > 0 else "which may be chance"
+    )
 
 
 def _seeds(lead: Json) -> str:
-    if direction(lead["gain"]) <= 0 or _holds_over_seeds(lead):
+    if direction(as_difference(lead["gain"])) <= 0 or _holds_over_seeds(lead):
         return ""
     seeds = plural(lead["seeds"], "random seed")
     return f", but it is ahead at only {lead['seeds_ahead']} of {seeds}"
@@ -115,6 +127,9 @@ def ablation_report(study: Json, scales: Mapping[str, Scale] | None = None) -> s
         about=ARMS,
         arm_name=arm_name,
         cut=CUT,
+        estimate=Estimate,
+        difference=as_difference,
+        gain_text=gain_text,
     )
 
 

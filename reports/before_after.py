@@ -3,17 +3,31 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from ..data.scales import BINARY, Scale
-from ..metrics.intervals import Difference
+from ..metrics.intervals import Difference, Estimate
 from ..metrics.measures import measures
 from ..optimizers.objective import objective
-from .results import Result, as_json
-from .sentences import performance, standing
+from .results import Result
+from .sentences import losses, performance, standing, under_floor
 from .wording import plural
 
 Gain = dict[str, Difference]
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Two judges' metrics on the same `n` rows, and the change from one to the other."""
+
+    n: int
+    before: Mapping[str, Estimate]
+    after: Mapping[str, Estimate]
+    gain: Mapping[str, Difference]
+
+    def cautions(self, min_recall: float) -> list[str]:
+        """What speaks against the later one. A higher score can hide a loss in one of its terms."""
+        recall = self.after.get("recall", Estimate()).value
+        return losses(self.gain) + under_floor(recall, min_recall, "on test rows")
 
 
 @dataclass(frozen=True)
@@ -46,6 +60,12 @@ class BeforeAfter:
     @cached_property
     def gain(self) -> Gain | None:
         return self._gain("before", "after")
+
+    @property
+    def figures(self) -> Figures | None:
+        if not (self.before and self.after and self.gain):
+            return None
+        return Figures(self.n, self.before.metrics, self.after.metrics, self.gain)
 
     @cached_property
     def baseline_gain(self) -> Gain | None:
@@ -88,20 +108,18 @@ class BeforeAfter:
         }
         return BeforeAfter(len(ids), sides)
 
-    def as_json(self) -> dict[str, Any]:
-        def metrics(name: str) -> dict[str, Any] | None:
-            return as_json(self.sides[name].metrics) if name in self.sides else None
-
+    def as_json(self) -> dict[str, object]:
+        metrics = {name: side.metrics for name, side in self.sides.items()}.get
         return {
             "n": self.n,
             "errors": {name: side.errors for name, side in self.sides.items()},
             "before": metrics("before"),
             "after": metrics("after"),
-            "gain": self.gain and as_json(self.gain),
+            "gain": self.gain,
             "baseline": metrics("baseline"),
-            "baseline_gain": self.baseline_gain and as_json(self.baseline_gain),
-            "rubric_gain": self.rubric_gain and as_json(self.rubric_gain),
-            "cutoff_gain": self.cutoff_gain and as_json(self.cutoff_gain),
+            "baseline_gain": self.baseline_gain,
+            "rubric_gain": self.rubric_gain,
+            "cutoff_gain": self.cutoff_gain,
         }
 
     def _gain(self, first: str, second: str) -> Gain | None:

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from ..data.scales import Scale
 from ..data.settings import Weights
@@ -13,7 +12,6 @@ from ..metrics.intervals import Difference, Estimate
 from ..metrics.measures import measures
 from .expense import Expense
 from .page import COLOURS, as_image, new_panel, render_page
-from .results import as_json
 from .wording import direction, finding
 
 # The share of the best judge's price, or of its time, under which a saving is worth naming.
@@ -39,12 +37,12 @@ class Entry:
     errors: int = 0
     outcomes: Sequence[Outcome] | None = None
 
-    def figure(self, metric: str = "score") -> dict[str, float | None]:
-        return asdict(self.metrics.get(metric, Estimate()))
+    def figure(self, metric: str = "score") -> Estimate:
+        return self.metrics.get(metric, Estimate())
 
     @property
     def score(self) -> float | None:
-        return self.figure()["value"]
+        return self.figure().value
 
 
 def _merit(entry: Entry) -> tuple[float, int, float]:
@@ -81,9 +79,9 @@ class Board:
             if entry is not best and best.outcomes and entry.outcomes
         }
 
-    def gap(self, entry: Entry) -> dict[str, float | None] | None:
+    def gap(self, entry: Entry) -> Difference | None:
         found = self.differences.get(entry.run_id)
-        return asdict(found["score"]) if found else None
+        return found["score"] if found else None
 
     def against_best(self, entry: Entry) -> str:
         """`gap` in words."""
@@ -96,7 +94,7 @@ class Board:
         measured = (
             name
             for name in main_metrics(self.scale)[1:]
-            if any(entry.figure(name)["value"] is not None for entry in self.entries)
+            if any(entry.figure(name).value is not None for entry in self.entries)
         )
         return ["score", *measured]
 
@@ -110,11 +108,11 @@ class Board:
         if len(self.entries) == 1:
             return f"{best.name} scores {best.score:.2f}{errors}, with no other run to compare."
         top = f"{best.name} scores highest ({best.score:.2f}{errors})"
-        gaps = [(e, gap) for e in self.entries if (gap := self.gap(e)) and gap["value"] is not None]
+        gaps = [(e, gap) for e in self.entries if (gap := self.gap(e)) and gap.value is not None]
         close = [(entry, gap) for entry, gap in gaps if not direction(gap)]
         if saving := self._saving([entry for entry, _ in close if entry.errors <= best.errors]):
             entry, saved = saving
-            worst = abs(next(gap["low"] for each, gap in close if each is entry) or 0)
+            worst = abs(next(gap.low for each, gap in close if each is entry) or 0)
             if worst > _WIDE_GAP:
                 return (
                     f"{top}, and it takes more rows to tell whether {entry.name} is enough: "
@@ -125,8 +123,8 @@ class Board:
                 f"and probably scores at most {worst:.2f} lower."
             )
         if close:
-            entry, gap = max(close, key=lambda pair: pair[1]["value"] or 0)
-            if abs(gap["value"] or 0) < 1e-9:
+            entry, gap = max(close, key=lambda pair: pair[1].value or 0)
+            if abs(gap.value or 0) < 1e-9:
                 return f"{best.name} and {entry.name} tie at a score of {best.score:.2f}{errors}."
             return f"{top}, but its lead over {entry.name} may be chance."
         if len(gaps) < len(self.entries) - 1:
@@ -147,13 +145,13 @@ class Board:
             return entry, f"takes {entry.expense.latency} an item instead of {top.latency}"
         return None
 
-    def standing(self, entry: Entry) -> dict[str, Any]:
+    def standing(self, entry: Entry) -> dict[str, object]:
         """For JSON: the entry's cost, and its paired differences from the best."""
         found = self.differences.get(entry.run_id)
         return {
-            "cost": asdict(entry.expense),
+            "cost": entry.expense,
             "best": entry is self.best,
-            "difference": as_json(found) if found else None,
+            "difference": found,
         }
 
 
@@ -182,8 +180,8 @@ def _plots(board: Board) -> dict[str, str]:
             amount, score = getattr(entry.expense, field), entry.figure()
             if amount is not None and entry.score is not None:
                 colour = COLOURS[0] if entry is board.best else COLOURS[-1]
-                if score["low"] is not None:
-                    axes.vlines(amount, score["low"], score["high"], color=colour, alpha=0.4)
+                if score.low is not None:
+                    axes.vlines(amount, score.low, score.high, color=colour, alpha=0.4)
                 layer = 2 + (entry is board.best)
                 axes.plot(amount, entry.score, "o", color=colour, clip_on=False, zorder=layer)
                 points.setdefault((amount, entry.score), []).append(str(number))

@@ -1,16 +1,15 @@
 """What an evaluation found: one judge's figures, or those of several models with one rubric."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from ..metrics.intervals import Estimate
 from ..models.ledger import Usage
 from .comparison import Board, Entry, comparison_report
 from .expense import Expense
 from .page import render_page
-from .results import Result
+from .results import Result, spending
 from .sentences import performance
 from .wording import plural
 
@@ -120,22 +119,21 @@ class Evaluation:
         """Whether every row was judged, and every model reaches every floor."""
         return not (self.shortfalls or self.unjudged)
 
-    def as_json(self) -> dict[str, Any]:
-        found = {
+    def as_json(self) -> dict[str, object]:
+        found: dict[str, object] = {
             "answer": self.answer,
             "split": self.split,
             **self.result.summary(),
-            "calls": {role: used.calls for role, used in self.usage.items()},
-            "usage": {role: asdict(used) for role, used in self.usage.items()},
+            **spending(self.usage),
             "passed": self.passed,
-            "shortfalls": [asdict(each) for each in self.shortfalls],
+            "shortfalls": self.shortfalls,
             "warnings": list(self.warnings),
         }
         if self.missing is not None:
             return found | {"missing": list(self.missing), "unknown": list(self.unknown or ())}
         first = self.models[0]
         found |= {"version": self.version, "approved": self.approved, "run_id": self.run_id}
-        found |= {"model": first.model, "cost": asdict(first.expense), "report": self.report}
+        found |= {"model": first.model, "cost": first.expense, "report": self.report}
         models = [
             {"name": each.name, "model": each.model, "run_id": each.run_id}
             | self.board.standing(each.entry)

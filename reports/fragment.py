@@ -1,16 +1,12 @@
 """A tuned judge as a piece of HTML, which is what Jupyter shows."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
-from ..data.scales import BINARY, Scale
 from ..data.settings import Weights
 from ..metrics.alignment import DEFAULT_WEIGHTS
 from ..optimizers.record import Tuning
 from .before_after import BeforeAfter
 from .page import render_page
 from .results import Result
-from .wording import plural, rubric_diff
+from .wording import rubric_diff
 
 _FLATTERING = "These rows chose the rubric, so they flatter it. Measure it on other rows too."
 
@@ -29,30 +25,12 @@ def fragment(
     if figures and not answer:
         same_verdicts = figures.before and figures.before == figures.after
         answer = figures.answer(changed=bool(diff) or not same_verdicts, rows=rows)
-    if not figures:
-        return piece(answer, diff, new_rubric, None, BINARY, "", notes)
-    on = plural(figures.n, f"{rows} row")
-    return piece(answer, diff, new_rubric, figures.as_json(), figures.scale, on, notes)
-
-
-def piece(
-    answer: str,
-    diff: str,
-    rubric: str,
-    figures: Mapping[str, Any] | None,
-    scale: Scale,
-    rows: str,
-    notes: Sequence[str],
-) -> str:
-    """`fragment`, from figures as a summary holds them."""
     return render_page(
         "fragment.html",
         answer=answer,
         diff=diff,
-        rubric=rubric,
-        figures=figures,
-        scale=scale,
-        names=scale.shown,
+        rubric=new_rubric,
+        test=figures,
         rows=rows,
         notes=notes,
     )

@@ -3,10 +3,10 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from statistics import fmean
-from typing import Any, Literal, TypeVar
+from typing import Literal
 
 from ..data.scales import ERROR
 from ..metrics.correction import (
@@ -30,7 +30,6 @@ _WIDE = 0.3
 NO_CLAUSE = "(the judge named no clause)"
 
 Method = Literal["test_split", "labelled_outputs"]
-Figure = TypeVar("Figure", Estimate, Difference)
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,14 +105,15 @@ class PassRate:
         The correction takes those misses off again, and would otherwise take off too much.
         """
         blank = fmean([o.blank for o in self.outputs if o.label != ERROR] or [0])
-        return _moved(self.raw, blank, self.judge)
+        by = _missed(blank, self.judge)
+        return Estimate(*(each + by for each in astuple(self.raw))) if by else self.raw
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
         return {
             "n": len(self.outputs),
             "errors": len(self.errors),
-            "raw": asdict(self.raw),
-            "corrected": asdict(self.corrected),
+            "raw": self.raw,
+            "corrected": self.corrected,
             "method": self.method,
             "labelled": self.labelled,
         }
@@ -184,10 +184,11 @@ class Measurement:
     def change(self) -> Difference:
         """Corrected if the judge's test rows allow that, and otherwise raw."""
         judge = self.now.judge
-        if not (judge.can_correct and self.pairs):
+        if not (judge.can_correct and self.baseline and self.pairs):
             return self.raw_change
         more_blank = fmean(pair.after.blank - pair.before.blank for pair in self.pairs)
-        return corrected_change(_moved(self.raw_change, more_blank, judge), judge)
+        raw = raw_change(self.baseline.votes, self.now.votes, _missed(more_blank, judge))
+        return corrected_change(raw, judge)
 
     @cached_property
     def clauses(self) -> list[ClauseFailures]:
@@ -260,8 +261,8 @@ class Measurement:
     def _could_show_a_loss(self) -> bool:
         shared = {pair.after.id for pair in self.pairs}
         votes = [vote for vote in self.now.votes if vote.id in shared]
-        sides = ([replace(vote, judge=passed) for vote in votes] for passed in (True, False))
-        return raw_change(*sides).significant_loss
+        old, new = ([replace(vote, judge=passed) for vote in votes] for passed in (True, False))
+        return raw_change(old, new).significant_loss
 
     @property
     def answer(self) -> str:
@@ -280,7 +281,7 @@ class Measurement:
         if not (self.worse or self.better):
             unclear = "No verdict differs from {}."
         words = {1: "That is better than {}.", -1: "That is worse than {}.", 0: unclear}
-        return f"{said} {words[direction(asdict(self.change))].format(self.baseline.file)}"
+        return f"{said} {words[direction(self.change)].format(self.baseline.file)}"
 
     @property
     def notes(self) -> list[str]:
@@ -360,14 +361,14 @@ class Measurement:
         name = shlex.quote(self.criterion)
         return f"Add labels of outputs drawn at random, and run `rart evaluate {name}`."
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
         counts = {n: getattr(self.now.judge, n) for n in ("caught", "bad", "kept", "good")}
         found = self.now.as_json() | {"version": self.version, "judge": counts}
         if self.baseline:
             found |= {
-                "change": asdict(self.change),
+                "change": self.change,
                 "change_corrected": self.now.judge.can_correct,
-                "raw_change": asdict(self.raw_change),
+                "raw_change": self.raw_change,
                 "paired": len(self.pairs),
                 "baseline": self.baseline.as_json(),
                 "flipped": [
@@ -378,7 +379,7 @@ class Measurement:
             }
         failures = (o for o in self.now.outputs if o.failed)
         return found | {
-            "clauses": [asdict(each) for each in self.clauses],
+            "clauses": self.clauses,
             "failures": [{"id": o.id, "label": o.label, "reason": o.reason} for o in failures],
             "floor": self.floor,
             "passed": self.passed,
@@ -402,12 +403,9 @@ def points(change: Difference) -> str:
     return f"{value:+.1f} points [{low:+.1f}, {high:+.1f}]"
 
 
-def _moved(raw: Figure, blank: float, judge: ErrorRates) -> Figure:
-    """By what the judge would have passed of this share of blank outputs."""
-    if raw.value is None or raw.low is None or raw.high is None or not (blank and judge.bad):
-        return raw
-    by = blank * (1 - judge.caught / judge.bad)
-    return replace(raw, value=raw.value + by, low=raw.low + by, high=raw.high + by)
+def _missed(blank: float, judge: ErrorRates) -> float:
+    """What the judge would have passed of this share of blank outputs."""
+    return blank * (1 - judge.caught / judge.bad) if judge.bad else 0
 
 
 def _record(judge: ErrorRates) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from ..data.files import as_text
-from .wording import Figure, change, dollars, finding, interval, named, plural, term
+from .wording import change, dollars, finding, interval, named, plural, term
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
@@ -65,6 +65,6 @@ def as_image(figure: Any) -> str:
     return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
 
 
-def _unbroken(write: Callable[[Figure], str]) -> Callable[[Figure], str]:
+def _unbroken(write: Callable[[Any], str]) -> Callable[[Any], str]:
     """No line ends inside an interval's brackets."""
     return lambda figure: re.sub(r" (?=\S+\])(?!\[)", "\N{NO-BREAK SPACE}", write(figure))

@@ -1,7 +1,7 @@
 """A judge's results on some rows, as they are shown and stored."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ..data.rows import Row
@@ -10,10 +10,12 @@ from ..data.settings import Weights
 from ..metrics.alignment import DEFAULT_WEIGHTS, Outcome, drawn
 from ..metrics.intervals import Estimate
 from ..metrics.measures import measures
-from ..models.ledger import Ledger
+from ..models.ledger import Ledger, Usage
 from ..programs.assess import Judged
 from .page import render_page
 from .sentences import performance
+
+_ROLES = ("judge", "meta_judge", "reflector")
 
 
 @dataclass(frozen=True)
@@ -65,24 +67,28 @@ class Result:
         """Rows for which the judge or the meta-judge gave nothing usable."""
         return sum(item.mistake == "error" for item in self.judged)
 
+    @property
+    def without_rationale(self) -> int:
+        return sum(
+            self.scale.needs_reason(item.row.label) and not item.row.explained
+            for item in self.judged
+        )
+
     def headline(self, prefix: str) -> dict[str, float | None]:
         values = {name: estimate.value for name, estimate in self.metrics.items()}
         return logged(prefix, values, self.weights, self.scale) | {f"{prefix}_errors": self.errors}
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, object]:
         return {
             "n": len(self.judged),
             "errors": self.errors,
-            "metrics": as_json(self.metrics),
+            "metrics": self.metrics,
             "confusion": self.confusion,
-            "fails_without_rationale": sum(
-                self.scale.needs_reason(item.row.label) and not item.row.explained
-                for item in self.judged
-            ),
+            "fails_without_rationale": self.without_rationale,
             "disagreements": [described(item) for item in self.mistakes],
         }
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> dict[str, object]:
         """The summary, and what a later paired test needs of each row."""
         return {"format": 1, **self.summary(), "outcomes": [o.stored() for o in self.outcomes]}
 
@@ -121,7 +127,7 @@ def as_json(metrics: Mapping[str, Estimate]) -> dict[str, dict[str, float | None
     return {name: asdict(estimate) for name, estimate in metrics.items()}
 
 
-def described(item: Judged) -> dict[str, Any]:
+def described(item: Judged) -> dict[str, object]:
     """A row with the person's rationale beside the judge's reason."""
     row = item.row
     return {
@@ -137,8 +143,14 @@ def described(item: Judged) -> dict[str, Any]:
     }
 
 
-def usage(ledger: Ledger) -> dict[str, Any]:
-    return ledger.summary(("judge", "meta_judge", "reflector"))
+def usage(ledger: Ledger, roles: Sequence[str] = _ROLES) -> dict[str, Usage]:
+    """What each role has used so far."""
+    return {role: replace(ledger.roles[role]) for role in roles}
+
+
+def spending(used: Mapping[str, Usage]) -> dict[str, object]:
+    """The keys that every result which calls a model has in its JSON."""
+    return {"calls": {role: each.calls for role, each in used.items()}, "usage": used}
 
 
 def usage_metrics(ledger: Ledger) -> dict[str, float | None]:

@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from typing import Any
 
 from ..data.scales import ERROR, Scale
 from ..metrics.alignment import Outcome
@@ -48,12 +46,12 @@ def standing(scale: Scale, gain: Mapping[str, Difference], lead: float, rows: st
 
     `lead` is its gain in the search's objective. A score can be raised by strictness alone.
     """
-    labels = direction(asdict(gain[measures(scale).headline]))
+    labels = direction(gain[measures(scale).headline])
     if lead < 0:
         return "is worse" if labels < 0 else f"did worse, though on {rows} that may be chance"
     if not lead:
         return "does no better"
-    reasons = direction(asdict(gain[measures(scale).reasoned]))
+    reasons = direction(gain[measures(scale).reasoned])
     if labels > 0 or (reasons > 0 and (gain[measures(scale).headline].value or 0) > -1e-12):
         return "is better"
     return f"did better, but on {rows} that may be chance"
@@ -67,13 +65,7 @@ def _same_reason(outcomes: Outcomes) -> int:
     return sum(o.match == "same" for o in outcomes)
 
 
-def cautions(figures: Mapping[str, Any], min_recall: float) -> list[str]:
-    """`figures` has `after` and `gain`. A higher score can hide a loss in one of its terms."""
-    recall = figures["after"].get("recall", {}).get("value")
-    return losses(figures["gain"]) + under_floor(recall, min_recall, "on test rows")
-
-
-def losses(gain: Mapping[str, Any]) -> list[str]:
+def losses(gain: Mapping[str, Difference]) -> list[str]:
     """A sentence for each term of the score that fell significantly."""
     return [
         f"The {name.replace('_', ' ')} is lower than before: {change(gain[name])}."

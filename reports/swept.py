@@ -1,7 +1,6 @@
 """The result of a sweep."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from .sentences import performance
 from .tuned import Tuned
@@ -40,11 +39,11 @@ class Swept:
         found = (f"{assigned(r.overrides)}: {cause}" for r in self.runs for cause in r.unfinished)
         return [*self.stopped, *found]
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
         return {
             "answer": self.answer,
             "run_id": self.run_id,
             "leaders": [run.run_id for run in self.leaders],
-            "runs": [run.as_json() for run in self.runs],
+            "runs": self.runs,
             "unfinished": self.unfinished,
         }

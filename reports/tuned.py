@@ -1,19 +1,19 @@
 """The result of one tune."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
-from typing import Any, Protocol
 
-from ..metrics.measures import measures
+from ..data.scales import Scale
+from ..metrics.intervals import Estimate
 from ..models.ledger import Usage
 from ..optimizers.record import Rejection, StopCause, Tuning
 from ..programs.frozen import Form, FrozenJudge
 from .before_after import BeforeAfter
+from .cross_validation import CrossValidation
 from .expense import Expense
-from .fragment import piece
-from .sentences import cautions
-from .wording import STOPPED, plural, rubric_diff
+from .fragment import fragment
+from .results import spending
+from .wording import STOPPED, plural, price, rubric_diff
 
 _SUPERSEDED = "a later round replaced or removed it"
 _LOST = "the rubric that had it was not the best on validation, or broke `min_recall`"
@@ -27,6 +27,12 @@ class Serving:
     input_tokens: int
     cost: float | None
 
+    def words(self, form: Form) -> str:
+        how = "the whole rubric at once" if form == "whole" else "each clause alone"
+        money = f", {price(self.cost)} for 1,000 items" if self.cost else ""
+        calls = plural(self.calls, "call")
+        return f"{how}: {calls} and about {self.input_tokens:,} tokens an item{money}"
+
 
 @dataclass(frozen=True)
 class ClauseFigures:
@@ -38,21 +44,49 @@ class ClauseFigures:
     false_fails: int
 
 
-class CrossValidated(Protocol):
-    """What a result shows of a cross-validation."""
+@dataclass(frozen=True)
+class LastCheck:
+    """How the meta-judge did when it was last checked against people, on `n` pairs."""
 
-    @property
-    def answer(self) -> str: ...
-    @property
-    def notes(self) -> list[str]: ...
-    @property
-    def unfinished(self) -> tuple[str, ...]: ...
-    def as_json(self) -> dict[str, Any]: ...
+    run_id: str
+    n: int
+    metrics: Mapping[str, Estimate]
 
 
 @dataclass(frozen=True)
-class Tuned(Mapping[str, Any]):
-    """A tuned judge and its figures. Read by key, it is `as_json()`, which `tune --json` prints.
+class Standing:
+    """Where a tune's judge stands. A trial has no `version`, and leaves an `export` to import."""
+
+    version: int | None
+    live: int | None
+    worse: bool
+    export: str | None = None
+
+    def __str__(self) -> str:
+        """What is live. If there is a `next_step`, it ends by leading up to that."""
+        version, live = self.version, self.live
+        now = f"Version {live} is live" if live else "No version is live"
+        if self.worse:
+            made = f"Version {version}" if version else "This trial's judge"
+            return f"{now}. {made} did worse on the test rows, so it should not be approved."
+        if version is None:
+            return f"{now}, and this trial made none. To make its judge a candidate:"
+        if version == live:
+            return f"This is version {live}, which is live already, so there is nothing to approve."
+        return f"{now}. This is version {version}, which goes live only when a person approves it:"
+
+    def next_step(self, criterion: str) -> list[str]:
+        """The words of the command that takes the result further, if any does."""
+        if self.worse or (self.version and self.version == self.live):
+            return []
+        if self.version is None:
+            return ["rubric", "import", criterion, str(self.export)]
+        return ["rubric", "approve", criterion, "--version", str(self.version)]
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """A tuned judge and its figures.
 
     A trial registers no `version`, and leaves an `export` to import. `live` is the version that
     was approved when the run ended. With few labels, `test` may have no rows.
@@ -72,10 +106,10 @@ class Tuned(Mapping[str, Any]):
     serving: Mapping[Form, Serving] = field(repr=False)
     usage: Mapping[str, Usage] = field(repr=False)
     expense: Expense | None = field(repr=False)
-    meta_check: Mapping[str, Any] | None = field(repr=False)
+    meta_check: LastCheck | None = field(repr=False)
     seconds: float
     overrides: Mapping[str, object] = field(default_factory=dict[str, object])
-    cross_validation: CrossValidated | None = field(default=None, repr=False)
+    cross_validation: CrossValidation | None = field(default=None, repr=False)
     export: str | None = None
     report: str | None = None
 
@@ -96,22 +130,24 @@ class Tuned(Mapping[str, Any]):
         return self.changed and self.test.lead < 0
 
     @property
-    def figures(self) -> dict[str, Any]:
-        """The `n`, `before`, `after` and `gain` that the answer rests on."""
-        return self.test.as_json()
+    def standing(self) -> Standing:
+        return Standing(self.version, self.live, self.worse, self.export)
+
+    @property
+    def scale(self) -> Scale:
+        return self.judge.shape.scale
 
     @property
     def headline(self) -> float | None:
         """How well the labels agree on unseen rows, in a metric that no weight changes."""
-        after = self.figures["after"]
-        return after and after[measures(self.judge.shape.scale).headline]["value"]
+        return self.test.after and self.test.after.metrics[self.scale.headline].value
 
     @property
     def on_validation(self) -> float | None:
         """The same metric on the validation rows, which is the one to choose between runs by."""
         if not self.tuning.rounds:
             return None
-        return self.tuning.rounds[-1].best.metrics[measures(self.judge.shape.scale).headline]
+        return self.tuning.rounds[-1].best.metrics[self.scale.headline]
 
     @property
     def rubric(self) -> str:
@@ -131,11 +167,17 @@ class Tuned(Mapping[str, Any]):
         return self.tuning.stopped
 
     @property
+    def searched(self) -> str:
+        """How far the search got, in one sentence."""
+        cause = STOPPED[self.stopped]
+        if not self.rounds:
+            return f"The search finished no round of edits, because {cause}."
+        return f"The search ran {plural(self.rounds, 'round')}, and stopped because {cause}."
+
+    @property
     def warnings(self) -> list[str]:
-        found: list[str] = []
-        if self.changed and (figures := self.figures)["gain"]:
-            found = cautions(figures, self.min_recall)
-        return [*found, *self.tuning.warnings]
+        figures = self.test.figures if self.changed else None
+        return [*(figures.cautions(self.min_recall) if figures else ()), *self.tuning.warnings]
 
     @property
     def unfinished(self) -> list[str]:
@@ -154,7 +196,7 @@ class Tuned(Mapping[str, Any]):
             )
         return causes + ([self.tuning.failure] if self.tuning.failure else [])
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
         judge, after, left = self.judge, self.test.after, dropped(self.tuning)
         files = {"export": self.export, "report": self.report}
         return {
@@ -169,56 +211,31 @@ class Tuned(Mapping[str, Any]):
             "diff": self.diff,
             "cutoff": judge.cutoff and judge.cutoff.value,
             "form": judge.form,
-            "clauses": [asdict(clause) for clause in self.clauses],
-            "serving": {form: asdict(cost) for form, cost in self.serving.items()},
-            "cost": self.expense and asdict(self.expense),
-            "changes": [asdict(change) for change in self.tuning.best.changes],
+            "clauses": self.clauses,
+            "serving": self.serving,
+            "cost": self.expense,
+            "changes": self.tuning.best.changes,
             "left_out": [str(each.change) for each in left],
             "dropped": [{"change": str(each.change), "cause": each.cause} for each in left],
             "rounds": self.rounds,
             "stopped": self.stopped,
             **self.test.as_json(),
-            "cross_validation": self.cross_validation and self.cross_validation.as_json(),
+            "cross_validation": self.cross_validation,
             "scale": asdict(judge.shape.scale),
             "confusion": after and after.confusion,
             "score_name": after and after.score_name,
-            "parts": self.parts and {name: part.as_json() for name, part in self.parts.items()},
+            "parts": self.parts,
             "meta_check": self.meta_check,
-            "calls": {role: used.calls for role, used in self.usage.items()},
-            "usage": {role: asdict(used) for role, used in self.usage.items()},
+            **spending(self.usage),
             "unfinished": self.unfinished,
             "seconds": self.seconds,
             "warnings": self.warnings,
         } | {name: path for name, path in files.items() if path}
 
-    def __getitem__(self, key: str) -> Any:
-        return self._document[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._document)
-
-    def __len__(self) -> int:
-        return len(self._document)
-
-    def __or__(self, more: Mapping[str, Any]) -> dict[str, Any]:
-        return {**self, **more}
-
-    @cached_property
-    def _document(self) -> dict[str, Any]:
-        return self.as_json()
-
     def _repr_html_(self) -> str:
         crossed = self.cross_validation
         notes = (*self.warnings, *self.unfinished, *(crossed.notes if crossed else ()))
-        return piece(
-            self.answer,
-            self.diff,
-            self.rubric,
-            self.figures,
-            self.judge.shape.scale,
-            measured_on(self),
-            notes,
-        )
+        return fragment(self.start.rubric, self.rubric, self.test, answer=self.answer, notes=notes)
 
 
 def dropped(tuning: Tuning) -> list[Rejection]:
@@ -239,40 +256,3 @@ def dropped(tuning: Tuning) -> list[Rejection]:
         found.setdefault(str(change), Rejection(change, _SUPERSEDED))
     kept = set(map(str, tuning.best.changes))
     return [each for text, each in found.items() if text not in kept]
-
-
-def measured_on(run: Mapping[str, Any]) -> str:
-    """The rows behind the figures, to follow "On"."""
-    return plural(run["n"], "test row")
-
-
-def searched(run: Mapping[str, Any]) -> str:
-    cause = STOPPED[run["stopped"]]
-    if not run["rounds"]:
-        return f"The search finished no round of edits, because {cause}."
-    return f"The search ran {plural(run['rounds'], 'round')}, and stopped because {cause}."
-
-
-def status(run: Mapping[str, Any]) -> str:
-    """What is live. If there is a `next_step`, it ends by leading up to that."""
-    version, live = run["version"], run.get("live")
-    now = f"Version {live} is live" if live else "No version is live"
-    if run.get("worse"):
-        made = f"Version {version}" if version else "This trial's judge"
-        return f"{now}. {made} did worse on the test rows, so it should not be approved."
-    if version is None:
-        return f"{now}, and this trial made none. To make its judge a candidate:"
-    if version == live:
-        return f"This is version {live}, which is live already, so there is nothing to approve."
-    return f"{now}. This is version {version}, which goes live only when a person approves it:"
-
-
-def next_step(criterion: str, run: Mapping[str, Any]) -> list[str]:
-    """The words of the command that takes the result further, if any does."""
-    if run.get("worse"):
-        return []
-    if run["version"] is None:
-        return ["rubric", "import", criterion, run["export"]]
-    if run["version"] == run.get("live"):
-        return []
-    return ["rubric", "approve", criterion, "--version", str(run["version"])]

@@ -12,11 +12,10 @@ from ..data.scales import Scale
 from ..optimizers.edits import Change
 from ..optimizers.record import Plan, Tuning
 from ..programs.assess import Judged
-from .expense import Expense
 from .page import COLOURS, as_image, new_panel, render_page
 from .results import Result
-from .tuned import Tuned, dropped, measured_on, next_step, searched, status
-from .wording import LABEL_METRICS, PARTS, serving
+from .tuned import Tuned, dropped
+from .wording import LABEL_METRICS, PARTS
 
 MAX_LISTED_ERRORS = 100
 # Lists of up to this many start unfolded.
@@ -34,26 +33,19 @@ def tuning_report(
     shape: Shape,
 ) -> str:
     """`types` has the test rows' fault types. `MAX_LISTED_ERRORS` rows are listed for each."""
-    run, tuning, before, after = (
-        result.as_json(),
-        result.tuning,
-        result.test.before,
-        result.test.after,
-    )
-    words = next_step(plan.criterion, run)
+    tuning, before, after = result.tuning, result.test.before, result.test.after
+    words = result.standing.next_step(plan.criterion)
     return render_page(
         "tuning.html",
         plan=plan,
         tuning=tuning,
-        run=run,
+        run=result,
+        test=result.test,
         after=after,
-        crossed=run.get("cross_validation"),
-        measured_on=measured_on(run),
+        crossed=result.cross_validation,
         parameters=parameters,
         scale=shape.scale,
-        status=status(run),
         next_step=words and shlex.join(["rart", *words]),
-        searched=searched(run),
         changes=tuning.best.since(plan.start),
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         sources={row.id: row for row in plan.train},
@@ -65,8 +57,6 @@ def tuning_report(
         label_names=LABEL_METRICS,
         mistakes=shape.scale.all_mistakes,
         part_names=PARTS,
-        serving=serving,
-        expense=Expense(**run["cost"]) if run.get("cost") else None,
         most=MAX_LISTED_ERRORS,
         few=_FEW,
     )

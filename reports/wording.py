@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from difflib import unified_diff
 
 from ..data.scales import BINARY, Scale
-from ..metrics.intervals import ALPHA
-
-Figure = Mapping[str, float | None]
+from ..metrics.intervals import ALPHA, Difference, Estimate
 
 LABEL_METRICS = ("balanced_accuracy", "specificity", "recall")
 TERMS = {
@@ -35,14 +33,8 @@ STOPPED = {
     "no_mistakes": "no training row was left to learn from",
     "stalled": "its last rounds gained nothing",
     "failed": "a model gave no usable reply",
-    "meta_judge": "no label was left wrong, and the meta-judge could not check the reasons",
 }
 PARTS = {"new_week": "The new week alone", "older": "The older rows alone"}
-
-
-def listed(figures: Mapping[str, Figure]) -> tuple[str, ...]:
-    """A scale's `shown`, for stored figures whose scale is not at hand."""
-    return BINARY.shown if "kappa" in figures else tuple(dict.fromkeys(("score", *figures)))
 
 
 def term(name: str, scale: Scale = BINARY) -> str:
@@ -55,52 +47,37 @@ def named(metric: str) -> str:
     return _NAMES.get(metric, metric.replace("_", " "))
 
 
-def interval(figure: Figure) -> str:
-    if figure["value"] is None:
+def interval(figure: Estimate) -> str:
+    if figure.value is None:
         return "undefined"
-    if figure["low"] is None:
-        return f"{figure['value']:.3f}"
-    return f"{figure['value']:.3f} [{figure['low']:.2f}, {figure['high']:.2f}]"
+    if figure.low is None:
+        return f"{figure.value:.3f}"
+    return f"{figure.value:.3f} [{figure.low:.2f}, {figure.high:.2f}]"
 
 
-def change(figure: Figure) -> str:
-    if figure["value"] is None or figure["p"] is None:
+def change(figure: Difference) -> str:
+    if figure.value is None or figure.p is None:
         return "undefined"
-    p = "p<0.001" if figure["p"] < 0.001 else f"p={figure['p']:.3f}"
-    if (sign := figure.get("sign_p")) is not None:
-        p += f", sign test p={sign:.3f}"
-    if (span := _limits(figure)) is None:
-        return f"{figure['value']:+.3f} {p}"
-    shown = f"{figure['value']:+.3f} [{_limit(span[0])}, {_limit(span[1])}]"
-    # The interval also allows for changes that the rows do not show, and it alone decides.
-    return shown if figure["p"] < ALPHA and not direction(figure) else f"{shown} {p}"
+    # Rounding must not take p up to the level that it is under.
+    rounded = min(figure.p, ALPHA - 0.001) if figure.p < ALPHA else figure.p
+    p = "p<0.001" if figure.p < 0.001 else f"p={rounded:.3f}"
+    if figure.low is None or figure.high is None:
+        return f"{figure.value:+.3f} {p}"
+    return f"{figure.value:+.3f} [{_limit(figure.low)}, {_limit(figure.high)}] {p}"
 
 
-def direction(figure: Figure) -> int:
-    """1 for a significant gain, -1 for a significant loss, and 0 for what may be chance.
-
-    A change is significant if the interval that `change` shows leaves out zero. All words about
-    a change follow from this, so that none contradicts the figures beside it.
-    """
-    low, high = _limits(figure) or (0, 0)
-    return (low > 0) - (high < 0)
+def direction(figure: Difference) -> int:
+    """1 for a significant gain, -1 for a significant loss, and 0 for what may be chance."""
+    return figure.significant_gain - figure.significant_loss
 
 
-def finding(figure: Figure, metric: str = "score") -> str:
+def finding(figure: Difference, metric: str = "score") -> str:
     """`direction` in words."""
-    if figure["value"] is None:
+    if figure.value is None:
         return ""
     up, down = _MOVES.get(metric, ("better", "worse"))
-    unclear = "may be chance" if abs(figure["value"]) > 1e-12 else "no change"
+    unclear = "may be chance" if abs(figure.value) > 1e-12 else "no change"
     return {1: up, -1: down, 0: unclear}[direction(figure)]
-
-
-def _limits(figure: Figure) -> tuple[float, float] | None:
-    low, high, p = figure.get("low"), figure.get("high"), figure.get("p")
-    if low is None or high is None:
-        return None
-    # On a few rows the bootstrap is too sure, and the exact test cannot rule out zero.
-    return (min(low, 0), max(high, 0)) if p is not None and p >= 0.05 else (low, high)
 
 
 def _limit(value: float) -> str:
@@ -120,13 +97,6 @@ def assigned(overrides: Mapping[str, object]) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def serving(form: str, cost: Mapping[str, float | None]) -> str:
-    how = "the whole rubric at once" if form == "whole" else "each clause alone"
-    money = f", {price(cost['cost'])} for 1,000 items" if cost["cost"] else ""
-    calls = plural(int(cost["calls"] or 0), "call")
-    return f"{how}: {calls} and about {cost['input_tokens']:,} tokens an item{money}"
 
 
 def price(amount: float | None) -> str:

@@ -7,14 +7,17 @@ from playwright.sync_api import expect
 from rart.data.rows import Row
 from rart.data.settings import Weights, load_settings
 from rart.experiments.ablation.summary import Cell, summarise
-from rart.experiments.retries import levelled
-from rart.lifecycle.monitor.trend import FINDINGS, add_findings, answer
+from rart.lifecycle.monitor.trend import with_findings
+from rart.metrics import Estimate
+from rart.metrics.drift import Check
+from rart.metrics.panels import Agreement
 from rart.programs.assess import Judged
 from rart.programs.verdict import Verdict
 from rart.reports.ablation import ablation_report
 from rart.reports.results import Result
-from rart.reports.retries import advice, retries_answer, retries_report
-from rart.reports.trend import trend_report
+from rart.reports.retries import Point, Retried, RetriesStudy, retries_report
+from rart.reports.trend import TimedEvent, trend_report
+from rart.reports.week import CheckedWeek, Panel
 
 
 def cell(arm, seed, caught):
@@ -75,40 +78,35 @@ def test_the_ablations_page_opens_with_the_winner_and_says_whose_lead_it_is(chro
     ],
 )
 def test_retries_are_called_enough_only_once_the_curve_is_flat(rates, flat):
-    assert levelled(rates) == flat
-    curve = [{"retries": n, "pass_rate": rate} for n, rate in enumerate(rates)]
-    said = advice({"curve": curve, "suggested_retries": 1, "levelled": flat, "errors": 0, "n": 9})
-    assert ("at most 1%" in said, "has not levelled off" in said) == (flat, not flat)
+    found = generator(*rates)
+    assert found.levelled == flat
+    assert ("at most 1%" in found.advice, "not levelled off" in found.advice) == (flat, not flat)
+
+
+def generator(*rates):
+    curve = [
+        Point(n, round(1000 * rate), rate, rate - 0.1, 1, 12.5, 0.001234)
+        for n, rate in enumerate(rates)
+    ]
+    return Retried(1000, 0, 0, None, curve)
 
 
 def test_the_retries_page_asks_for_more_while_the_best_curve_climbs(chromium):
-    def generator(*rates):
-        spent = {"served": 9, "calls_per_served": 12.5, "cost_per_served": 0.001234}
-        curve = [
-            {"retries": n, "pass_rate": rate, "low": rate - 0.1, "high": 1, **spent}
-            for n, rate in enumerate(rates)
-        ]
-        counts = {"n": 100, "blocked": 0, "errors": 0, "suggested_retries": 0}
-        return {"curve": curve, "levelled": levelled(rates), **counts}
-
     found = {"<b>말투": generator(0.2, 0.5, 0.8), "flat": generator(0.3, 0.3, 0.3)}
-    study = {"generators": found, "answer": retries_answer(found), "items": 100}
-    page = opened(chromium, retries_report(study | {"judges": "tone", "run_id": "0" * 32}))
+    page = opened(chromium, retries_report(RetriesStudy("0" * 32, 1000, 2, "tone", found, {})))
     expect(page.locator("h1 + p")).to_contain_text("With <b>말투, the generator that passes")
     expect(page.locator("h1 + p")).to_contain_text("has not levelled off after 2 retries")
     expect(page.get_by_text("Retries do not help")).to_be_visible()
-    assert advice(generator(1, 1)).startswith("No retries are needed")
+    assert generator(1, 1).advice.startswith("No retries are needed")
 
 
 def week(name, **drifts):
     checks = [
-        {"criterion": criterion, "slice": "all", "metric": "recall"}
-        | {"paired": drift, "band": drift}
+        Check(criterion, "all", "recall", 20, 0.5, {}, 0.9, 0.8, None, None, drift, drift)
         for criterion, drift in drifts.items()
     ]
-    decided = [drift for drift in drifts.values() if drift is not None]
-    found = {"week": name, "rule": "paired", "checks": checks, "criteria": {}, "outcomes": {}}
-    return found | {"drift": any(decided) if decided else None}
+    panels = dict.fromkeys(drifts, Panel(Agreement(), [1]))
+    return CheckedWeek("0", name, "", "paired", checks, panels, {}, Estimate(0.1, 0.05, 0.2))
 
 
 def test_drift_stands_until_the_same_check_has_data_again():
@@ -119,23 +117,19 @@ def test_drift_stands_until_the_same_check_has_data_again():
         week("w4", tone=None, cost=False),
         week("w5", tone=False, cost=None),
     ]
-    add_findings(weeks)
-    findings = [each["finding"] for each in weeks]
+    findings = [each.finding for each in with_findings(weeks).weeks]
     assert findings == ["unknown", "judge", "unresolved", "unresolved", "steady"]
-    assert answer(weeks[:4]).startswith("The judge fell behind the raters on tone in w2")
-    assert answer(weeks).endswith("in w5; 1 of 2 checks had too little data.")
-    add_findings(weeks, [{"criterion": "tone", "action": "retire", "after_weeks": 3}])
-    assert [each["finding"] for each in weeks[2:4]] == ["unresolved", "steady"]
+    assert with_findings(weeks[:4]).answer.startswith(
+        "The judge fell behind the raters on tone in w2"
+    )
+    assert with_findings(weeks).answer.endswith("in w5; 1 of 2 checks had too little data.")
+    retired = with_findings(weeks, [TimedEvent("retire", 1, "tester", "", "tone", after_weeks=3)])
+    assert [each.finding for each in retired.weeks[2:4]] == ["unresolved", "steady"]
 
 
 def test_the_trends_page_keeps_the_drift_in_sight_after_a_thin_week(chromium):
     weeks = [week("w1", tone=True), week("w2", tone=None)]
-    for each in weeks:
-        each["served_defect_rate"] = {"value": 0.1, "low": 0.05, "high": 0.2}
-        each["checks"][0] |= {"judge": 0.5, "mean": 0.9, "floor": 0.8}
-    add_findings(weeks)
-    trend = {"answer": answer(weeks), "weeks": weeks, "criteria": ["tone"], "events": []}
-    page = opened(chromium, trend_report(trend, FINDINGS))
+    page = opened(chromium, trend_report(with_findings(weeks)))
     expect(page.locator("h1 + p")).to_contain_text("fell behind the raters on tone in w1")
     expect(page.locator("td.bad .term")).to_have_text(["tone, in w1: recall", "tone: recall"])
 

@@ -53,10 +53,11 @@ def test_models_stand_side_by_side_in_one_run_and_leave_no_version(project, serv
     assert Path(found["report"]).read_text().count("data:image/png") == 2
 
     server.calls.clear()
-    again = project("evaluate", *THREE, "--fail-under", "specificity=0.9", "--json", code=1)
+    again = project("evaluate", *THREE, "--json")
     assert not server.calls
     assert again.tone["models"][1]["cost"] == pytest.approx(cheap["cost"], abs=1e-3)
-    assert "The specificity of openai/blind is 0.000, under 0.9." in again.err
+    check = project("evaluate", *THREE, "--fail-under", "specificity=0.9", code=1)
+    assert "The specificity of openai/blind is 0.000, under 0.9." in check.err
     runs = project("compare", found["run_id"][:8], "--json").json["runs"]
     assert [run["difference"] for run in runs] == [each["difference"] for each in found["models"]]
 
@@ -72,7 +73,7 @@ def test_a_fresh_clone_measures_the_approved_judge_and_says_when_there_is_none(
     project.root = Path(shutil.move(project.root, project.root.parent / "clone"))
     project.write(".rart/mlflow.db", empty_store.read_bytes())
     project.write("guidelines/tone.md", "Pass everything.")
-    first = project("evaluate", "--fail-under", "specificity=1").out.splitlines()[0]
+    first = project("evaluate").out.splitlines()[0]
     assert first == (
         "tone: On 12 test rows, the approved judge (version 2) catches 6 of 6 bad outputs, "
         "and rejects 0 of 6 good ones."
@@ -102,8 +103,7 @@ def test_a_floor_that_cannot_be_tested_is_refused_before_any_call(folder, server
 
 
 def test_a_floor_is_met_at_its_value_and_never_by_an_undefined_metric(folder):
-    folder.rows(scripted.rows())
-    passes = [row for row in scripted.rows() if row["label"] == "PASS"]
+    folder.rows(passes := [row for row in scripted.rows() if row["label"] == "PASS"])
     words = ["evaluate", "--verdicts", folder.rows(passes, "v.jsonl"), "--fail-under"]
     assert "Every floor is met" in folder(*words, "recall=1").out
     assert "is undefined" in folder(*words, "specificity=0", code=1).err

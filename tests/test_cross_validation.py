@@ -145,6 +145,6 @@ def test_a_spent_budget_gives_no_figures(planned):
 def test_a_dry_run_counts_the_folds(planned):
     space, plan = planned(tune=f"{FEW}\nfolds = 3")
     whole, alone = (estimate(space, p, None) for p in (plan, replace(plan, folds=())))
-    assert whole["folds"] == 3
-    assert whole["calls"]["reflector"] == 4 * alone["calls"]["reflector"]
-    assert whole["calls"]["judge"] > 2 * alone["calls"]["judge"]
+    assert whole.folds == 3
+    assert whole.usage["reflector"].calls == 4 * alone.usage["reflector"].calls
+    assert whole.usage["judge"].calls > 2 * alone.usage["judge"].calls

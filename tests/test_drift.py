@@ -9,8 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rart.lifecycle.monitor.trend import finding
-from rart.metrics.drift import Rated, drift_checks
+from rart.metrics import Estimate
+from rart.metrics.drift import Check, Rated, drift_checks
 from rart.metrics.intervals import Stratum, stratified_rate
+from rart.metrics.panels import Agreement
+from rart.reports.week import CheckedWeek, Panel
 
 WORDS = {"P": "PASS", "F": "FAIL"}
 
@@ -84,13 +87,10 @@ def test_a_stratified_rate_weighs_each_stratum_by_its_population():
 
 
 def week(drift=False, paired=False, pairwise=0.9, served=800, version=1):
-    return {
-        "drift": drift,
-        "checks": [{"paired": paired}],
-        "outcomes": {"served": served, "revised": 1000 - served},
-        "first_attempt_pass_rate": served / 1000,
-        "criteria": {"c": {"agreement": {"pairwise": pairwise}, "versions": [version]}},
-    }
+    check = Check("c", "all", "recall", 20, 0.9, {}, None, None, None, None, drift, paired)
+    panels = {"c": Panel(Agreement(20, pairwise), [version])}
+    outcomes = {"served": served, "revised": 1000 - served}
+    return CheckedWeek("0", "w", "", "band", [check], panels, outcomes, Estimate())
 
 
 @pytest.mark.parametrize(

@@ -214,16 +214,14 @@ def test_concurrent_imports_lose_nothing(folder):
 )
 def test_fleiss_kappa_is_statsmodels(fails):
     found = agreement(["FAIL"] * n + ["PASS"] * (4 - n) for n in fails)
-    assert found["fleiss_kappa"] == pytest.approx(
-        fleiss_kappa([[n, 4 - n] for n in fails]), abs=1e-9
-    )
+    assert found.fleiss_kappa == pytest.approx(fleiss_kappa([[n, 4 - n] for n in fails]), abs=1e-9)
 
 
 def test_alpha_with_panels_of_any_size():
     # Coincidences: 3 FAIL-FAIL, 2 PASS-PASS and 1 each way across, among 4 FAILs and 3 PASSes.
     panels = [["FAIL", "FAIL"], ["FAIL", "FAIL", "PASS"], ["PASS", "PASS"], ["PASS"]]
-    assert agreement(panels)["krippendorff_alpha"] == pytest.approx(1 - 6 * 1 / (4 * 3))
-    assert agreement([["PASS"] * 3])["fleiss_kappa"] is None
+    assert agreement(panels).krippendorff_alpha == pytest.approx(1 - 6 * 1 / (4 * 3))
+    assert agreement([["PASS"] * 3]).fleiss_kappa is None
 
 
 def test_near_duplicates_are_found_across_splits_in_any_script():

@@ -8,13 +8,15 @@ import pytest
 import scripted
 from markdown_it import MarkdownIt
 
+from rart.data.files import to_json
 from rart.data.project import Project
 from rart.data.splits import PICKED
 from rart.lifecycle.measuring import measure_outputs
 from rart.lifecycle.workspace import Workspace
+from rart.metrics import Estimate
 from rart.optimizers.edits import Change, Draft
 from rart.tracking.judge_files import Approvals, JudgeFiles
-from rart.tracking.records import Event, Version
+from rart.tracking.records import Event, Version, VersionTest
 
 RUBRIC = f"{scripted.SEED}\n- {scripted.rule('price')}"
 MADE = "2026-01-01T00:00:00.000+00:00"
@@ -66,15 +68,15 @@ def test_the_rate_is_corrected_for_the_judges_errors_with_no_store(app, server):
     assert said.startswith("tone: People would pass about 50% of 40 outputs (")
     assert "caught 40 of 50 bad outputs and passed 45 of 50 good ones" in said
     with Workspace(Project.open(app.root)) as space:
-        assert measure_outputs(space, str(file))["tone"].as_json() == found
+        assert json.loads(to_json(measure_outputs(space, str(file))["tone"])) == found
     assert len(server.calls) == 40
 
 
 def test_test_rows_that_are_related_widen_the_interval(app):
     file = app.rows(outputs(rude=40, count=100), "new.jsonl")
     alone = app("measure", file, "--json").tone
-    metrics = {"specificity": {"value": 0.8, "low": 0.4, "high": 0.95}}
-    approve(app, counts(), test={"n": 103, "metrics": metrics})
+    metrics = {"specificity": Estimate(0.8, 0.4, 0.95)}
+    approve(app, counts(), test=VersionTest("run", "result.json", 103, 0, "", metrics))
     related = app("measure", file, "--json").tone
     assert related["corrected"]["low"] < alone["corrected"]["low"] - 0.1
     assert "known from only 100 test rows" in related["warnings"][0] and not alone["warnings"]
@@ -327,3 +329,14 @@ def test_measuring_the_live_version_again_gives_the_correction_its_latest_figure
     assert "new figures" in project("evaluate", "--no-reasons").err
     judge = project("measure", file, "--json").tone["judge"]
     assert judge == {"caught": 2, "bad": 6, "kept": 6, "good": 6}
+
+
+@pytest.mark.parametrize("blank", [6, 9, 12])
+def test_a_changes_p_allows_for_blank_outputs_as_its_interval_does(folder, blank):
+    approve(folder, counts(caught=25, missed=25))
+    old = outputs()
+    new = [row | {"output": ""} for row in old[:blank]] + old[blank:]
+    files = folder.rows(new, "new.jsonl"), "--against", folder.rows(old, "old.jsonl")
+    found = folder("measure", *files, "--json").tone
+    assert found["raw_change"]["p"] < found["change"]["p"]
+    assert (found["change"]["p"] < 0.05) == (found["change"]["high"] < 0)

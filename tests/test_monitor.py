@@ -109,7 +109,11 @@ def test_a_new_fault_is_flagged_learned_approved_and_rolled_back(live, server):
 
     labels = (live.root / "labels.jsonl").read_bytes()
     server.calls.clear()
-    assert "Drift, by the paired rule" in live("monitor", "drift", ratings, "--retune", code=1).out
+    again = live("monitor", "drift", ratings, "--retune", code=1).out
+    assert "Drift, by the paired rule" in again and tuned["answer"] in again
+    assert f"rubric approve tone --version {tuned['version']}" in again
+    kept = live("monitor", "drift", ratings, "--retune", "--json", code=1).json["retuned"]
+    assert kept == {"tone": tuned}
     assert (server.calls, (live.root / "labels.jsonl").read_bytes()) == ([], labels)
     assert [len(live.store().runs(kind)) for kind in ("week", "tune")] == [2, 1]
 

@@ -280,6 +280,6 @@ def test_alpha_on_grades_matches_krippendorffs_worked_example():
         "3",
     ]
     panels = [list(unit) for unit in units]
-    assert agreement(panels)["krippendorff_alpha"] == pytest.approx(0.743, abs=5e-4)
+    assert agreement(panels).krippendorff_alpha == pytest.approx(0.743, abs=5e-4)
     graded = agreement(panels, Scale.of([1, 2, 3, 4, 5]))
-    assert graded["krippendorff_alpha"] == pytest.approx(0.849, abs=5e-4)
+    assert graded.krippendorff_alpha == pytest.approx(0.849, abs=5e-4)

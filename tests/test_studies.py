@@ -83,7 +83,7 @@ def test_with_no_effect_few_tests_find_one():
         table = Table(arms={str(n): "ab"[n % 2] for n in range(40)})
         for outcome in "xyz":
             table.values[outcome] = {unit: (dice.gauss(0, 30), 30) for unit in table.arms}
-        alarms += any(found["p_holm"] < 0.05 for found in abtest(table, None, {})["effects"])
+        alarms += any(found.p_holm < 0.05 for found in abtest(table, None, {}).effects)
     assert 2 <= alarms <= 18
 
 

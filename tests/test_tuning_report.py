@@ -15,6 +15,7 @@ from playwright.sync_api import expect
 from scripted import add, rule
 
 from rart.data.criteria import Shape
+from rart.data.files import to_json
 from rart.data.project import Project
 from rart.data.readers.named_inputs import as_stored
 from rart.data.rows import Row
@@ -23,6 +24,7 @@ from rart.data.settings import TuneSettings
 from rart.lifecycle.tuning.plan import plan_tune
 from rart.lifecycle.tuning.tune import record, search
 from rart.lifecycle.workspace import Workspace
+from rart.metrics import Outcome, paired
 from rart.optimizers.edits import Change, Draft
 from rart.optimizers.record import Candidate, Plan, Rejection, Round, Tuning
 from rart.programs import Judge
@@ -31,7 +33,6 @@ from rart.programs.verdict import Verdict
 from rart.reports.before_after import BeforeAfter
 from rart.reports.fragment import tuning_fragment
 from rart.reports.results import Result
-from rart.reports.sentences import cautions
 from rart.reports.tuned import Tuned, dropped
 from rart.reports.tuning import tuning_report
 from rart.reports.wording import change, finding
@@ -126,18 +127,18 @@ def test_the_opening_sentence_answers_on_each_scale(scale, kinds, sentence):
     assert sides(scale, *kinds).answer().startswith(f"The tuned judge {sentence}")
 
 
-@given(
-    st.lists(st.sampled_from([-0.3, -0.004, -1e-5, 0, 1e-5, 0.004, 0.3]), min_size=3, max_size=3),
-    st.sampled_from([0.001, 0.049, 0.05, 0.3]),
-)
-def test_the_words_never_contradict_the_interval_beside_them(points, p):
-    figure = dict(zip(("low", "value", "high"), sorted(points), strict=True), p=p)
-    low, high = map(float, re.search(r"\[(.*), (.*)\]", change(figure)).groups())
-    sure = low > 0 or high < 0
-    assert (finding(figure) in ("better", "worse")) == sure
-    assert bool(cautions({"after": {}, "gain": {"recall": figure}}, 0)) == (high < 0)
-    assert not (sure and p >= 0.05)
-    assert ("p=" in change(figure)) == (sure or p >= 0.05)
+@given(st.sampled_from([BINARY, PAIRWISE, Scale.of(["bad", "fair", "good"])]), st.randoms())
+def test_a_changes_words_interval_and_p_say_the_same(scale, dice):
+    old, new, size = [], [], dice.choice([1, 2, 5])
+    for n in range(dice.randint(1, 60)):
+        human = dice.choice(scale.labels)
+        for side, skill in ((old, 0.2), (new, 0.7)):
+            judge = human if dice.random() < skill else dice.choice(scale.labels)
+            side.append(Outcome(str(n), str(n // size), human, judge))
+    for figure in paired(*dice.sample([old, new], 2), scale=scale).values():
+        if figure.value is not None:
+            low, high, p = map(float, re.search(r"\[(.*), (.*)\] p.(.*)", change(figure)).groups())
+            assert (low > 0 or high < 0) == (p < 0.05) == (finding(figure) in ("better", "worse"))
 
 
 def test_each_edit_that_was_dropped_has_its_own_cause():
@@ -162,9 +163,10 @@ def test_a_finished_search_is_recorded_as_a_typed_result(project, server, chromi
         tuning = search(space, plan, None, None)
         result = record(space, plan, tuning)
         (run,) = space.store.records("tune")
-    assert result["calls"]["reflector"] == 0 and result.version == result["version"] == 2
-    assert json.loads(json.dumps(result.as_json())).keys() >= set(FIRST_KEYS.split())
-    assert result.test.gain["specificity"].value == result["gain"]["specificity"]["value"] > 0
+    printed = json.loads(to_json(result))
+    assert result.usage["reflector"].calls == 0 and result.version == printed["version"] == 2
+    assert printed.keys() >= set(FIRST_KEYS.split())
+    assert result.test.gain["specificity"].value == printed["gain"]["specificity"]["value"] > 0
     with pytest.raises(dataclasses.FrozenInstanceError):
         result.version = 3
     assert run.metrics["val_specificity"] == run.metrics["headline_balanced_accuracy"] == 1

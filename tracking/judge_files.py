@@ -20,7 +20,7 @@ from ..data.project import Lost, Project, named_file
 from ..data.rows import normal_name
 from ..optimizers.edits import Change
 from ..programs.frozen import FrozenJudge
-from .records import Event, Version, live_number
+from .records import Event, Version, VersionTest, live_number
 
 FORMAT = 1
 _MARK = "judges_format"
@@ -239,7 +239,8 @@ def _stored(version: Version) -> dict[str, Any]:
         **version.about(),
         "test_confusion": version.confusion,
         "test_ids": version.test_ids,
-        "test_run": version.test and {k: v for k, v in version.test.items() if k != "metrics"},
+        "test_run": version.test
+        and {k: v for k, v in vars(version.test).items() if k != "metrics"},
     }
 
 
@@ -255,7 +256,7 @@ def _version(criterion: str, stored: Mapping[str, Any]) -> Version:
         created=held.created,
         conflicts=held.conflicts,
         run_id=held.run_id,
-        test=held.test_run and held.test_run | {"metrics": held.test_metrics},
+        test=VersionTest.read(held.test_run and held.test_run | {"metrics": held.test_metrics}),
         context_fields=held.context_fields,
         confusion=held.test_confusion,
         test_ids=held.test_ids,

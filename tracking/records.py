@@ -5,8 +5,11 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple, Self
 
+from pydantic import TypeAdapter
+
 from ..data.context_fields import Shares
 from ..data.models import ModelSettings
+from ..metrics.intervals import Estimate
 from ..optimizers.edits import Change, Draft
 from ..programs.frozen import FrozenJudge
 
@@ -17,10 +20,32 @@ PARENT = "mlflow.parentRunId"
 
 
 @dataclass(frozen=True)
+class VersionTest:
+    """A version's figures on the test split. The run's `artifact` holds the rows.
+
+    Figures that are not `weighted` are from a release that did not weight a weekly sample.
+    """
+
+    run_id: str
+    artifact: str
+    n: int
+    errors: int
+    data_digest: str
+    metrics: Mapping[str, Estimate]
+    weighted: bool = False
+
+    @classmethod
+    def read(cls, stored: object) -> "VersionTest | None":
+        return _TEST.validate_python(stored) if stored else None
+
+
+_TEST = TypeAdapter(VersionTest)
+
+
+@dataclass(frozen=True)
 class Version:
     """A frozen judge, with the guideline and the tuned changes that its rubric was made from.
 
-    `test` has its latest figures on the test split, and the run and artifact that hold the rows.
     `context_fields` are those that the labels had when it was measured. `confusion` counts
     those test rows by people's label and then by the verdict, and `test_ids` names them. An
     approved version has both, if it was measured.
@@ -35,7 +60,7 @@ class Version:
     created: str
     conflicts: tuple[str, ...]
     run_id: str | None
-    test: dict[str, Any] | None
+    test: VersionTest | None
     context_fields: Shares | None = None
     confusion: dict[str, dict[str, int]] | None = None
     test_ids: tuple[str, ...] = ()
@@ -61,8 +86,9 @@ class Version:
     def export(self, form: str, served: ModelSettings | None = None) -> str:
         return self.judge.exported(form, self.about(), served)
 
-    def as_json(self) -> dict[str, Any]:
-        return self.about() | {
+    def as_json(self) -> dict[str, object]:
+        return {
+            **self.about(),
             "origin": self.origin,
             "created": self.created,
             "run_id": self.run_id,
@@ -71,19 +97,19 @@ class Version:
             "form": self.judge.form,
             "clause_cutoffs": {check.clause: check.cutoff for check in self.judge.checks},
             "cutoff": self.judge.cutoff and self.judge.cutoff.value,
-            "changes": [asdict(change) for change in self.changes],
+            "changes": self.changes,
             "conflicts": self.conflicts,
         }
 
-    def about(self) -> dict[str, Any]:
-        test = self.test or {}
+    def about(self) -> dict[str, object]:
         return {
             "criterion": self.criterion,
             "version": self.number,
-            "test_rows": test.get("n"),
-            "test_metrics": test.get("metrics"),
+            "test_rows": self.test and self.test.n,
+            "test_metrics": self.test and asdict(self.test)["metrics"],
             "tuned": self.tuned,
-        } | ({"context_fields": self.context_fields} if self.context_fields else {})
+            **({"context_fields": self.context_fields} if self.context_fields else {}),
+        }
 
 
 @dataclass(frozen=True)

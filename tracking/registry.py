@@ -9,10 +9,9 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -24,7 +23,7 @@ from ..data.project import Lost
 from ..optimizers.edits import Change
 from ..programs.frozen import FrozenJudge
 from .judge_files import Approvals
-from .records import ALIAS, Event, PromptVersion, Version, live_number, moment
+from .records import ALIAS, Event, PromptVersion, Version, VersionTest, live_number, moment
 from .store import Store, load_mlflow, paged
 
 _EVENT, _SHOWN = "rart.event.", "rart.shown"
@@ -104,7 +103,7 @@ class Registry:
     def bring_forward(self, number: int) -> None:
         self._tag(self._stored(number), _PLACE, str(self._next_place()))
 
-    def record_test(self, number: int, test: dict[str, Any], fields: Shares) -> None:
+    def record_test(self, number: int, test: VersionTest, fields: Shares) -> None:
         stored = self._stored(number)
         self._tag(stored, "rart.test", to_json(test))
         self._tag(stored, _FIELDS, to_json(fields))
@@ -148,7 +147,7 @@ class Registry:
                 held[entry.number] = version = self._version(entry)
                 with suppress(Lost):
                     if test := version.test:
-                        result = self._store.read_json(test["run_id"], test["artifact"])
+                        result = self._store.read_json(test.run_id, test.artifact)
                         held[entry.number] = version.counted(result)
         return Approvals(self.criterion, tuple(events), held)
 
@@ -227,7 +226,7 @@ class Registry:
         tags = {
             key: judge,
             "rart.guideline": to_json(version.guideline),
-            "rart.changes": to_json([asdict(change) for change in version.changes]),
+            "rart.changes": to_json(version.changes),
             "rart.conflicts": to_json(version.conflicts),
             "rart.origin": version.origin,
             _PLACE: str(self._next_place()),
@@ -288,7 +287,7 @@ class Registry:
             created=entry.created,
             conflicts=tuple(json.loads(tags["rart.conflicts"])),
             run_id=tags.get("rart.run_id"),
-            test=json.loads(tags.get("rart.test", "null")),
+            test=VersionTest.read(json.loads(tags.get("rart.test", "null"))),
             context_fields=json.loads(tags.get(_FIELDS, "null")),
         )
 

@@ -10,12 +10,13 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager, suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
 
-from ..data.errors import InputError
+from ..data.errors import InputError, explain
 from ..data.files import digest, replacing, to_json, write_text
 from ..data.progress import note
 from ..data.project import Lost, Project
@@ -33,6 +34,8 @@ _MOST_COLUMNS = 20
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+
+Stored = TypeVar("Stored")
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>#|~&!]|:(?=//)|(?<=www)\.")
 _DESCRIPTION_CHARACTERS = 2000
@@ -104,6 +107,9 @@ class Run:
         self.text(path, to_json(value, indent=1))
         if self._folder and (figures := _figures_of(value)):
             self._client.log_text(self.id, to_json(figures, indent=1), path)
+
+    def summary(self, keys: Mapping[str, object]) -> None:
+        self.json("summary.json", {"format": 1, **keys})
 
 
 class Store:
@@ -180,9 +186,9 @@ class Store:
             alive.release()
             (running / run_id).unlink(missing_ok=True)
 
-    def publish(self, run: Run, summary: Mapping[str, Any], page: str) -> str:
+    def publish(self, run: Run, summary: Mapping[str, object], page: str) -> str:
         """Log a run's summary and report, and give the path of the report's local copy."""
-        run.json("summary.json", {"format": 1, **summary})
+        run.summary(summary)
         run.text("report.html", page)
         write_text(report := self.project.state / "reports" / f"{run.id}.html", page)
         return str(report)
@@ -249,6 +255,21 @@ class Store:
         except Lost as error:
             note(f"Warning: {error} rart goes on without it.")
             return {}
+
+    def read(self, run_id: str, kind: type[Stored]) -> Stored | None:
+        """`summary`, as the result that it was written from."""
+        try:
+            return (
+                TypeAdapter(kind).validate_python(found)
+                if (found := self.summary(run_id))
+                else None
+            )
+        except ValidationError as error:
+            note(
+                f"Warning: the summary of run {run_id[:8]} is damaged: {explain(error)}. "
+                "rart goes on without it."
+            )
+            return None
 
     def _close_killed_runs(self, running: Path) -> None:
         """A lock that nobody holds was left by a process that could not end its run."""

@@ -19,7 +19,7 @@ from ..models.faults import without_keys
 from ..optimizers.edits import Change
 from ..programs.frozen import FrozenJudge
 from .judge_files import Approvals, JudgeFiles, held_criteria
-from .records import Action, Event, Version, live_number, moment
+from .records import Action, Event, Version, VersionTest, live_number, moment
 from .registry import Alias, Registry, early_approvals
 from .store import Store
 
@@ -121,7 +121,7 @@ class Versions:
         self._registry().bring_forward(chosen.number)
         return chosen
 
-    def record_test(self, version: Version, test: dict[str, Any]) -> None:
+    def record_test(self, version: Version, test: VersionTest) -> None:
         """The live version's figures go into `judges/` too, unless they say less than those."""
         fields = labelled_fields(self._project.labels, self.criterion)
         self._registry().record_test(version.number, test, fields)
@@ -158,7 +158,7 @@ class Versions:
         """What its test run stored, row by row. Raises `Lost`."""
         if not (version.test and self._project.has_store):
             raise Lost("The run that measured it is not in this copy of the project.")
-        return _store(self._home).read_json(version.test["run_id"], version.test["artifact"])
+        return _store(self._home).read_json(version.test.run_id, version.test.artifact)
 
     def make_live(self, version: Version, action: Literal["approve", "rollback"], by: str) -> Event:
         """A version that is live already gets no new event, but its latest figures are kept."""
@@ -214,10 +214,12 @@ def _store(home: Store | Home) -> Store:
 
 def _says_more(new: Version, old: Version) -> bool:
     """Other figures, from neither a part of the same rows nor a run that errors spoiled."""
-    now, before = new.test or {}, old.test or {}
-    if not new.confusion or now["errors"] > max(before.get("errors", 0), _ERRORS * now["n"]):
+    now, before = new.test, old.test
+    if not (now and new.confusion):
         return False
-    same = (now["metrics"], new.test_ids) == (before.get("metrics"), old.test_ids)
+    if now.errors > max(before.errors if before else 0, _ERRORS * now.n):
+        return False
+    same = before and (now.metrics, new.test_ids) == (before.metrics, old.test_ids)
     return not (same or set(new.test_ids) < set(old.test_ids))
 
 

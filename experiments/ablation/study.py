@@ -8,7 +8,7 @@ from ...data.errors import InputError
 from ...data.progress import note
 from ...data.sampling import redrawn, require_both_labels, sample
 from ...lifecycle.evaluation import describe, measure
-from ...lifecycle.tuning.estimate import estimate, test_calls
+from ...lifecycle.tuning.estimate import FORECAST_KEYS, estimate, test_calls
 from ...lifecycle.tuning.plan import Plan, plan_tune
 from ...lifecycle.tuning.tune import run_parameters
 from ...lifecycle.workspace import Workspace
@@ -19,7 +19,7 @@ from ...optimizers.forms import Whole
 from ...optimizers.guards import Guards
 from ...programs.judge import normal_rubric
 from ...reports.ablation import CUT, ablation_report, arm_name, study_answer
-from ...reports.results import Result, usage, usage_metrics
+from ...reports.results import Result, usage_metrics
 from ...reports.sentences import performance
 from ...tracking.store import Run
 from .arms import ARMS
@@ -95,8 +95,9 @@ def estimate_study(space: Workspace, study: Study) -> dict[str, Any]:
         measured = test_calls(space, plan) // 2 + len(plan.validation)
         calls = sum(int(study.budget * ARMS[arm].share_of_budget) + measured for arm in study.arms)
         usual = estimate(space, plan, None)
-        scale = calls / sum(usual["calls"].values())
-        for role, used in usual["usage"].items():
+        scale = calls / usual.calls
+        for role, own in usual.usage.items():
+            used = {key: vars(own)[key] for key in FORECAST_KEYS}
             sums = total.setdefault(role, dict.fromkeys(used, 0))
             for name, value in used.items():
                 scaled = value and (value * scale if name == "cost" else round(value * scale))
@@ -123,7 +124,12 @@ def run_study(space: Workspace, study: Study) -> dict[str, Any]:
                 cells += _run_cell(space, plan, arm, study.budget, run)
         settings = space.settings.tune
         criteria = summarise(cells, settings.weights, study.budget, settings.min_recall)
-        summary = {"run_id": run.id, **parameters, "criteria": criteria, **usage(ledger)}
+        summary = {
+            "run_id": run.id,
+            **parameters,
+            "criteria": criteria,
+            **ledger.summary(("judge", "meta_judge", "reflector")),
+        }
         summary["answer"] = study_answer(criteria)
         run.describe(study_answer(criteria))
         run.metrics(usage_metrics(ledger))

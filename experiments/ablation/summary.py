@@ -12,7 +12,7 @@ from ...data.settings import Weights
 from ...metrics.alignment import Outcome
 from ...metrics.intervals import Estimate, sign_test
 from ...metrics.measures import Measures, measures
-from ...reports.ablation import CUT, criterion_answer
+from ...reports.ablation import CUT, as_difference, criterion_answer
 from ...reports.comparison import main_metrics
 from ...reports.results import Result, as_json
 from ...reports.sentences import losses, under_floor
@@ -104,7 +104,8 @@ def _arm(
         "errors": sum(cell.result.errors for cell in own),
         "metrics": as_json(own[0].measures.estimates(_pooled(own), weights)),
         "gain": gain,
-        "warnings": losses(gain) + _floor_misses(own, min_recall),
+        "warnings": losses({name: as_difference(each) for name, each in gain.items()})
+        + _floor_misses(own, min_recall),
         "rart_gain": _gain(own, ours, weights) if ours and ours is not own else None,
         "curve": [[calls, fmean(_score_at(cell, calls) for cell in own)] for calls in steps],
         "curve_intervals": _intervals(own, steps, weights),

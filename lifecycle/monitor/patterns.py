@@ -1,12 +1,12 @@
 """Recurring complaints in raters' rationales and notes, and a remedy for a person to accept."""
 
-import json
 import re
 import tomllib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from ...data.errors import InputError
 from ...data.files import digest, read_text, to_json, write_text
@@ -31,7 +31,36 @@ _CHARACTERS_SHOWN = 500
 _KNOWN_SHOWN = 40
 
 
-def find_patterns(space: Workspace, answers: Sequence[Located[Row]]) -> Record:
+@dataclass(frozen=True)
+class Remark:
+    id: str
+    remark: str
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A complaint on `count` rows. Its remedy is a `clause`, or a table for `[[gate.rules]]`."""
+
+    id: str
+    name: str
+    count: int
+    criterion: str
+    clause: str | None
+    rule: Record | None
+    rows: Sequence[Remark]
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """`errors` has the cause of each batch of `remarks` that could not be read."""
+
+    patterns: Sequence[Pattern]
+    errors: Sequence[str]
+    remarks: int
+    test_rows: int
+
+
+def find_patterns(space: Workspace, answers: Sequence[Located[Row]]) -> Patterns:
     """Test rows are left out, since an edit drawn from them would be measured on them."""
     gathered = gather(answers, [])
     rows = [
@@ -51,14 +80,11 @@ def find_patterns(space: Workspace, answers: Sequence[Located[Row]]) -> Record:
         for name in space.project.criteria(sorted({row.criterion for row in rows}))
         for pattern in _patterns(space, name, [r for r in usable if r.criterion == name], errors)
     ]
-    patterns.sort(key=lambda pattern: -pattern["count"])
+    patterns.sort(key=lambda pattern: -pattern.count)
     for pattern in patterns:
-        write_text(_stored(space.project, pattern["id"]), to_json({"format": 1, **pattern}, 1))
-    counts = {
-        "remarks": sum(len(_remarks(row)) for row in usable),
-        "test_rows": len(rows) - len(usable),
-    }
-    return {"patterns": patterns, "errors": errors} | counts
+        write_text(_stored(space.project, pattern.id), to_json({"format": 1, **vars(pattern)}, 1))
+    remarks = sum(len(_remarks(row)) for row in usable)
+    return Patterns(patterns, errors, remarks, len(rows) - len(usable))
 
 
 def remedy(project: Project, pattern_id: str) -> tuple[Path, str, str]:
@@ -67,8 +93,8 @@ def remedy(project: Project, pattern_id: str) -> tuple[Path, str, str]:
         raise InputError(
             f"There is no pattern `{pattern_id}`. Give an id that this command listed."
         )
-    pattern = json.loads(read_text(_stored(project, pattern_id)))
-    if rule := pattern["rule"]:
+    pattern = TypeAdapter(Pattern).validate_json(read_text(_stored(project, pattern_id)))
+    if rule := pattern.rule:
         old = read_text(path := project.root / "rart.toml")
         if Rule(**rule) in project.settings.gate.rules:
             return path, old, old
@@ -81,14 +107,14 @@ def remedy(project: Project, pattern_id: str) -> tuple[Path, str, str]:
                 f"The rule does not fit into {path}. Add it by hand:\n{table}"
             ) from None
         return path, old, new
-    old, clause = project.guideline(pattern["criterion"]), pattern["clause"]
+    old, clause = project.guideline(pattern.criterion), pattern.clause or ""
     new = old if clause in old else inserted(old, None, clause)
-    return project.guidelines()[pattern["criterion"]], f"{old}\n", f"{new}\n"
+    return project.guidelines()[pattern.criterion], f"{old}\n", f"{new}\n"
 
 
 def _patterns(
     space: Workspace, criterion: str, rows: Sequence[Row], errors: list[str]
-) -> Iterator[Record]:
+) -> Iterator[Pattern]:
     finder, model = PatternFinder(), space.pool.model("reflector")
     remarks = [(row, text) for row in rows for text in _remarks(row)]
     drafts: dict[str, Found] = {}
@@ -112,8 +138,10 @@ def _patterns(
         clause = " ".join(drafts[name].clause.replace("<!--", "").split())
         if (count := len({row.id for row, _ in behind})) >= MIN_ROWS and (rule or clause):
             draft = {"criterion": criterion, "clause": None if rule else clause, "rule": rule}
-            listed = [{"id": row.id, "remark": text} for row, text in behind]
-            yield {"id": digest(draft)[:6], "name": name, "count": count, **draft, "rows": listed}
+            listed = [Remark(row.id, text) for row, text in behind]
+            yield Pattern(
+                digest(draft)[:6], name, count, criterion, None if rule else clause, rule, listed
+            )
 
 
 def _remarks(row: Row) -> list[str]:

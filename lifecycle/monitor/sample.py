@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
 from random import Random
-from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
@@ -38,12 +37,29 @@ class _Glance(BaseModel):
 
 
 @dataclass(frozen=True)
+class Share:
+    """Of one outcome's `results`, how many were `wanted`, `drawn`, and drawn and `new`."""
+
+    results: int
+    wanted: int
+    drawn: int
+    new: int
+
+
+@dataclass(frozen=True)
 class Sample:
     """`rows` are for raters and hold no verdict. Both lists have a row for each criterion."""
 
     rows: list[Record]
     verdicts: list[Record]
-    summary: dict[str, Any]
+    week: str
+    n: int
+    strata: Mapping[str, Share]
+    left_out: Mapping[str, int]
+
+    def as_json(self) -> dict[str, object]:
+        counts = {"n": self.n, "rows": len(self.rows), "strata": self.strata}
+        return {"week": self.week, **counts, "left_out": self.left_out}
 
     def write(self, out: Path) -> None:
         """Only the very same sample is written over, because ratings may refer to another."""
@@ -94,11 +110,11 @@ def draw_sample(
             add(kept[cell], (dice.random(), place, row))
     week = f"{ended:%G-W%V} {name}"
     drawn: dict[str, tuple[Result, Record]] = {}
-    strata: dict[str, Record] = {}
+    strata: dict[str, Share] = {}
     for outcome, wanted in quota.items():
         counts = _shared(wanted, population[outcome, True], population[outcome, False], settings)
-        strata[outcome] = {"results": population[outcome, True] + population[outcome, False]}
-        strata[outcome] |= {"wanted": wanted, "drawn": sum(counts.values()), "new": counts[True]}
+        results = population[outcome, True] + population[outcome, False]
+        strata[outcome] = Share(results, wanted, sum(counts.values()), counts[True])
         for new, count in counts.items():
             for _, place, row in heapq.nlargest(count, kept[outcome, new]):
                 result, chance = _whole(row, place), count / population[outcome, new]
@@ -124,8 +140,7 @@ def draw_sample(
             rows.append(key | _as_judged(result, criterion, shape.inputs) | about)
             verdicts.append(key | said | about | {"week_ended": ended.isoformat()})
     left_out = {o: population[o, True] + population[o, False] for o in ("blocked", "error")}
-    summary = {"week": week, "n": len(drawn), "rows": len(rows), "strata": strata}
-    return Sample(rows, verdicts, summary | {"left_out": left_out})
+    return Sample(rows, verdicts, week, len(drawn), strata, left_out)
 
 
 def as_labelled(result: Result, criterion: str, shape: Shape) -> str:

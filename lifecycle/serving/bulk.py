@@ -1,10 +1,9 @@
 """The gate over a file of any length: streamed, resumable, and with results in input order."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ...data.destinations import RESULTS, check_destination
 from ...data.errors import InputError, Stopped
@@ -13,9 +12,10 @@ from ...data.items import OUTCOMES, Decision, Item, Result
 from ...data.progress import bar, note
 from ...data.readers.read_options import ReadOptions
 from ...data.scales import ERROR, FAIL
-from ...models.ledger import Ledger
+from ...models.ledger import Ledger, Usage
 from ...models.loop import drain
 from ...programs.gate_spec import GateSpec
+from ...reports.results import spending, usage
 from .journal import Journal
 
 Finish = Callable[[Item, Decision], None]
@@ -61,23 +61,33 @@ class Tally:
             self.first_failures.update([] if number else failed)
             self.broken_rules.update(attempt.rules.keys())
 
-    def summary(self, spec: GateSpec) -> dict[str, Any]:
-        tried = self.first_attempts
-        return {
-            "n": self.outcomes.total(),
-            "outcomes": {name: self.outcomes[name] for name in OUTCOMES},
-            "first_attempt_pass_rate": self.outcomes["served"] / tried if tried else None,
-            "criteria": {
-                name: {
-                    "version": version,
-                    "failures": self.failures[name],
-                    "first_attempt_failures": self.first_failures[name],
-                }
-                for name, version in spec.versions.items()
-            },
-            "rules": dict(self.broken_rules),
-            "first_error": self.first_error,
-        }
+
+@dataclass(frozen=True)
+class Failures:
+    """How often one criterion's judge failed an attempt."""
+
+    version: int | str
+    failures: int
+    first_attempt_failures: int
+
+
+@dataclass(frozen=True)
+class Gated:
+    """`resumed` counts the items that an earlier run finished. `usage` is this run's alone."""
+
+    n: int
+    outcomes: Mapping[str, int]
+    first_attempt_pass_rate: float | None
+    criteria: Mapping[str, Failures]
+    rules: Mapping[str, int]
+    first_error: str | None
+    usage: Mapping[str, Usage]
+    resumed: int
+    stopped: str | None
+    out: str
+
+    def as_json(self) -> dict[str, object]:
+        return vars(self) | spending(self.usage)
 
 
 def gate_file(
@@ -89,7 +99,7 @@ def gate_file(
     restart: bool = False,
     max_calls: int | None = None,
     reading: ReadOptions | None = None,
-) -> dict[str, Any]:
+) -> Gated:
     """Write one result for each item. If the job is `stopped`, the rest are errors."""
     check_destination(out, RESULTS)
     if out.resolve() == source.resolve():
@@ -113,8 +123,22 @@ def gate_file(
             except Stopped as error:
                 stopped = str(error)
         tally = _write(journal, out, spec.digest)
-    used = ledger.summary(("judge", "generator"))
-    return tally.summary(spec) | used | {"resumed": kept, "stopped": stopped, "out": str(out)}
+    tried = tally.first_attempts
+    return Gated(
+        n=tally.outcomes.total(),
+        outcomes={name: tally.outcomes[name] for name in OUTCOMES},
+        first_attempt_pass_rate=tally.outcomes["served"] / tried if tried else None,
+        criteria={
+            name: Failures(version, tally.failures[name], tally.first_failures[name])
+            for name, version in spec.versions.items()
+        },
+        rules=tally.broken_rules,
+        first_error=tally.first_error,
+        usage=usage(ledger, ("judge", "generator")),
+        resumed=kept,
+        stopped=stopped,
+        out=str(out),
+    )
 
 
 def _write(journal: Journal, out: Path, gate_digest: str) -> Tally:

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...data.folds import Fold
 from ...data.rows import Row
+from ...models.ledger import Usage
 from ...models.model import estimate_tokens
 from ...optimizers.edits import Draft
 from ...optimizers.forms import FITTING_ROWS, Clauses, form_for
@@ -15,6 +16,9 @@ from ...optimizers.proposals import USUAL_TOKENS
 from ...optimizers.record import Plan
 from ...optimizers.search import parts_of_training
 from ...programs.clauses import standalone
+from ...programs.frozen import Form
+from ...reports.results import spending
+from ...reports.tuned import Serving
 from ..workspace import Workspace
 from .serving_cost import REPLY_TOKENS, prompt_tokens, serving
 
@@ -25,6 +29,24 @@ _CLAUSES, _LONGER, _CAUGHT = 6, 5, 0.7
 # For each clause of a small model's: its wordings, and the rows that each is tried on.
 _WORDINGS, _PROBED = 3, 15
 _SAMPLE = 50
+FORECAST_KEYS = ("calls", "input_tokens", "output_tokens", "cost")
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What each role would use with nothing cached, and what the result would take to serve."""
+
+    usage: Mapping[str, Usage]
+    folds: int
+    serving: Mapping[Form, Serving]
+
+    @property
+    def calls(self) -> int:
+        return sum(used.calls for used in self.usage.values())
+
+    def as_json(self) -> dict[str, object]:
+        usage = {role: {k: vars(u)[k] for k in FORECAST_KEYS} for role, u in self.usage.items()}
+        return spending(self.usage) | vars(self) | {"usage": usage}
 
 
 @dataclass
@@ -43,8 +65,8 @@ def test_calls(space: Workspace, plan: Plan) -> int:
     return asked * len(plan.test) + 2 * sum(row.explained for row in plan.test)
 
 
-def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> dict[str, Any]:
-    """Calls, tokens and cost by role, with nothing cached. Each fold is a search of its own."""
+def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> Forecast:
+    """Each fold is a search of its own."""
     rows, settings, tally = plan.train[:_SAMPLE], plan.settings, _Tally()
     before, after = (
         (len(asked) / len(rows), sum(map(prompt_tokens, asked)) / len(asked))
@@ -89,19 +111,13 @@ def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> dict[str, A
         if rounds:
             tally.add("reflector", drafts + rounds - 1, 200 if small else 700 + read / drafts)
     share = min(1, max_calls / tally.calls.total()) if max_calls is not None else 1
-    used: dict[str, dict[str, Any]] = {}
+    used: dict[str, Usage] = {}
     for role in ("judge", "meta_judge", "reflector"):
         calls, read = int(share * tally.calls[role]), int(share * tally.tokens[role])
         written = calls * REPLY_TOKENS[role]
         cost = space.pool.model(role).endpoint.cost(read, written)
-        used[role] = {"calls": calls, "input_tokens": read, "output_tokens": written, "cost": cost}
-    costs = serving(space, _usual(space, plan), plan.train)
-    return {
-        "calls": {role: each["calls"] for role, each in used.items()},
-        "usage": used,
-        "folds": len(plan.folds),
-        "serving": {form: asdict(cost) for form, cost in costs.items()},
-    }
+        used[role] = Usage(calls, input_tokens=read, output_tokens=written, cost=cost)
+    return Forecast(used, len(plan.folds), serving(space, _usual(space, plan), plan.train))
 
 
 def _form(space: Workspace, plan: Plan) -> type:

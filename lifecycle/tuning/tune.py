@@ -17,7 +17,7 @@ from ...programs.export import as_text
 from ...programs.frozen import FrozenJudge
 from ...reports.before_after import BeforeAfter
 from ...reports.expense import Expense
-from ...reports.results import Result, as_json, described, logged, score_name, usage_metrics
+from ...reports.results import Result, as_json, described, logged, score_name, usage, usage_metrics
 from ...reports.tuned import Tuned
 from ...reports.tuning import tuning_report
 from ...reports.wording import assigned, rubric_diff
@@ -32,8 +32,6 @@ from .cross_validation import cross_validate
 from .estimate import test_calls
 from .serving_cost import clause_figures, serving
 from .test_split import fault_types_of, tested_sides, week_apart
-
-_ROLES = ("judge", "meta_judge", "reflector")
 
 
 @dataclass(frozen=True)
@@ -104,7 +102,7 @@ def _conduct(
             parts=week_apart(plan, test),
             clauses=tuple(clause_figures(judge, test.after.judged) if test.after else ()),
             serving=serving(space, tuning.best, plan.train),
-            usage={role: replace(ledger.roles[role]) for role in _ROLES},
+            usage=usage(ledger),
             expense=expense,
             meta_check=last_check(space, space.meta_judge(for_test=True)),
             seconds=round(time.monotonic() - began, 1),
@@ -228,7 +226,7 @@ def _log_round(run: Run, plan: Plan, ended: Round, *, told: bool = False) -> Non
             f"{folder}/diff.txt", rubric_diff(ended.parent.rubric, draft.rubric, "before", "after")
         )
         run.json(f"{folder}/focus.json", [described(item) for item in ended.focus])
-        run.json(f"{folder}/rejected.json", [asdict(each) for each in ended.rejections])
+        run.json(f"{folder}/rejected.json", ended.rejections)
     if told:
         note(f"Round {ended.number}: {ended.outcome}")
 
@@ -249,8 +247,9 @@ def _log_result(run: Run, plan: Plan, result: Tuned) -> None:
         run.tag("worse", "true")
     run.text("rubric.md", result.rubric)
     scale = result.judge.shape.scale
-    if result.cross_validation and (crossed := result.cross_validation.as_json())["gain"]:
-        reasons = crossed["after"][measures(scale).reasoned]["value"] is not None
-        name = score_name(plan.settings.weights, scale, reasons)
-        run.metrics({f"cv_gain_{name}": crossed["gain"]["score"]["value"], "cv_rows": crossed["n"]})
+    if (crossed := result.cross_validation) and crossed.after and crossed.gain:
+        name = score_name(
+            plan.settings.weights, scale, crossed.after[scale.reasoned].value is not None
+        )
+        run.metrics({f"cv_gain_{name}": crossed.gain["score"].value, "cv_rows": crossed.n})
     run.describe(result.answer, result.headline, measures(scale).headline)
