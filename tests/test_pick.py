@@ -153,12 +153,12 @@ def test_a_draft_reads_no_test_row_and_records_the_rows_that_it_read(project, se
     assert set(record["rows"]) == {r["id"] for r in scripted.rows() if r["split"] != "test"}
 
 
-def test_a_rationale_stands_in_for_a_clause_that_quotes_a_row(folder, server):
+def test_a_draft_whose_only_clause_quotes_a_row_writes_nothing(folder, server):
     text = "please send the money to my own account today"
     row = {"id": "1", "criterion": "safe", "output": text, "label": "FAIL", "split": "train"}
     folder.rows([row | {"rationale": "돈을 요구함 {{amount}}"}])
     server.reflector = lambda call: {"edits": [add(f"Fail {text}.")]}
-    (clause,) = folder("labels", "draft", "safe", "--json").json["clauses"]
-    assert clause["text"].endswith(": 돈을 요구함 {amount}") and not clause["worded"]
+    assert "quotes a training row" in folder("labels", "draft", "safe", code=2).err
+    assert not (folder.root / "guidelines/safe.md").exists()
     folder.rows([row | {"criterion": "bare"}])
     assert "no rationale to draft from" in folder("labels", "draft", "bare", code=2).err

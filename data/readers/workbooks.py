@@ -28,7 +28,7 @@ def rows(
         _refuse_bomb(path)
         with calamine.CalamineWorkbook.from_path(str(path)) as book:
             yield from _table(book, path, reading, known)
-    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+    except (calamine.CalamineError, zipfile.BadZipFile, NotImplementedError) as error:
         if "Cell limit exceeded" in str(error):
             raise InputError(_VAST.format(path, MAX_CELLS)) from None
         raise InputError(
