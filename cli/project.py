@@ -170,10 +170,9 @@ def _facts(criterion: "CriterionStatus") -> dict[str, str]:
 
 
 def _measured(version: "Version") -> str:
-    from ..metrics.measures import measures
     from ..reports.wording import interval, plural
 
-    name = measures(version.judge.shape.scale).headline
+    name = version.judge.shape.scale.headline
     if not (test := version.test) or name not in test.metrics:
         return "no test figures"
     figure = interval(test.metrics[name])

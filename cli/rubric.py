@@ -439,7 +439,7 @@ def _show_effect(effect: "Effect", reviewing: "RubricReview") -> None:
     return table(
         ["id", "label", "output", "person's rationale"],
         (
-            [r.id, r.label, clipped(r.output), clipped(r.rationale)]
+            [r.id, r.label, clipped(r.preview), clipped(r.rationale)]
             for r in effect.rows[:_ROWS_SHOWN]
         ),
     )

@@ -160,14 +160,13 @@ def _show_estimate(run: "Prepared", guess: "Forecast") -> None:
 
 
 def show_swept(criterion: str, swept: "Swept", root: Path) -> None:
-    from ..metrics.measures import measures
     from ..reports.wording import assigned, finding, interval, term
     from .output import say, table, warn
 
     say(f"\n{criterion}: {swept.answer}\n", "bold")
     if not swept.runs:
         return
-    name = measures(swept.runs[0].judge.shape.scale).headline
+    name = swept.runs[0].judge.shape.scale.headline
     say(f"The figures are {name.replace('_', ' ')} ({term(name)}).")
     table(
         [

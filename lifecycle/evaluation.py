@@ -67,7 +67,7 @@ def _all_test(rows: Sequence[Row]) -> bool:
 
 def describe(run: Run, text: str, result: Result) -> None:
     """The run list shows the metric of agreement that no weight changes."""
-    name = measures(result.scale).headline
+    name = result.scale.headline
     run.describe(text, result.metrics[name].value, name)
 
 

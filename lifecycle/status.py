@@ -188,7 +188,7 @@ class _Criterion:
         return len(tests - set(live.test_ids))
 
     def _use(self) -> tuple[str, ...]:
-        if self._space.project.shape(self._name).scale.kind == "pairwise":
+        if self._space.project.shape(self._name).scale.paired:
             return "export", self._name
         return "gate", "ITEMS", "--out", "results.jsonl", "--criterion", self._name
 

@@ -51,7 +51,7 @@ class Result:
 
     @property
     def score_name(self) -> str:
-        reasoned = self.metrics[measures(self.scale).reasoned]
+        reasoned = self.metrics[self.scale.reasoned]
         return score_name(self.weights, self.scale, reasons=reasoned.value is not None)
 
     def on_labels(self) -> "Result":
@@ -109,7 +109,7 @@ def logged(
     prefix: str, values: Mapping[str, float | None], weights: Weights, scale: Scale
 ) -> dict[str, float | None]:
     """The metrics that runs are compared by, under their names in MLflow."""
-    score = score_name(weights, scale, reasons=values[measures(scale).reasoned] is not None)
+    score = score_name(weights, scale, reasons=values[scale.reasoned] is not None)
     return {f"{prefix}_{score if name == 'score' else name}": values[name] for name in scale.logged}
 
 

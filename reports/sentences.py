@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from ..data.scales import ERROR, Scale
 from ..metrics.alignment import Outcome
 from ..metrics.intervals import Difference
-from ..metrics.measures import measures
 from .wording import change, direction, plural
 
 Outcomes = Sequence[Outcome]
@@ -46,13 +45,13 @@ def standing(scale: Scale, gain: Mapping[str, Difference], lead: float, rows: st
 
     `lead` is its gain in the search's objective. A score can be raised by strictness alone.
     """
-    labels = direction(gain[measures(scale).headline])
+    labels = direction(gain[scale.headline])
     if lead < 0:
         return "is worse" if labels < 0 else f"did worse, though on {rows} that may be chance"
     if not lead:
         return "does no better"
-    reasons = direction(gain[measures(scale).reasoned])
-    if labels > 0 or (reasons > 0 and (gain[measures(scale).headline].value or 0) > -1e-12):
+    reasons = direction(gain[scale.reasoned])
+    if labels > 0 or (reasons > 0 and (gain[scale.headline].value or 0) > -1e-12):
         return "is better"
     return f"did better, but on {rows} that may be chance"
 

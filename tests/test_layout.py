@@ -4,6 +4,7 @@ import ast
 import subprocess
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -34,6 +35,24 @@ def test_each_folder_imports_only_from_those_above_it():
                     crossings.add((path.parts[0], node.module.partition(".")[0]))
     assert ("cli", "data") in crossings
     assert not [(a, b) for a, b in crossings if LAYERS.index(b) > LAYERS.index(a)]
+
+
+def imported(path):
+    """The files that it imports anywhere: in a function, or only for types, too."""
+    for node in ast.walk(ast.parse((ROOT / path).read_bytes())):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            module = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            for name in node.names:
+                inner = module / f"{name.name}.py", module / name.name / "__init__.py"
+                homes = *inner, Path(f"{module}.py"), module / "__init__.py"
+                yield next(home for home in homes if home in SOURCES)
+
+
+def test_no_file_is_in_a_circle_of_imports():
+    graph = {path: set(imported(path)) for path in SOURCES}
+    assert Path("lifecycle/approval.py") in graph[Path("cli/rubric.py")]
+    # It raises an error that names the circle.
+    TopologicalSorter(graph).prepare()
 
 
 def test_every_package_is_listed_for_the_wheel():

@@ -1,15 +1,15 @@
-"""What a tune will take in calls, tokens and money, worked out with no call."""
+"""What a tune will take in calls, tokens and money, and its judge to serve. It makes no call."""
 
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
 
 from ...data.folds import Fold
 from ...data.rows import Row
 from ...models.ledger import Usage
-from ...models.model import estimate_tokens
+from ...models.model import Messages, estimate_tokens
 from ...optimizers.edits import Draft
 from ...optimizers.forms import FITTING_ROWS, Clauses, form_for
 from ...optimizers.proposals import USUAL_TOKENS
@@ -20,7 +20,6 @@ from ...programs.frozen import Form
 from ...reports.results import spending
 from ...reports.tuned import Serving
 from ..workspace import Workspace
-from .serving_cost import REPLY_TOKENS, prompt_tokens, serving
 
 _CLAUSE = "Fail an output that has a fault which takes about this many words to name."
 # Of a usual tune: its new clauses, the length of a large model's in `_CLAUSE`s, and the share of
@@ -30,6 +29,8 @@ _CLAUSES, _LONGER, _CAUGHT = 6, 5, 0.7
 _WORDINGS, _PROBED = 3, 15
 _SAMPLE = 50
 FORECAST_KEYS = ("calls", "input_tokens", "output_tokens", "cost")
+REPLY_TOKENS = {"judge": 40, "meta_judge": 35, "reflector": 600}
+_SERVED_SAMPLE = 200
 
 
 @dataclass(frozen=True)
@@ -137,3 +138,29 @@ def _requests(space: Workspace, plan: Plan, rows: Sequence[Row]) -> list[list[An
     """Those that judge the rows, before a tune and after it."""
     judges = (space.frozen(draft, plan.criterion) for draft in (plan.start, _usual(space, plan)))
     return [[m for row in rows for m in j.requests(row.context, row.output)] for j in judges]
+
+
+def takes_clauses(space: Workspace, criterion: str) -> bool:
+    """A program makes its own requests, and only PASS or FAIL can be built from clauses."""
+    project = space.project
+    return project.shape(criterion).scale.binary and not project.described(criterion).program
+
+
+def serving(space: Workspace, draft: Draft, rows: Sequence[Row]) -> dict[Form, Serving]:
+    """The cost of one rubric in each form that it can take."""
+    found: dict[Form, Serving] = {}
+    rows = rows[:_SERVED_SAMPLE]
+    divisible = takes_clauses(space, rows[0].criterion) and standalone(draft.rubric)
+    for form in get_args(Form) if divisible else ("whole",):
+        judge = space.frozen(replace(draft, form=form, cutoffs={}), rows[0].criterion)
+        calls = len(judge.requests(rows[0].context, rows[0].output))
+        asked = (each for row in rows for each in judge.requests(row.context, row.output))
+        read = sum(map(prompt_tokens, asked)) // len(rows)
+        endpoint = space.pool.model("judge").endpoint
+        cost = endpoint.cost(1000 * read, 1000 * calls * REPLY_TOKENS["judge"])
+        found[form] = Serving(calls, read, cost)
+    return found
+
+
+def prompt_tokens(messages: Messages) -> int:
+    return sum(estimate_tokens(message["content"]) + 5 for message in messages)

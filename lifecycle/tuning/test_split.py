@@ -11,10 +11,12 @@ from ...models.replies import Failure
 from ...optimizers.edits import Change
 from ...optimizers.record import Plan, Tuning
 from ...programs.assess import Judged, judge_rows
+from ...programs.clauses import clauses
 from ...programs.frozen import FrozenJudge
 from ...reports.before_after import BeforeAfter
 from ...reports.expense import Expense
 from ...reports.results import Result
+from ...reports.tuned import ClauseFigures
 from ..evaluation import measure_with_cost
 from ..workspace import Workspace
 
@@ -76,6 +78,19 @@ def fault_types_of(
 
         rows = [row for row in wrong if row.id not in found][:MOST_FILED]
         run_each(file, rows, model.endpoint.settings.concurrency, "Filing the mistakes")
+    return found
+
+
+def clause_figures(judge: FrozenJudge, judged: Sequence[Judged]) -> list[ClauseFigures]:
+    """Counted from the clause that each FAIL cites, so a judge that cites none has none."""
+    fails = [item for item in judged if item.verdict.label == "FAIL" and item.verdict.clause]
+    found: list[ClauseFigures] = []
+    for clause in dict.fromkeys(each.text for each in clauses(judge.rubric)):
+        cited = [item for item in fails if item.verdict.clause == clause]
+        caught = sum(item.row.label == "FAIL" for item in cited)
+        same = sum(item.match == "same" for item in cited)
+        if cited or any(check.clause == clause for check in judge.checks):
+            found.append(ClauseFigures(clause, caught, same, len(cited) - caught))
     return found
 
 

@@ -9,7 +9,6 @@ from ...data.benchmark import data_digest
 from ...data.files import write_text
 from ...data.progress import note
 from ...data.rows import Row
-from ...metrics.measures import measures
 from ...models.ledger import Ledger
 from ...optimizers.record import Plan, Round, Tuning
 from ...optimizers.teleprompter import RART, SearchFailed
@@ -29,9 +28,8 @@ from ..evaluation import test_record
 from ..meta_check import last_check
 from ..workspace import Workspace
 from .cross_validation import cross_validate
-from .estimate import test_calls
-from .serving_cost import clause_figures, serving
-from .test_split import fault_types_of, tested_sides, week_apart
+from .estimate import serving, test_calls
+from .test_split import clause_figures, fault_types_of, tested_sides, week_apart
 
 
 @dataclass(frozen=True)
@@ -252,4 +250,4 @@ def _log_result(run: Run, plan: Plan, result: Tuned) -> None:
             plan.settings.weights, scale, crossed.after[scale.reasoned].value is not None
         )
         run.metrics({f"cv_gain_{name}": crossed.gain["score"].value, "cv_rows": crossed.n})
-    run.describe(result.answer, result.headline, measures(scale).headline)
+    run.describe(result.answer, result.headline, scale.headline)
