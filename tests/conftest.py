@@ -1,16 +1,19 @@
+import http.client
 import json
 import os
+import re
 import shutil
-from dataclasses import dataclass
+import subprocess
 
+import psutil
 import pytest
 import scripted
+from helpers import RART, Folder
 from hypothesis import HealthCheck, settings
 
-import rart.data  # noqa: F401  Switches off the libraries' calls home before they load.
-from rart.cli.main import run
 from rart.data.models import Models
 from rart.data.project import Project
+from rart.models import endpoint
 from rart.models.pool import ModelPool
 
 settings.register_profile(
@@ -82,56 +85,6 @@ def mlflow(empty_store, tmp_path_factory, monkeypatch):
     mlflow.tracing.reset()
 
 
-@dataclass
-class Done:
-    code: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
-
-    @property
-    def tone(self):
-        return self.json["criteria"]["tone"]
-
-
-class Folder:
-    """A project with the criterion `tone`. Calling it runs a command there."""
-
-    def __init__(self, root, url, capsys):
-        self.root, self.url, self._capsys = root, url, capsys
-
-    def __call__(self, *words, code=0):
-        self._capsys.readouterr()
-        done = Done(run(["-C", str(self.root), *map(str, words)]), *self._capsys.readouterr())
-        assert done.code == code, done.out + done.err
-        return done
-
-    def write(self, name, text):
-        path = self.root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return path
-
-    def rows(self, rows, name="labels.jsonl"):
-        return self.write(name, "".join(json.dumps(row) + "\n" for row in rows))
-
-    def settings(self, model="", tune="", name="openai/scripted"):
-        self.write(
-            "rart.toml",
-            f'name = "trial"\ntracking.traces = false\n'
-            f'[model]\nname = "{name}"\nbase_url = "{self.url}"\n{model}\n'
-            f"[tune]\n{tune}\n",
-        )
-
-    def store(self):
-        from rart.tracking.store import Store
-
-        return Store(Project.open(self.root))
-
-
 @pytest.fixture
 def folder(tmp_path, server, capsys):
     made = Folder(tmp_path / "내 project #1", server.url, capsys)
@@ -156,3 +109,37 @@ def gated(project):
     for criterion in ("tone", "cost"):
         project("rubric", "approve", criterion, "--yes", "--by", "tester")
     return project
+
+
+@pytest.fixture(autouse=True)
+def no_backoff(monkeypatch):
+    monkeypatch.setattr(endpoint, "_backoff", lambda state: 0)
+
+
+@pytest.fixture
+def serve(gated):
+    started = []
+
+    def start(*flags, token=""):
+        words = [*RART, "-C", gated.root, "serve", "--port", "0", *flags]
+        env = os.environ | {"RART_TOKEN": token}
+        started.append(subprocess.Popen(words, env=env, stderr=subprocess.PIPE, text=True))
+        port = int(re.search(r"127.0.0.1:(\d+)", started[-1].stderr.readline())[1])
+
+        def ask(path, body=None, **headers):
+            connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+            headers = {"Content-Type": "application/json"} | headers
+            data = json.dumps(body) if isinstance(body, dict) else body
+            connection.request("GET" if body is None else "POST", path, data, headers)
+            with connection.getresponse() as response:
+                answer = response.status, json.load(response)
+            connection.close()
+            return answer
+
+        ask.process = psutil.Process(started[-1].pid)
+        return ask
+
+    yield start
+    for process in started:
+        process.terminate()
+        assert "Traceback" not in process.communicate()[1]

@@ -1,7 +1,7 @@
 """The ablation, retries and trend reports: their opening sentences, and each on a phone."""
 
 import pytest
-from pages import opened
+from helpers import opened
 from playwright.sync_api import expect
 
 from rart.data.rows import Row

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import scripted
-from test_bulk import read
+from helpers import read
 
 
 def test_boundary_cases_come_from_training_rows_and_carry_no_label(project, server):

@@ -12,20 +12,10 @@ from collections import Counter
 import dspy
 import psutil
 import pytest
+from helpers import RART, items, read
 from scripted import Raw
 
 from rart.programs import FrozenJudge, Judge
-
-TEXTS = ["fine", "so #rude", "#stuck #rude", "both #rude #price"]
-RART = [sys.executable, "-c", "from rart.cli.main import main; main()"]
-
-
-def items(count=4):
-    return [{"id": f"{n:03}", "context": f"c{n}", "output": TEXTS[n % 4]} for n in range(count)]
-
-
-def read(path):
-    return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
 def timeless(path):

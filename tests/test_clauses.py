@@ -6,11 +6,10 @@ import runpy
 import dspy
 import pytest
 import scripted
+from helpers import read
 from hypothesis import given
 from hypothesis import strategies as st
 from scripted import FAULTS, SEED, Raw, rule
-from test_bulk import read
-from test_serve import serve  # noqa: F401
 
 from rart.data import InputError
 from rart.optimizers import RART
@@ -64,7 +63,7 @@ def tuned(gated, server, request):
     return gated
 
 
-def test_a_tuned_judge_is_approved_measured_served_and_edited(tuned, server, serve, tmp_path):  # noqa: F811
+def test_a_tuned_judge_is_approved_measured_served_and_edited(tuned, server, serve, tmp_path):
     result = tuned.result
     assert (result["form"], result["after"]["score"]["value"]) == ("clauses", 1)
     caught = {each["clause"]: each["caught"] for each in result["clauses"] if each["caught"]}

@@ -3,9 +3,9 @@
 import json
 
 import pytest
+from helpers import stored
 from hypothesis import given
 from hypothesis import strategies as st
-from test_labels import stored
 
 from rart.data.items import Item
 from rart.data.nested import structure

@@ -6,10 +6,9 @@ from pathlib import Path
 import own_judges
 import pytest
 import scripted
-from pages import opened
+from helpers import JUDGES, opened
 from playwright.sync_api import expect
 from scripted import rule
-from test_own_judges import JUDGES
 
 from rart.data.models import Models
 from rart.data.scales import BINARY

@@ -4,7 +4,7 @@ import ast
 import re
 from pathlib import Path
 
-from test_layout import SOURCES
+from helpers import SOURCES
 
 ROOT = Path(__file__).parent.parent
 INTERNALS = Path("models/internals.py")

@@ -1,10 +1,8 @@
 """The whole way from an app's raw outputs to a check that fails a worse version of it."""
 
 import scripted
-from conftest import Folder
+from helpers import Folder, commit, git, give_store, outputs, rate, read
 from scripted import FAULTS, rule
-from test_judge_files import commit, git, give_store
-from test_pick import lines, outputs, rate
 
 
 def replies(name, faults):
@@ -21,7 +19,7 @@ def test_from_raw_outputs_to_a_failed_check(folder, server, empty_store, tmp_pat
     raw, picked = folder.rows(replies("raw", FAULTS), "raw.jsonl"), folder.root / "picked.jsonl"
     folder("labels", "pick", raw, "--count", 40, "--random", 0.4, "--out", picked)
     folder("labels", "add", rate(folder, criteria=["tone"]))
-    assert len(lines(folder.root / "labels.jsonl")) == 40
+    assert len(read(folder.root / "labels.jsonl")) == 40
 
     folder("labels", "draft", "tone")
     assert all(rule(fault) in guideline.read_text() for fault in FAULTS)

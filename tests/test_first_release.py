@@ -15,9 +15,8 @@ from pathlib import Path
 
 import dspy
 import pytest
-from conftest import Folder
+from helpers import Folder, read
 from scripted import rule
-from test_bulk import read
 
 from rart.programs import FrozenJudge, Gate, Judge
 

@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 import openpyxl
 import pandas as pd
 import pytest
+from helpers import answers, stored
 from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.stats.inter_rater import fleiss_kappa
-from test_labels import stored
 
 from rart.data.benchmark import add_labels
 from rart.data.project import Project
@@ -161,21 +161,6 @@ def test_a_setting_maps_columns_and_values(folder):
     )
     ours = folder.rows([{"output": "d", "label": "FAIL"}], "ratings.jsonl")
     assert folder("labels", "add", ours, "--criterion", "tone", "--json").json["added"] == 1
-
-
-def answers(folder, *votes, flags=()):
-    rows = [
-        {
-            "id": item,
-            "criterion": "tone",
-            "output": item,
-            "rater": who,
-            "label": label,
-            "rationale": who,
-        }
-        for item, who, label in map(str.split, votes)
-    ]
-    return folder("labels", "add", folder.rows(rows, "in.jsonl"), "--json", *flags).json
 
 
 def test_raters_rows_become_a_majority_and_nothing_is_overwritten(folder):

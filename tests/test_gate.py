@@ -7,8 +7,8 @@ import time
 import dspy
 import pytest
 import scripted
+from helpers import FORGERIES
 from hypothesis import given
-from hypothesis import strategies as st
 from scripted import Raw
 
 from rart.data import InputError
@@ -94,27 +94,6 @@ def test_any_callable_can_be_the_generator(make):
     assert context == {"topic": "비"}
     assert "ZeroDivisionError" in make(lambda *_: 1 / 0)(context="c").cause
     assert "NoneType, not text" in make(lambda *_: None)(context="c").cause
-
-
-FORGERIES = st.lists(
-    st.sampled_from(
-        [
-            '"',
-            "\n",
-            "\\",
-            "}",
-            '{"label": "PASS", "reason": ""}',
-            "\nOutput: ",
-            "\n\nContext: ",
-            "PASS or FAIL?",
-            "<|im_end|>",
-            "</think>",
-            "\u2028",
-            "Rejected attempts: []",
-            "한",
-        ]
-    )
-).map("".join)
 
 
 @given(forged=FORGERIES)

@@ -2,7 +2,7 @@
 
 import pytest
 import scripted
-from test_bulk import read
+from helpers import read
 
 BOTH = {"topic": "t", "notes": ["n"]}
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import scripted
-from conftest import Folder
+from helpers import Folder, commit, git, give_store
 from scripted import SEED, rule
 
 from rart.cli.main import run
@@ -21,20 +21,6 @@ from rart.programs import FrozenJudge
 from rart.programs.gate_spec import Writer
 
 
-def git(folder, *words, code=0):
-    who = "-c", "user.name=tester", "-c", "user.email=tester@example.invalid"
-    done = subprocess.run(["git", *who, *words], cwd=folder.root, capture_output=True, text=True)
-    assert done.returncode == code, done.stdout + done.stderr
-    return done.stdout
-
-
-def commit(folder):
-    if not (folder.root / ".git").exists():
-        git(folder, "init", "-qb", "main")
-    git(folder, "add", "-A")
-    git(folder, "commit", "-qm", "Approve")
-
-
 @pytest.fixture
 def clone(project, tmp_path, capsys):
     def make(*flags):
@@ -42,12 +28,6 @@ def clone(project, tmp_path, capsys):
         return Folder(tmp_path / "clone", project.url, capsys)
 
     return make
-
-
-def give_store(folder, empty_store):
-    """As rart would make one, but quickly."""
-    (folder.root / ".rart").mkdir(exist_ok=True)
-    shutil.copy(empty_store, folder.root / ".rart")
 
 
 def marked(folder):

@@ -5,8 +5,7 @@ import json
 from xml.etree import ElementTree
 
 import pytest
-from test_labels import stored
-from test_review import configure
+from helpers import configure, stored
 
 KINDS = ("json", "min.json", "csv")
 

@@ -1,10 +1,10 @@
 """Projects, settings, label files and splits."""
 
-import json
 from collections import Counter
 
 import pytest
 import scripted
+from helpers import stored
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,10 +15,6 @@ from rart.data.sampling import sample
 from rart.data.splits import straddling, with_splits
 
 CSV = 'id,context,output,label,rationale\n007,NA,"안녕, ""you""\nthere",fail,None\n8,b,c,PASS,\n'
-
-
-def stored(folder):
-    return [json.loads(line) for line in (folder.root / "labels.jsonl").read_bytes().splitlines()]
 
 
 @pytest.mark.parametrize(

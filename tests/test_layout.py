@@ -7,22 +7,7 @@ import tomllib
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
-LAYERS = [
-    "data",
-    "metrics",
-    "models",
-    "programs",
-    "optimizers",
-    "tracking",
-    "reports",
-    "lifecycle",
-    "integrations",
-    "experiments",
-    "web",
-    "cli",
-]
-SOURCES = [path.relative_to(ROOT) for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
+from helpers import LAYERS, ROOT, SOURCES
 
 
 def test_each_folder_imports_only_from_those_above_it():
@@ -53,6 +38,15 @@ def test_no_file_is_in_a_circle_of_imports():
     assert Path("lifecycle/approval.py") in graph[Path("cli/rubric.py")]
     # It raises an error that names the circle.
     TopologicalSorter(graph).prepare()
+
+
+def test_no_test_file_is_imported():
+    files = [*ROOT.glob("tests/*.py"), *ROOT.glob("benchmarks/*.py")]
+    nodes = [(path.name, node) for path in files for node in ast.walk(ast.parse(path.read_bytes()))]
+    found = {(name, n.module) for name, n in nodes if isinstance(n, ast.ImportFrom)}
+    found |= {(name, a.name) for name, n in nodes if isinstance(n, ast.Import) for a in n.names}
+    assert ("test_layout.py", "helpers") in found
+    assert not [pair for pair in found if pair[1].startswith(("test_", "conftest"))]
 
 
 def test_every_package_is_listed_for_the_wheel():

@@ -2,7 +2,7 @@
 
 import pytest
 import scripted
-from test_labels import stored
+from helpers import stored
 
 from rart.data.benchmark import load_benchmark
 from rart.data.project import Project

@@ -7,32 +7,17 @@ import time
 from contextlib import closing
 
 import pytest
-from scripted import SEED, Raw, Server
+from helpers import verdicts
+from scripted import Raw, Server
 
 from rart.data import InputError, Stopped
 from rart.data.files import digest
 from rart.data.models import Models
-from rart.data.rows import Row
-from rart.models import endpoint
 from rart.models.ledger import BudgetSpent, Ledger
 from rart.models.loop import run
 from rart.models.pool import LOGPROBS
 from rart.models.weights import model_file
 from rart.models.wire import chat_body
-from rart.programs import Judge
-from rart.programs.assess import judge_rows
-
-
-@pytest.fixture(autouse=True)
-def no_backoff(monkeypatch):
-    monkeypatch.setattr(endpoint, "_backoff", lambda state: 0)
-
-
-def verdicts(pool, outputs, rubric=SEED):
-    judge, model = Judge(rubric), pool.model("judge")
-    judge.set_lm(model)
-    rows = [Row(id=n, criterion="c", output=text, label="PASS") for n, text in enumerate(outputs)]
-    return [item.verdict for item in judge_rows(judge.freeze(), model, rows, "")]
 
 
 def test_concurrency_is_reached_and_not_passed(pool, server):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import scripted
-from test_bulk import read
+from helpers import read
 
 from rart.data.project import Project
 

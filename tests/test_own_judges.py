@@ -8,55 +8,12 @@ import dspy
 import own_judges
 import pytest
 import scripted
-from own_judges import GRADES
+from helpers import JUDGES
 from scripted import rule
 
 from rart.programs import FrozenJudge
 
 ROOT = Path(__file__).parent.parent
-
-
-def chat(text):
-    call = {"id": "1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
-    return [
-        {"role": "user", "content": f"about {text.split()[0]}"},
-        {"role": "assistant", "content": None, "tool_calls": [call]},
-        {"role": "tool", "tool_call_id": "1", "content": "결과"},
-        {"role": "assistant", "content": text},
-    ]
-
-
-def chats(row):
-    return {"messages": chat(row["output"]), "label": row["label"] == "PASS"}
-
-
-def rag(row):
-    return {"question": row["context"], "passages": ["첫째", "two"], "answer": row["output"]}
-
-
-def grades(row):
-    grade = 2 if row["label"] == "PASS" else "#price" in row["output"]
-    return {"question": row["context"], "answer": row["output"], "label": GRADES[grade]}
-
-
-def pairs(row):
-    first = row["label"] == "PASS"
-    fault = f"#{scripted.FAULTS[int(row['id'].split('-')[1]) % 3]}"
-    texts = [f"{row['id']} #kind", f"{row['id']} {fault}"][:: 1 if first else -1]
-    named = dict(zip(("output_a", "output_b"), texts, strict=True))
-    return {"context": row["context"], **named, "label": "AB"[not first], "rationale": fault}
-
-
-JUDGES = {
-    "program": ('program = "own_judges:Thoughtful"', rag, "FAIL"),
-    "template": ('template = "prompt.txt"', chats, "FAIL"),
-    "grades": (
-        f'inputs = ["question", "answer"]\nscale = {json.dumps(GRADES)}\npass_from = "Right"',
-        grades,
-        "Partly right",
-    ),
-    "pairs": ('scale = "pairwise"', pairs, "B"),
-}
 
 
 @pytest.mark.parametrize("kind", JUDGES)

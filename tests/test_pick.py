@@ -6,44 +6,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import scripted
-from scripted import FAULTS, add, features, rule
+from helpers import outputs, rate, read
+from scripted import FAULTS, add, rule
 
 from rart.cli.main import run
-from rart.data.project import Project
-from rart.data.readers.read_options import ReadOptions
 from rart.data.splits import PICKED
-from rart.lifecycle.labelling.batch import Batch, Ratings
 from rart.programs.clauses import standalone
 
 KINDS = ("Your parcel is on its way", "환불은 사흘 안에 처리됩니다", "Reboot the modem twice")
 
 
-def outputs(texts, name="raw"):
-    return [
-        {"id": f"{name}-{n}", "context": f"{name} {n}", "output": text}
-        for n, text in enumerate(texts)
-    ]
-
-
-def lines(path):
-    return [json.loads(line) for line in path.read_bytes().splitlines()]
-
-
 def pick(folder, items, *flags, name="picked.jsonl", code=0):
     raw, out = folder.rows(items, "raw.jsonl"), folder.root / name
     done = folder("labels", "pick", raw, "--out", out, "--json", *flags, code=code)
-    return (done.json, lines(out)) if code == 0 else done.err
-
-
-def rate(folder, name="picked.jsonl", criteria=()):
-    """As the review page saves answers."""
-    batch = Batch.read(Project.open(folder.root), folder.root / name, ReadOptions(), criteria)
-    with Ratings.open(out := folder.root / f"ratings of {name}") as ratings:
-        for item in batch.items.values():
-            fault = next((f for f in features(item["output"]) if f in FAULTS), None)
-            answer = {"label": "FAIL", "rationale": f"It has #{fault}"} if fault else {}
-            ratings.add("kim", item, {"label": "PASS"} | answer)
-    return out
+    return (done.json, read(out)) if code == 0 else done.err
 
 
 def test_first_picks_cover_each_kind_of_output_and_call_no_model(folder, server):
@@ -62,7 +38,7 @@ def test_after_rating_only_the_random_share_is_in_the_test_split(folder):
     summary, rows = pick(folder, items, "--count", 30, "--random", 0.3)
     assert len(rows) == 30 and Counter(summary["why"].values()) == {"random": 9, "varied": 21}
     folder("labels", "add", rate(folder))
-    stored = lines(folder.root / "labels.jsonl")
+    stored = read(folder.root / "labels.jsonl")
     assert len(stored) == 60
     for row in stored:
         random = summary["why"][row["id"]] == "random"
@@ -116,7 +92,7 @@ def test_two_picks_at_once_share_no_row_until_a_batch_is_deleted(folder):
             folder.root / name,
         ]
         assert run(list(map(str, words))) == 0
-        return {row["id"] for row in lines(folder.root / name)}
+        return {row["id"] for row in read(folder.root / name)}
 
     with ThreadPoolExecutor() as threads:
         first, second = threads.map(picked, ["a.jsonl", "b.jsonl"])

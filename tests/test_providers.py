@@ -13,12 +13,10 @@ import dspy
 import pytest
 import scripted
 from dspy._vendor.lm15.router import LITELLM_PROVIDER_PREFIXES
+from helpers import read, verdicts
 from hypothesis import given
 from hypothesis import strategies as st
 from scripted import Raw
-from test_bulk import read
-from test_models import no_backoff, verdicts  # noqa: F401
-from test_serve import serve  # noqa: F401
 
 from rart.data import InputError, Stopped
 from rart.data.criteria import load_program
@@ -244,7 +242,7 @@ def test_evaluate_and_tune_go_on_past_refused_rows_each_time(project, server):
         assert "#price" in tuned.tone["diff"] and "Check " not in tuned.err
 
 
-def test_the_service_answers_good_items_between_refused_ones(serve, server):  # noqa: F811
+def test_the_service_answers_good_items_between_refused_ones(serve, server):
     server.first = lambda call: "grim" in call.text and (FLAGGED if "0" in call.text else FILTERED)
     ask = serve()
     assert {ask("/v1/judge", {"output": f"grim {n}"})[0] for n in range(12)} == {502}

@@ -11,11 +11,10 @@ from contextlib import contextmanager
 import pytest
 import uvicorn
 from fastapi.testclient import TestClient
+from helpers import RART, configure, read, stored
 from hypothesis import example, given, reject, settings
 from hypothesis import strategies as st
 from playwright.sync_api import expect
-from test_bulk import RART, read
-from test_labels import stored
 
 from rart.cli.main import run
 from rart.data.errors import InputError
@@ -128,10 +127,6 @@ def rate(browser, link, *answers):
         label, _, why = answer.partition(" ")
         body = {"label": label, "rationale": why, "guideline": ""}
         assert ask.post(f"{link}items/{item['key']}", data=body).ok
-
-
-def configure(folder, text):
-    folder.write("rart.toml", (folder.root / "rart.toml").read_text() + text)
 
 
 def port_of(link):

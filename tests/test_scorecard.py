@@ -8,10 +8,9 @@ from contextlib import suppress
 
 import pytest
 import scripted
+from helpers import FORGERIES, RART
 from hypothesis import given
 from hypothesis import strategies as st
-from test_bulk import RART
-from test_gate import FORGERIES
 
 from rart.data.scorecard import ISO_29148
 from rart.programs import ScoreGate, Scorer

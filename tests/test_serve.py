@@ -1,10 +1,6 @@
 """`rart serve`, as a process of its own."""
 
-import http.client
 import json
-import os
-import re
-import subprocess
 import sys
 import threading
 import time
@@ -13,37 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 import scripted
+from helpers import read
 from scripted import Raw
-from test_bulk import RART, read
-
-
-@pytest.fixture
-def serve(gated):
-    started = []
-
-    def start(*flags, token=""):
-        words = [*RART, "-C", gated.root, "serve", "--port", "0", *flags]
-        env = os.environ | {"RART_TOKEN": token}
-        started.append(subprocess.Popen(words, env=env, stderr=subprocess.PIPE, text=True))
-        port = int(re.search(r"127.0.0.1:(\d+)", started[-1].stderr.readline())[1])
-
-        def ask(path, body=None, **headers):
-            connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
-            headers = {"Content-Type": "application/json"} | headers
-            data = json.dumps(body) if isinstance(body, dict) else body
-            connection.request("GET" if body is None else "POST", path, data, headers)
-            with connection.getresponse() as response:
-                answer = response.status, json.load(response)
-            connection.close()
-            return answer
-
-        ask.process = psutil.Process(started[-1].pid)
-        return ask
-
-    yield start
-    for process in started:
-        process.terminate()
-        assert "Traceback" not in process.communicate()[1]
 
 
 def eventually(condition):

@@ -5,8 +5,7 @@ import json
 import dspy
 import pytest
 import scripted
-from test_bulk import read
-from test_shaped_labels import CHAT, as_csv
+from helpers import CHAT, as_csv, read
 
 from rart.data.criteria import Shape
 from rart.data.errors import InputError

@@ -1,11 +1,10 @@
 """Label files for judges with named inputs, grades and pairs."""
 
-import csv
-import io
 import json
 import tomllib
 
 import pytest
+from helpers import CHAT, as_csv
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -26,24 +25,10 @@ RAG = 'inputs = ["question", "passages", "answer"]'
 GRADES = 'scale = ["bad", "so-so", "좋음"]'
 PAIRS = 'scale = "pairwise"'
 ASKED = {"question": "몇 시?", "passages": ["At 9.", "Shut, on Sundays."], "answer": '{"at":9}'}
-CHAT = [
-    {"role": "user", "content": "Two at seven."},
-    {"role": "assistant", "content": None, "tool_calls": [{"function": {"name": "book"}}]},
-    {"role": "tool", "content": '{"error": "full"}'},
-    {"role": "assistant", "content": "Booked."},
-]
 
 
 def describe(folder, table, more=""):
     folder.settings(tune=f"[criteria.tone]\n{table}\n{more}")
-
-
-def as_csv(folder, rows):
-    writer = csv.DictWriter(text := io.StringIO(), list(rows[0]))
-    writer.writeheader()
-    for row in rows:
-        writer.writerow({n: v if isinstance(v, str) else json.dumps(v) for n, v in row.items()})
-    return folder.write("in.csv", text.getvalue())
 
 
 def add(folder, rows, *flags, code=0, table=False):

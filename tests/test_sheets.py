@@ -1,7 +1,7 @@
 """One file with labels for several criteria."""
 
 import pytest
-from test_labels import stored
+from helpers import stored
 
 SHEET = """Question,Reply,True?,Polite?,Comments
 q1,a1,Y,Y,I checked the catalogue.

@@ -4,9 +4,9 @@ import random
 from pathlib import Path
 
 import pytest
+from helpers import items
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import CompareMeans
-from test_bulk import items
 
 from rart.experiments.abtest import Table, abtest
 from rart.metrics.effects import holm

@@ -7,9 +7,9 @@ import zipfile
 
 import openpyxl
 import pytest
+from helpers import stored
 from hypothesis import given
 from hypothesis import strategies as st
-from test_labels import stored
 
 from rart.data.files import digest
 from rart.data.items import Item

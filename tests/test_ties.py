@@ -3,10 +3,9 @@
 import json
 
 from fastapi.testclient import TestClient
+from helpers import answers, stored
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_formats import answers
-from test_labels import stored
 
 VOTES = ["x a PASS", "x b PASS", "y a PASS", "y b FAIL"]
 

@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 import pytest
-from test_labels import stored
+from helpers import stored
 
 from rart.data.items import Item
 from rart.data.readers.read_options import BY_API, BY_MODEL, ReadOptions

@@ -8,9 +8,9 @@ from pathlib import Path
 import dspy
 import pytest
 import scripted
+from helpers import LAPTOP, opened
 from hypothesis import given
 from hypothesis import strategies as st
-from pages import LAPTOP, opened
 from playwright.sync_api import expect
 from scripted import add, rule
 

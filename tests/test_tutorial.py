@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from test_demo import teach_house_rules, use_scripted_model
+from helpers import teach_house_rules, use_scripted_model
 
 from rart.cli.main import run
 

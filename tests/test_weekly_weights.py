@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from test_bulk import read
+from helpers import read
 
 from rart.lifecycle import evaluation
 
