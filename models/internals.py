@@ -89,7 +89,7 @@ def adapter_request(predictor: Any, inputs: Mapping[str, Any], like: Any = None)
     """
     probe, adapter = _Probe(), _dspy.settings.adapter or _dspy.XMLAdapter()
     probe.supports_reasoning = bool(like and like.supports_reasoning)
-    options = {**(like.kwargs if like else {}), **predictor.config}
+    options: dict[str, Any] = {**(like.kwargs if like else {}), **predictor.config}
     thinking = {
         k: options[k] for k in ("reasoning", "reasoning_effort", "thinking") if k in options
     }

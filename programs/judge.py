@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, Self, cast, get_args
 
 import dspy
 from pydantic_core import to_jsonable_python
@@ -37,7 +37,7 @@ class JudgeSignature(dspy.Signature):
     reason: str = _dspy.OutputField(desc="for a FAIL, the fault")
 
 
-class _Predict(dspy.Predict):
+class Predict(dspy.Predict):
     """It holds the form and the cutoffs, since a module around a judge saves only predictors."""
 
     def __init__(self, signature: type[dspy.Signature]) -> None:
@@ -59,7 +59,7 @@ class Judge(PinnedModule):
     """
 
     role = "judge"
-    predictor = _Predict
+    predictor = Predict
     _calibrating = False
 
     def __init__(
@@ -102,8 +102,10 @@ class Judge(PinnedModule):
         module: Any = super()
         module.__setstate__(state)
         if "form" in state:
-            held = _Predict(self.predict.signature)
-            vars(held).update(vars(self.predict), form=state["form"], cutoffs=state["cutoffs"])
+            held = Predict(self.predict.signature)
+            vars(held).update(
+                vars(cast(object, state["predict"])), form=state["form"], cutoffs=state["cutoffs"]
+            )
             self.predict = held
             del vars(self)["form"], vars(self)["cutoffs"]
 

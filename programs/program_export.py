@@ -120,17 +120,21 @@ TEXT_INPUTS = {texts}
 
 def messages({names}):
     """The chat messages that the program sends for one item. This needs no DSPy."""
-    return [*map(dict, EARLIER), {{"role": "user", "content": _last_message({item})}}]
+    return _messages({item})
 
 
 def requests({names}):
     """The chat messages of each request that an item's label takes."""
-    return [messages(**each) for each in orders({item}, JUDGE.get("scale") == "pairwise")]
+    return _requests({item})
 
 
-def _last_message(item):
+def _requests(item):
+    return [_messages(each) for each in orders(item, JUDGE.get("scale") == "pairwise")]
+
+
+def _messages(item):
     text = "".join(piece + _shown(name, item[name]) for name, piece in PIECES.items())
-    return text + ENDING
+    return [*map(dict, EARLIER), {{"role": "user", "content": text + ENDING}}]
 
 
 def _shown(name, value):
@@ -169,7 +173,7 @@ def program_file(program: Program, document: Mapping[str, Any], shared: Mapping[
     """`shared` has what fills any python export."""
     name, scale = document["program"]["name"], program.shape.scale
     built = _IMPORTED if name else program_source(program.with_rubric(".").program, program.served)
-    adapter = type(_dspy.settings.adapter or _dspy.XMLAdapter())
+    adapter = (_dspy.settings.adapter or _dspy.XMLAdapter()).__class__
     text = _PROGRAM.format(
         **shared,
         needs=f", and `{name}` must be importable" if name else "",

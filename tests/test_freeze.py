@@ -106,14 +106,14 @@ def test_one_predictor_gives_its_messages_on_the_standard_library(lm, server, tm
 
 @pytest.mark.parametrize("adapter", [dspy.XMLAdapter, dspy.ChatAdapter, dspy.JSONAdapter])
 def test_the_messages_are_those_of_dspy_for_any_value(lm, tmp_path, adapter):
-    judge = dspy.ChainOfThought("facts: dict, count: int, text -> fine: bool")
+    judge = dspy.ChainOfThought("messages: dict, count: int, text -> fine: bool")
     words = st.text("a한«\n {\\", max_size=4)
 
     @settings(max_examples=25)
     @given(st.dictionaries(words, st.lists(words)), st.integers(), words | st.lists(words))
     def check(facts, count, text):
-        item = {"facts": facts, "count": count, "text": text}
-        assert module["messages"](**item) == frozen.messages(**item)
+        item = {"messages": facts, "count": count, "text": text}
+        assert module["requests"](**item) == frozen.requests(item)
 
     with dspy.context(adapter=adapter()):
         module, frozen = exported(judge, tmp_path), freeze(judge)
