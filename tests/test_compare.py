@@ -1,5 +1,6 @@
 """`evaluate --model`, `--frozen` and `--fail-under`, and `rart compare`."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -219,3 +220,12 @@ def test_another_providers_model_gets_neither_the_address_nor_the_key():
     assert (near.for_role("judge").name, near.for_role("judge").api_key_env) == ("openai/b", "KEY")
     assert (far.for_role("judge").base_url, far.for_role("judge").api_key_env) == (None, None)
     assert far.for_role("meta_judge").name == "openai/a"
+
+
+def test_a_stored_gain_whose_p_contradicts_its_interval_is_worked_out_again(project):
+    gain = project("tune", "--json").tone["gain"]
+    (file,) = (project.root / ".rart/artifacts").rglob("summary.json")
+    stored = json.loads(file.read_text())
+    stored["gain"]["score"] |= {"low": -0.1, "p": 0.01}
+    file.write_text(json.dumps(stored))
+    assert project("compare", "--json").json["runs"][0]["gain"] == gain

@@ -238,3 +238,11 @@ def test_patterns_are_counted_by_code_and_change_nothing_until_accepted(live, se
     assert project.guideline("tone") == f"{scripted.SEED}\n- Fail a dull output."
     assert [bool(rule.breach(rows[0])) for rule in project.settings.gate.rules] == [True]
     assert "dull output" in live("rubric", "show", "tone", "--version", 2).out
+
+
+def test_a_week_whose_summary_is_damaged_is_named_and_left_out(live):
+    live("monitor", "drift", rated_week(live, "w1"))
+    (file,) = (live.root / ".rart/artifacts").rglob("summary.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"checks": 3}))
+    said = live("monitor", "trend", code=2).err
+    assert "is damaged: " in said and "`rart monitor drift` on their ratings again" in said

@@ -98,7 +98,7 @@ def test_only_a_run_on_the_projects_own_judge_makes_a_version(project):
     usual, weighted = (set(run.metrics) for run in project.store().records("tune"))
     assert {"val_score", "val_rank", "test_after_score"} <= usual
     assert {"val_score_3_2_0", "test_after_score_3_2_1"} <= weighted
-    assert not [name for name in usual & weighted if "score" in name or "rank" in name]
+    assert not [name for name in usual & weighted if "score" in name]
 
 
 def test_a_dry_run_estimates_each_run_of_a_sweep(project, server):

@@ -1,6 +1,7 @@
 """A weekly sample favours what the judge failed, and no figure is flattered by that."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 from helpers import read
@@ -48,7 +49,7 @@ def test_the_judge_and_the_app_get_their_true_rates(sampled):
 def test_figures_that_were_stored_unweighted_are_worked_out_again_or_dropped(sampled, monkeypatch):
     rows, record = read(sampled.root / "labels.jsonl"), evaluation.test_record
     sampled.rows([row | {"chance": None} for row in rows])
-    monkeypatch.setattr(evaluation, "test_record", lambda *a: record(*a) | {"weighted": None})
+    monkeypatch.setattr(evaluation, "test_record", lambda *a: replace(record(*a), weighted=False))
     assert measured(sampled) > 0.75
     sampled.rows(rows)
     assert checked(sampled).tone["corrected"]["value"] == pytest.approx(0.8, abs=0.04)
