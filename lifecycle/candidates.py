@@ -30,7 +30,9 @@ def add_candidate(
     head = (versions.approved() if events and events[-1].at > since else None) or newest
     draft, conflicts = _carried_over(head, guideline, plain)
     origin = _origin(newest, guideline, plain)
-    if same := [v for v in current if (v.judge.rubric, v.judge.form) == (draft.rubric, draft.form)]:
+    # A version that records less of its program's code must not stand in for today's.
+    wanted = draft.rubric, draft.form, plain.program
+    if same := [v for v in current if (v.judge.rubric, v.judge.form, v.judge.program) == wanted]:
         number = versions.bring_forward(same).number
         note(f"{criterion}: {origin}, and version {number} fits again, so it is the newest.")
         return
@@ -50,8 +52,8 @@ def runs_like(judge: FrozenJudge, plain: FrozenJudge) -> bool:
     """Whether it has the model, parameters, inputs, scale and prompt of a judge made today."""
     # A clause's cutoff needs probabilities, whether or not `calibrate` is still set.
     needed = LOGPROBS if judge.checks and judge.cutoffs else {}
-    wanted = plain.model, needed | plain.parameters, plain.setup
-    return (judge.model, judge.parameters, judge.setup) == wanted
+    fitting = needed | plain.parameters, chosen_parameters(plain)
+    return judge.model == plain.model and judge.parameters in fitting and judge.set_up_like(plain)
 
 
 def edit_since(version: Version, today: FrozenJudge, guideline: str) -> str | None:
@@ -61,15 +63,14 @@ def edit_since(version: Version, today: FrozenJudge, guideline: str) -> str | No
         return "The guideline has been edited"
     if judge.model != today.model:
         return "The judge's model has been changed"
-    if _chosen(judge) != _chosen(today):
+    if chosen_parameters(judge) != chosen_parameters(today):
         return "The model's parameters have been changed"
     if judge.program and today.program and not judge.program.covers(today.program):
         return "The program has been edited"
-    shapes = [(j.shape, j.template.get("prompt"), bool(j.program)) for j in (judge, today)]
-    return "The inputs, scale or template have been changed" if shapes[0] != shapes[1] else None
+    return None if judge.set_up_like(today) else "The inputs, scale or template have been changed"
 
 
-def _chosen(judge: FrozenJudge) -> dict[str, object]:
+def chosen_parameters(judge: FrozenJudge) -> dict[str, object]:
     """A tune asks for probabilities by itself, so they are no change of the user's."""
     return {key: value for key, value in judge.parameters.items() if key not in LOGPROBS}
 
@@ -79,7 +80,7 @@ def _carried_over(head: Version, guideline: str, plain: FrozenJudge) -> tuple[Dr
     if head.guideline == guideline:
         draft, conflicts = head.draft, []
     old = head.judge
-    if old.setup != plain.setup:
+    if not old.set_up_like(plain):
         return Draft(draft.rubric, draft.changes), conflicts
     # A clause's cutoff holds for as long as the clause and the model do.
     kept = old.cutoffs if old.checks and old.model == plain.model else {}
@@ -89,4 +90,4 @@ def _carried_over(head: Version, guideline: str, plain: FrozenJudge) -> tuple[Dr
 def _origin(newest: Version, guideline: str, plain: FrozenJudge) -> str:
     if newest.guideline != guideline:
         return "guideline edited"
-    return "model changed" if newest.judge.setup == plain.setup else "settings changed"
+    return "model changed" if newest.judge.set_up_like(plain) else "settings changed"

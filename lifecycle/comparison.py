@@ -11,6 +11,7 @@ from ..reports.results import stored_outcomes
 from ..reports.wording import interval, rubric_diff
 from ..tracking.records import Version
 from ..tracking.versions import Versions
+from .candidates import chosen_parameters
 from .workspace import Workspace
 
 
@@ -52,11 +53,11 @@ def compare_versions(space: Workspace, criterion: str, old: Version, new: Versio
     names = f"version {old.number}", f"version {new.number}"
     diff = rubric_diff(old.judge.rubric, new.judge.rubric, *names)
     warnings = list(new.conflicts)
-    settings = [(v.judge.model, v.judge.parameters) for v in (old, new)]
+    settings = [(v.judge.model, chosen_parameters(v.judge)) for v in (old, new)]
     if settings[0] != settings[1]:
         old_model, new_model = (f"{name} {parameters}" for name, parameters in settings)
         warnings.append(f"The model changes from {old_model} to {new_model}.")
-    if old.judge.setup != new.judge.setup:
+    if not old.judge.set_up_like(new.judge):
         warnings.append("The criterion's inputs, scale, template or program change.")
     if old.judge.form != new.judge.form:
         calls = (len(v.judge.checks) or 1 for v in (old, new))

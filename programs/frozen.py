@@ -139,10 +139,12 @@ class FrozenJudge(BaseModel):
     def shape(self) -> Shape:
         return Shape.of(tuple(self.inputs), Scale.of(self.scale, self.pass_from))
 
-    @property
-    def setup(self) -> object:
-        """The user's choices that are neither the rubric nor the model, to compare."""
-        return self.shape, self.template.get("prompt"), self.program
+    def set_up_like(self, later: "FrozenJudge") -> bool:
+        """Whether the inputs, the scale, the template and the program are those of `later`."""
+        old, new = self.program, later.program
+        same = old.covers(new) if old and new else old == new
+        prompts = self.template.get("prompt"), later.template.get("prompt")
+        return same and self.shape == later.shape and prompts[0] == prompts[1]
 
     @property
     def form(self) -> Form:

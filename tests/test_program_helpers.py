@@ -138,3 +138,21 @@ def test_an_edited_helper_stops_the_approved_version_and_an_early_one_loads(proj
     judge = FrozenJudge.load(early)
     assert judge.model_dump(mode="json")["program"] == stored["program"]
     assert "darn" in judge.messages(answer="darn")[-1]["content"]
+
+
+def test_a_version_that_recorded_no_helpers_calls_for_no_candidate(project, edit, monkeypatch):
+    (project.root / "guidelines/tone.md").unlink()
+    (project.root / "labels.jsonl").unlink()
+    project.settings(tune=f'[criteria.tone]\nprogram = "{NAME}"')
+    with monkeypatch.context() as early:
+        early.setattr("rart.programs.judge.helper_digests", lambda *_: {})
+        project("rubric", "approve", "tone", "--yes")
+    listed = project("rubric", "list", "--json")
+    assert (listed.tone["newest"], listed.err) == (1, "")
+    assert project("status", "--json").tone["stage"] == "live"
+    project("status", "--check")
+
+    project("rubric", "import", "tone", project.root / "judges/tone.md")
+    assert "program change" not in project("rubric", "approve", "tone", "--yes").out
+    edit("***", "###")
+    assert project("rubric", "list", "--json").tone["newest"] == 3

@@ -52,3 +52,14 @@ def test_it_sends_the_same_bytes(then, judge, pool, server):
         server.judge = lambda call: {"label": "FAIL"}
     verdict(judge, pool(), then["item"])
     assert sorted(call.sent.decode() for call in server.calls) == then["sent"]
+
+
+def test_a_small_models_version_with_no_probabilities_calls_for_no_candidate(project):
+    # That release asked for them only if `calibrate` was set.
+    project.settings('profile.help = "some"', "calibrate = false")
+    project("rubric", "approve", "tone", "--yes")
+    project.settings('profile.help = "some"')
+    listed = project("rubric", "list", "--json")
+    assert (listed.tone["newest"], listed.err) == (1, "")
+    assert project("status", "--json").tone["candidate"] is None
+    project("status", "--check")
