@@ -88,7 +88,7 @@ def _traces(spec: GateSpec, items: Sequence[Item], title: str) -> list[Trace]:
                 spent.append((own.asked, own.full_cost))
             return Trace(decision, spent)
 
-        return run_each(traced, items, spec.width, title)
+        return run_each(traced, items, spec.width, title, unit="item")
 
 
 def _summary(traces: Sequence[Trace], retries: int) -> Retried:

@@ -110,8 +110,14 @@ def separation_study(
     ):
         # First scorings run side by side here, and the loops below find them in the cache.
         jobs = [(arm, case.text) for arm in ARMS for case in cases]
-        run_each(lambda job: grade(*job), jobs, model.endpoint.settings.concurrency, "Scoring")
-        with bar("Mending", len(jobs), "document") as progress:
+        run_each(
+            lambda job: grade(*job),
+            jobs,
+            model.endpoint.settings.concurrency,
+            "Scoring",
+            unit="scoring",
+        )
+        with bar("Mending", len(jobs), "conversation") as progress:
             cards = [{arm: converse(arm, case) for arm in ARMS} for case in cases]
         causes = [
             next((card["cause"] for own in arms.values() for card in own if card["cause"]), None)

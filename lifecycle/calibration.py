@@ -122,7 +122,7 @@ def propose(scorer: Scorer, documents: Sequence[Archived], repeats: int) -> Prop
         return scorer.card(await request.send(model, {"rollout_id": job[1]}))
 
     jobs = [(document, repeat) for document in documents for repeat in range(1, repeats + 1)]
-    cards = run_each(scored, jobs, model.endpoint.settings.concurrency, "Scoring")
+    cards = run_each(scored, jobs, model.endpoint.settings.concurrency, "Scoring", unit="scoring")
     for (document, _), card in zip(jobs, cards, strict=True):
         if card["verdict"] == "ERROR":
             raise Stopped(

@@ -92,7 +92,13 @@ def identity(meta_judge: MetaJudge) -> str:
 def ask_each(meta_judge: MetaJudge, pairs: Sequence[Pair]) -> list[Found]:
     model = meta_judge.model()
     width = model.endpoint.settings.concurrency
-    return run_each(lambda pair: meta_judge.ask(model, **pair.inputs), pairs, width, "Pairs")
+    return run_each(
+        lambda pair: meta_judge.ask(model, **pair.inputs),
+        pairs,
+        width,
+        "Comparing reasons",
+        unit="pair",
+    )
 
 
 def outcomes(pairs: Sequence[Pair], found: Sequence[Found]) -> list[Outcome]:

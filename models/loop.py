@@ -83,10 +83,11 @@ def run_each(
     width: int,
     title: str,
     alike: Callable[[Item], object] | None = None,
+    unit: str = "row",
 ) -> list[Result]:
     """Do `work` on every item, `width` at a time, and give the results in order.
 
-    Neighbours with an equal `alike` are done one after another.
+    Neighbours with an equal `alike` are done one after another. `unit` is what an item is called.
     """
     runs = groupby(
         range(len(items)), lambda position: alike(items[position]) if alike else position
@@ -100,6 +101,6 @@ def run_each(
         results[position] = await work(items[position])
         progress.update()
 
-    with bar(title, len(items)) as progress:
+    with bar(title, len(items), unit) as progress:
         drain(keep, [chain.from_iterable(waiting) for _ in range(min(width, len(items)))])
     return [results[position] for position in range(len(items))]

@@ -78,7 +78,9 @@ def _answers(meta_judge: MetaJudge, pairs: Sequence[_Pair]) -> list[tuple[dict[s
         item = {"context": row.context, "output": row.output, "human_reason": row.rationale}
         return await meta_judge.on(row.on_scale).ask(model, **item, judge_reason=reason)
 
-    found = run_each(ask, pairs, model.endpoint.settings.concurrency, "Trying the meta-judge")
+    found = run_each(
+        ask, pairs, model.endpoint.settings.concurrency, "Trying the meta-judge", unit="pair"
+    )
     return [
         (f, pair[2]) for f, pair in zip(found, pairs, strict=True) if not isinstance(f, Failure)
     ]

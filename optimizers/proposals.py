@@ -154,7 +154,7 @@ class Proposer:
             self.answered |= not isinstance(found, Failure)
             return found if isinstance(found, Failure) else found["edits"]
 
-        return run_each(ask, each, model.endpoint.settings.concurrency, title)
+        return run_each(ask, each, model.endpoint.settings.concurrency, title, unit="call")
 
     def _earlier(self) -> list[str]:
         """The latest that fit in a quarter of a call."""

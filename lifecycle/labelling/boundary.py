@@ -101,7 +101,13 @@ def boundary_cases(
             for label, text in written.items()
         ]
 
-    made = run_each(fill, orders, model.endpoint.settings.concurrency, f"Writing for {criterion}")
+    made = run_each(
+        fill,
+        orders,
+        model.endpoint.settings.concurrency,
+        f"Writing for {criterion}",
+        unit="context",
+    )
     seen = {content_id(dict(row)) for row in rows}
     cases: list[Record] = []
     left_out = ["there is no other training row to take its inputs from"] * left

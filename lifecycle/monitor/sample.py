@@ -174,7 +174,7 @@ def _results(
     paths: Sequence[Path], settings: MonitorSettings, since: date | None
 ) -> Iterator[tuple[_Glance, str, bool]]:
     field, seen = settings.new_field, False
-    with bar("Reading results", None) as progress:
+    with bar("Reading results", None, "item") as progress:
         for path in dict.fromkeys(paths):
             for found in iter_results(path, _Glance):
                 row = found.row
