@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ..lifecycle.comparison import Comparison
     from ..lifecycle.rubric_review import Effect, Reviewed, RubricReview
     from ..lifecycle.workspace import Workspace
+    from ..programs.contradictions import Contradiction
     from ..tracking.records import Version
     from ..tracking.versions import Versions
 
@@ -153,7 +154,7 @@ def diff(criterion: str, number: int | None, against: int | None, as_json: bool)
 @_yes
 @json_option
 def approve(criterion: str, number: int | None, by: str | None, yes: bool, as_json: bool) -> int:
-    """Make a version live, after showing its diff and its figures."""
+    """Make a version live, after showing its diff, its figures and any contradictions in it."""
     from ..lifecycle.approval import to_approve
 
     space = workspace()
@@ -266,9 +267,12 @@ def _make_live(
     ):
         comparison.warnings.append(worse)
     already = live_number(versions.events()) == version.number
+    found = None
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         if not already:
             show_comparison(comparison)
+            if action == "approve" and version.changes:
+                found = _show_contradictions(space, version)
             if not yes and not confirmed(f"Make version {version.number} live?"):
                 say("Nothing was changed.")
                 return 1
@@ -283,8 +287,28 @@ def _make_live(
             say(f"{name} is now the approved one, by {event.by} at {event.at}.")
         say(f"Commit the folder {space.project.judges}, so that every clone uses it.")
     if as_json:
-        print_json(comparison.as_json() | ({} if already else vars(event)))
+        print_json(
+            comparison.as_json() | {"contradictions": found} | ({} if already else vars(event))
+        )
     return 0
+
+
+def _show_contradictions(space: "Workspace", version: "Version") -> "list[Contradiction] | None":
+    from ..lifecycle.approval import contradictions
+    from ..models.replies import Failure
+    from .output import say, warn
+
+    found = contradictions(space, version)
+    if isinstance(found, Failure):
+        return say(f"The clauses were not checked for contradictions: {found.cause}")
+    for each in found:
+        warn(str(each))
+    if found:
+        review = command("rubric", "review", version.criterion, "--version", version.number)
+        say(f"To reject or reword a clause: {review}")
+    else:
+        say("The reflector found no clause that contradicts another, or the guideline.")
+    return found
 
 
 def show_comparison(comparison: "Comparison") -> None:

@@ -1,14 +1,18 @@
 """Approving, rolling back, retiring and exporting. The commands make these same calls."""
 
+import asyncio
 import getpass
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from ..data.destinations import EXPORT, check_destination
-from ..data.errors import InputError
+from ..data.errors import InputError, RartError
 from ..data.files import has_conflict, write_text
 from ..data.progress import note
+from ..models.loop import run
+from ..models.replies import Failure
+from ..programs.contradictions import Contradiction, ContradictionFinder
 from ..programs.export import FORMS
 from ..tracking.records import Event, RunRecord, Version, live_number
 from ..tracking.versions import Versions, approved_criteria
@@ -17,6 +21,7 @@ from .workspace import Workspace
 
 # The origin of a version that a person put together from a candidate's changes.
 REVIEWED = "reviewed"
+_CHECK_SECONDS = 90
 
 
 def approve(
@@ -123,6 +128,22 @@ def to_approve(space: Workspace, criterion: str, number: int | None) -> Version:
             f"measured. Measure it first: rart evaluate {name} --version {version.number}"
         )
     return version
+
+
+def contradictions(space: Workspace, version: Version) -> list[Contradiction] | Failure:
+    """What the reflector's model finds in one call, or why it cannot say. No approval needs it."""
+    texts = {"guideline": version.guideline, "rubric": version.judge.rubric}
+    try:
+        settings = space.settings.model.for_role("reflector")
+        if settings.embedded or settings.abilities.needs_help:
+            return Failure("that takes a capable model on a server, under [model.reflector].")
+        model = space.pool.model("reflector", settings.model_copy(update={"retries": 0}))
+        found = run(asyncio.wait_for(ContradictionFinder().ask(model, **texts), _CHECK_SECONDS))
+    except TimeoutError:
+        return Failure(f"the reflector's model gave no reply in {_CHECK_SECONDS} seconds.")
+    except RartError as error:
+        return Failure(str(error).partition("\n")[0])
+    return found if isinstance(found, Failure) else found["contradictions"]
 
 
 def found_worse(version: Version, tunes: Sequence[RunRecord]) -> str | None:

@@ -59,7 +59,7 @@ class Call:
     def role(self):
         system = self.body["messages"][0]["content"]
         keys = {'"edits"': "reflector", '"agree"': "meta_judge", '{"output"': "generator"}
-        keys['"components"'] = "scorer"
+        keys |= {'"components"': "scorer", '"contradictions"': "proofreader"}
         return next((role for key, role in keys.items() if key in system), "judge")
 
     @property
@@ -197,6 +197,7 @@ class Server:
     def __init__(self):
         self.judge, self.meta_judge, self.reflector = judge, meta_judge, reflector
         self.generator, self.scorer = generator, scorer
+        self.proofreader = lambda call: {"contradictions": []}
         self.first = lambda call: None
         self.calls = []
         self._http = _Http(("127.0.0.1", 0), _Handler)
