@@ -82,13 +82,11 @@ def test_a_field_of_most_labels_is_due_in_some_item(gate, gated):
     gate([*items, {"id": 2, "context": BOTH, "output": "a"}])
 
 
-def test_a_plain_context_is_due_if_it_may_be_elsewhere_or_the_judge_was_tuned(gate, gated):
+def test_a_plain_context_is_due_if_it_may_be_elsewhere_or_the_judge_was_measured(gate, gated):
     assert "--map context=scene" in gate("id,scene,output\n1,rain,fine\n", code=2).err
     bare = [{"id": 1, "output": "fine"}]
     assert "is judged with none" in gate(bare).err
-    gated("tune", "tone")
-    gate(bare)
-    gated("rubric", "approve", "tone", "--yes")
+    gated("evaluate", "tone")
     assert "--allow-missing context" in gate(bare, code=2).err
     gate([bare[0] | {"context": ""}])
 
@@ -96,7 +94,6 @@ def test_a_plain_context_is_due_if_it_may_be_elsewhere_or_the_judge_was_tuned(ga
 def test_a_measured_version_and_its_export_keep_their_fields_without_the_labels(gate, gated):
     label(gated, lambda n: BOTH | {"topic": f"t{n}"})
     gated("evaluate", "tone", "--no-reasons")
-    gated("rubric", "approve", "tone", "--version", 1, "--yes")
     (gated.root / "labels.jsonl").unlink()
     gated("export", "tone", "--out", export := gated.root / "tone.json")
     items = [{"id": 1, "context": {"topic": "t"}, "output": "a"}]

@@ -129,7 +129,8 @@ class Versions:
             old = self.files.read()
             if not (old and old.live and old.live.number == version.number):
                 return
-            new = self.with_counts(replace(old.live, test=test, confusion=None, test_ids=()))
+            measured = replace(old.live, test=test, context_fields=fields)
+            new = self.with_counts(replace(measured, confusion=None, test_ids=()))
             if _says_more(new, old.live):
                 self.files.write(replace(old, versions={**old.versions, new.number: new}))
                 note(f"Version {new.number}'s new figures are in {self.files.json}. Commit it.")
