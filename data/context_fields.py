@@ -1,18 +1,13 @@
 """Which fields of context a judge's labels had, so that the gate shows the judge no less."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from .errors import InputError, explain
-from .files import read_text
-from .items import Item
+from .errors import InputError
 from .progress import note
-from .readers.read_options import plain
 from .readers.row_files import iter_rows
 from .rows import AnyContext, Name
 
@@ -57,57 +52,3 @@ def _counted(labels: Path, *_state: int) -> dict[str, Shares]:
         }
         for name, total in rows.items()
     }
-
-
-@dataclass(frozen=True)
-class ContextFields:
-    """What a gate's judges expect. `tuned` says that one was tuned on such rows."""
-
-    shares: Mapping[str, float]
-    tuned: bool = False
-
-    @classmethod
-    def of_all(
-        cls, judges: Collection["ContextFields"], allowed: Collection[str]
-    ) -> "ContextFields":
-        """All that any of the judges expects, less the fields that are `allowed` to be missing."""
-        shares: Shares = {}
-        for judge in judges:
-            for field, share in judge.shares.items():
-                if field not in allowed and CONTEXT not in allowed:
-                    shares[field] = max(share, shares.get(field, 0))
-        return cls(shares, any(judge.tuned and CONTEXT in judge.shares for judge in judges))
-
-    @cached_property
-    def keys(self) -> list[str]:
-        return [field.removeprefix(_INSIDE) for field in self.shares if field != CONTEXT]
-
-    def absent(self, item: Item) -> list[str]:
-        """A field that is given as empty is not absent."""
-        context, keys = item.context, self.keys
-        if not keys:
-            return [] if CONTEXT in item.model_fields_set else list(self.shares)
-        if isinstance(context, dict):
-            if all(key in context for key in keys):
-                return []
-            given = set(map(plain, context))
-            return [_INSIDE + key for key in keys if plain(key) not in given]
-        # One column that is mapped to the context loses its name.
-        if context and not keys[1:] and plain(keys[0]) not in map(plain, item.model_extra or {}):
-            return []
-        return [_INSIDE + key for key in keys]
-
-
-class _Exported(BaseModel):
-    context_fields: Shares | None = None
-    tuned: bool = False
-
-
-def exported_fields(export: Path, labels: Path, criterion: str) -> ContextFields:
-    """Those that a json export names. For an export that names none, the labels stand in."""
-    try:
-        found = _Exported.model_validate_json(read_text(export))
-    except ValidationError as error:
-        raise InputError(f"{export}: {explain(error)}. Export the version again.") from None
-    shares = found.context_fields or labelled_fields(labels, criterion)
-    return ContextFields(shares, found.tuned)

@@ -88,7 +88,7 @@ def separation_study(
 
     async def grade(arm: str, document: str) -> Card:
         inputs = {"document": document if arm == "separate" else "the one that you just wrote"}
-        request = scorer.request(model.profile, scorer.instruction, (), inputs)
+        request = scorer.compose(model.profile, scorer.instruction, (), inputs)
         if arm == "self":
             brief = (
                 f"Write this specification as well as you can: {document.strip().splitlines()[0]}"

@@ -118,7 +118,7 @@ def propose(scorer: Scorer, documents: Sequence[Archived], repeats: int) -> Prop
 
     async def scored(job: tuple[Archived, int]) -> Card:
         inputs = {"document": job[0].text, "diff": job[0].diff}
-        request = scorer.request(model.profile, scorer.instruction, (), inputs)
+        request = scorer.compose(model.profile, scorer.instruction, (), inputs)
         return scorer.card(await request.send(model, {"rollout_id": job[1]}))
 
     jobs = [(document, repeat) for document in documents for repeat in range(1, repeats + 1)]

@@ -13,8 +13,7 @@ from ..data.destinations import EXPORT
 from ..data.errors import InputError
 from ..data.files import read_text
 from ..data.project import Lost, Project
-from ..data.rows import Row
-from ..data.sampling import require_both_labels
+from ..data.sampling import can_learn
 from ..models.pool import ModelPool
 from ..models.routes import LMRoute
 from ..programs.frozen import FrozenJudge
@@ -167,7 +166,8 @@ class _Criterion:
             return "edited", said, ("rubric", "diff", name)
         if self._guideline is None and not live:
             return "needs_guideline", "It has labels, but no guideline.", ("labels", "draft", name)
-        learnable = self._guideline is not None and _can_learn(self._rows)
+        untested = [row for row in self._rows if row.split != "test"]
+        learnable = self._guideline is not None and can_learn(untested)
         if live and self._unmeasured and (not learnable or self._came_of_a_tune(live) or live.test):
             said = (
                 f"Version {live.number} is live, and has not been measured on "
@@ -214,14 +214,6 @@ class _Criterion:
         wanted = self._name, str(version.number)
         ended_on = {(r.parameters.get("criterion"), r.tags.get("version")) for r in self._tunes}
         return version.tuned or wanted in ended_on
-
-
-def _can_learn(rows: Sequence[Row]) -> bool:
-    try:
-        require_both_labels([row for row in rows if row.split != "test"], "")
-    except InputError:
-        return False
-    return True
 
 
 def judge_today(project: Project, criterion: str) -> FrozenJudge:

@@ -21,7 +21,6 @@ _SALTS = np.random.default_rng(0).integers(1 << 62, size=(_BANDS * _ROWS, 1), dt
 _CHARACTERS, _FEATURES = 2000, 20_000
 # Outputs are what is judged, so their contexts count for less.
 _CONTEXT_WEIGHT = 0.4
-_LEAST_LIKENESS = 0.08
 
 
 def worded(texts: Sequence[str], **limits: int) -> Any:
@@ -158,18 +157,6 @@ class Wording:
         with warnings.catch_warnings(action="ignore", category=exceptions.ConvergenceWarning):
             distances = means.fit_transform(self._items[list(items)])
         return distances.argmin(axis=1).tolist(), distances.min(axis=1).round(9).tolist()
-
-
-def nearest(texts: Sequence[str], choices: Sequence[str]) -> list[int | None]:
-    """The position of the choice that each text is most like, or None if it is like none."""
-    if not (texts and any(map(str.strip, choices))):
-        return [None] * len(texts)
-    given = worded([_ends(each) for each in (*choices, *texts)])
-    options, asked = given[: len(choices)], given[len(choices) :]
-    # What many choices share, such as "Fail an output that", speaks for none of them.
-    sharing = np.asarray((options > 0).sum(axis=0)).ravel()
-    likeness = (asked @ options.multiply(1 / np.maximum(sharing, 1) ** 2).T).toarray()
-    return [int(row.argmax()) if row.max() >= _LEAST_LIKENESS else None for row in likeness]
 
 
 def _vectors(texts: Sequence[str]) -> Any:

@@ -9,13 +9,11 @@ Flags = NDArray[np.bool_]
 _CUTS = 200
 
 
-def separation(failed: Flags, scores: Floats, weights: Floats | None = None) -> float:
+def separation(failed: Flags, scores: Floats) -> float:
     """The chance that a FAIL outscores a PASS (AUC). On labels it is balanced accuracy."""
-    weights = np.ones(len(scores)) if weights is None else weights
-    order = np.argsort(scores[~failed])
-    passes, under = scores[~failed][order], np.append(0, np.cumsum(weights[~failed][order]))
-    twice = sum(under[np.searchsorted(passes, scores[failed], side)] for side in ("left", "right"))
-    return float(np.average(twice, weights=weights[failed]) / (2 * under[-1]))
+    passes = np.sort(scores[~failed])
+    twice = sum(np.searchsorted(passes, scores[failed], side) for side in ("left", "right"))
+    return float(np.mean(twice) / (2 * len(passes)))
 
 
 def best_cut(

@@ -5,20 +5,24 @@ inputs. This one sends one prompt, and a reply that cannot be read is an error.
 """
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import dspy
+from pydantic import BaseModel, ValidationError
 
-from ..data.profiles import Profile, known_profile
+from ..data.errors import explain
+from ..data.profiles import Profile
 from ..models.loop import run
 from ..models.model import Messages, Model, Schema
 from ..models.replies import Failure, Reply
 from ..models.watching import traced
+from .runtime import read_object
 
 Fields = Mapping[str, Any]
+Read = TypeVar("Read", bound=BaseModel)
 
 
 def object_schema(**properties: Schema) -> Schema:
@@ -42,6 +46,20 @@ class Request:
 
     async def send(self, model: Model, options: Fields) -> dict[str, Any] | Failure:
         return await model.ask(self.messages, self.schema, self.read, {**self.options, **options})
+
+
+def read_as(shape: type[Read], reply: Reply) -> Read:
+    """The reply's JSON object, validated. Raises ValueError if it does not fit."""
+    try:
+        return shape.model_validate(read_object(reply.text)[0])
+    except ValidationError as error:
+        raise ValueError(explain(error)) from None
+
+
+def chat(system: str, parts: Iterable[str]) -> Messages:
+    """A system message, and one from the user with a paragraph for each part that has text."""
+    user = "\n\n".join(filter(None, parts))
+    return [{"role": "system", "content": system}, {"role": "user", "content": user}]
 
 
 class PinnedModule(dspy.Module):
@@ -69,13 +87,6 @@ class PinnedModule(dspy.Module):
         """The module's own LM, or else the one that DSPy is configured with."""
         return Model.of(self.predict.lm or getattr(dspy.settings, "lm", None), self.role)
 
-    def request(
-        self, model: Profile | str, instruction: str, demos: Sequence[Fields], inputs: Fields
-    ) -> Request:
-        """The request for a model with this profile, or of this name."""
-        profile = known_profile(model) if isinstance(model, str) else model
-        return self.compose(profile, instruction, demos, inputs)
-
     def compose(
         self, profile: Profile, instruction: str, demos: Sequence[Fields], inputs: Fields
     ) -> Request:
@@ -95,7 +106,7 @@ class PinnedModule(dspy.Module):
         options: Fields,
     ) -> dict[str, Any] | Failure:
         """The output fields, for `ask` and for `Predict` alike."""
-        return await self.request(model.profile, instruction, demos, inputs).send(model, options)
+        return await self.compose(model.profile, instruction, demos, inputs).send(model, options)
 
     def copied(self) -> Self:
         """A copy on the same model."""

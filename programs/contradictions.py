@@ -6,14 +6,13 @@ from functools import partial
 from typing import Any
 
 import dspy
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from ..data.errors import explain
 from ..data.profiles import Profile
 from ..models.replies import Reply
-from .adapter import Fields, PinnedModule, Request, object_schema
+from .adapter import Fields, PinnedModule, Request, chat, object_schema, read_as
 from .clauses import clauses
-from .runtime import quote, read_object
+from .runtime import quote
 
 _dspy: Any = dspy
 
@@ -75,11 +74,9 @@ class ContradictionFinder(PinnedModule):
             f"Rubric: {quote(inputs['rubric'])}",
             "\n".join(["Their clauses:", *(f"{n}. {quote(c)}" for n, c in numbered.items())]),
         ]
-        messages = [
-            {"role": "system", "content": _SYSTEM},
-            {"role": "user", "content": "\n\n".join(parts)},
-        ]
-        return Request(messages, _SCHEMA, partial(_read, numbered=numbered, written=written))
+        return Request(
+            chat(_SYSTEM, parts), _SCHEMA, partial(_read, numbered=numbered, written=written)
+        )
 
 
 class _Pair(BaseModel):
@@ -93,10 +90,7 @@ class _Reply(BaseModel):
 
 
 def _read(reply: Reply, numbered: dict[int, str], written: Sequence[str]) -> dict[str, Any]:
-    try:
-        pairs = _Reply.model_validate(read_object(reply.text)[0]).contradictions
-    except ValidationError as error:
-        raise ValueError(explain(error)) from None
+    pairs = read_as(_Reply, reply).contradictions
     found: dict[tuple[str, str], Contradiction] = {}
     for pair in pairs[:_MOST]:
         if len({pair.first, pair.second} & numbered.keys()) < 2:

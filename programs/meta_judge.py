@@ -133,7 +133,7 @@ class MetaJudge(PinnedModule):
     def messages(self, **inputs: Any) -> Messages:
         """What the module's model is sent. An input that is left out shows as `{its name}`."""
         inputs = {name: f"{{{name}}}" for name in _INPUTS} | inputs
-        return self.request(
+        return self.compose(
             self.model().profile, self.instruction, self.predict.demos, inputs
         ).messages
 

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import dspy
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from ..data.errors import explain
 from ..data.profiles import Profile
 from ..models.replies import Reply
-from .adapter import Fields, PinnedModule, Request, object_schema
-from .runtime import quote, read_object
+from .adapter import Fields, PinnedModule, Request, chat, object_schema, read_as
+from .runtime import quote
 
 _dspy: Any = dspy
 
@@ -76,12 +75,8 @@ class PatternFinder(PinnedModule):
         parts = [instruction, f"Guideline: {quote(inputs['guideline'])}"]
         parts += [f"Known patterns: {quote(inputs['known'])}"]
         parts += ["\n".join(["Remarks:", *map(quote, inputs["remarks"])])]
-        messages = [
-            {"role": "system", "content": _SYSTEM},
-            {"role": "user", "content": "\n\n".join(parts)},
-        ]
         schema = object_schema(patterns={"type": "array", "items": pattern, **most})
-        return Request(messages, schema, _read, {"max_tokens": 700} if small else {})
+        return Request(chat(_SYSTEM, parts), schema, _read, {"max_tokens": 700} if small else {})
 
 
 _RULE: dict[str, dict[str, Any]] = {
@@ -91,7 +86,4 @@ _RULE: dict[str, dict[str, Any]] = {
 
 
 def _read(reply: Reply) -> dict[str, Any]:
-    try:
-        return dict(_Reply.model_validate(read_object(reply.text)[0]))
-    except ValidationError as error:
-        raise ValueError(explain(error)) from None
+    return dict(read_as(_Reply, reply))

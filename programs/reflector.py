@@ -7,9 +7,9 @@ from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
 import dspy
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
-from ..data.errors import InputError, explain
+from ..data.errors import InputError
 from ..data.files import as_text
 from ..data.inputs import PAIR, Inputs
 from ..data.profiles import Profile
@@ -17,8 +17,8 @@ from ..data.rows import Text
 from ..data.scales import BINARY, Scale
 from ..models.model import Schema
 from ..models.replies import Reply
-from .adapter import Fields, PinnedModule, Request, object_schema
-from .runtime import quote, read_object
+from .adapter import Fields, PinnedModule, Request, chat, object_schema, read_as
+from .runtime import quote
 
 _dspy: Any = dspy
 
@@ -267,16 +267,11 @@ def _judged(case: Fields) -> str:
 
 
 def _request(system: str, parts: list[str], schema: Schema, opening: str = "") -> Request:
-    user = "\n\n".join(filter(None, parts))
-    messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
-    return Request(messages, schema, partial(_read, opening=opening))
+    return Request(chat(system, parts), schema, partial(_read, opening=opening))
 
 
 def _read(reply: Reply, opening: str) -> dict[str, Any]:
-    try:
-        edits = _Reply.model_validate(read_object(reply.text)[0]).edits[:MAX_EDITS]
-    except ValidationError as error:
-        raise ValueError(explain(error)) from None
+    edits = read_as(_Reply, reply).edits[:MAX_EDITS]
     return {"edits": [edit for edit in edits if not _cut_off(edit.text, opening)]}
 
 

@@ -13,8 +13,8 @@ from ..data.profiles import Profile
 from ..data.scorecard import ScorecardSettings, blank_card
 from ..metrics.scorecard import tally
 from ..models.replies import Failure, Reply
-from .adapter import Fields, PinnedModule, Request, object_schema
-from .runtime import read_object, render
+from .adapter import Fields, PinnedModule, Request, object_schema, read_as
+from .runtime import render
 
 _dspy: Any = dspy
 
@@ -130,10 +130,7 @@ class Scorer(PinnedModule):
 
 
 def _read(names: Sequence[str], reply: Reply) -> dict[str, Any]:
-    try:
-        components = _Reply.model_validate(read_object(reply.text)[0]).components
-    except ValidationError as error:
-        raise ValueError(explain(error)) from None
+    components = read_as(_Reply, reply).components
     if missing := [name for name in names if name not in components]:
         raise ValueError(f"the reply has no score for {missing[0]}")
     return {"components": {name: components[name].model_dump() for name in names}}

@@ -8,6 +8,7 @@ import pytest
 
 from rart.data.criteria import Shape
 from rart.data.inputs import Inputs
+from rart.data.profiles import Profile
 from rart.data.rows import Row
 from rart.optimizers.focus import Cases, excerpt, size
 from rart.programs.assess import Judged
@@ -99,7 +100,7 @@ def case(output, inputs=("context", "output"), **more):
 
 def prompt(cases):
     inputs = {"rubric": "r", "focus": cases, "anchors": [], "refused": [], "too_strict": False}
-    return Reflector().request("gpt", "Edit.", (), inputs).messages[-1]["content"]
+    return Reflector().compose(Profile(), "Edit.", (), inputs).messages[-1]["content"]
 
 
 def test_the_prompt_says_what_was_cut_and_only_then():

@@ -26,7 +26,7 @@ INPUTS = {
 
 def request(help, reflector=None, **inputs):
     reflector = reflector or Reflector()
-    return reflector.request(Profile(help=help), reflector.instruction, (), INPUTS | inputs)
+    return reflector.compose(Profile(help=help), reflector.instruction, (), INPUTS | inputs)
 
 
 def text(*args, **inputs):

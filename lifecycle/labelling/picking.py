@@ -300,7 +300,7 @@ def informative(
 
 def _margin(verdict: Verdict, cutoff: float) -> float:
     """How far the verdict is from being another one. With nothing to tell by, it is sure."""
-    if getattr(verdict, "flipped", False):
+    if verdict.flipped:
         return 0
     if verdict.probability is None:
         return _UNSURE

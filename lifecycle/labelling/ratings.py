@@ -5,7 +5,7 @@ from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
@@ -46,8 +46,8 @@ class Ratings:
     The file is followed by its name, so it may be edited or replaced meanwhile.
     """
 
-    def __init__(self, file: Path | BinaryIO) -> None:
-        self.path = file if isinstance(file, Path) else Path(file.name)
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self._history = History[Record]()
         self._latest = ""
         self._seen: tuple[int, ...] | None = None
