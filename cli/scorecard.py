@@ -1,7 +1,7 @@
 """`rart scorecard`."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,9 @@ import click
 from .options import FILE, command, confirmed, folder, json_option, overridden, settings_and_cache
 
 if TYPE_CHECKING:
+    from ..data.scorecard import Calibration
     from ..data.settings import Settings
+    from ..metrics.scorecard import Card
     from ..programs.scorer import Scorer
 
 _EXIT_CODES = {"PASS": 0, "SKIPPED": 0, "FAIL": 1, "ERROR": 3}
@@ -66,7 +68,8 @@ def run(
     **flags: str | None,
 ) -> int:
     """Score a document on each dimension. A FAIL exits with 1, and comes with one question."""
-    from ..data.scorecard import Calibration, blank_card, files_in_diff, read_document
+    from ..data.scorecard import Calibration, files_in_diff, read_document
+    from ..metrics.scorecard import Card
     from .output import print_json
 
     settings, cache = settings_and_cache()
@@ -82,20 +85,25 @@ def run(
         "calibrated": bool(calibration and calibration.model == model),
         "calibration": calibration and calibration.model_dump(),
     }
+
+    def told(card: Card) -> Card:
+        if as_json:
+            print_json(card.as_json() | about)
+        else:
+            _show(card, model, calibration)
+        return card
+
     if not settings.scorecard.fires(files, update=update):
         few = f"it affects {files} file(s), fewer than {settings.scorecard.min_files}"
-        card = blank_card("SKIPPED", "it is an update" if update else few) | about
-        (print_json if as_json else _show)(card)
+        told(Card(verdict="SKIPPED", cause="it is an update" if update else few))
         return 0
     scorer: Any = _scorer(settings.model_copy(update={"scorecard": cuts}), cache)
 
-    def score(text: str) -> dict[str, Any]:
-        card = dict(scorer(text, change, kept).items()) | about
-        (print_json if as_json else _show)(card)
-        return card
+    def score(text: str) -> Card:
+        return told(Card(**scorer(text, change, kept)))
 
     if as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
-        return _EXIT_CODES[score(document)["verdict"]]
+        return _EXIT_CODES[score(document).verdict]
     asked = settings.scorecard.rounds if rounds is None else rounds
     return _EXIT_CODES[_converse(file, document, limit, score, asked)]
 
@@ -184,12 +192,12 @@ def _scorer(settings: "Settings", cache: Path) -> "Scorer":
 
 
 def _converse(
-    file: Path, text: str, limit: int, score: Callable[[str], dict[str, Any]], rounds: int
+    file: Path, text: str, limit: int, score: "Callable[[str], Card]", rounds: int
 ) -> str:
     """The verdict on the file as it is left, so answers that are not saved cannot pass it."""
     from ..data.files import write_text
     from ..data.scorecard import read_document
-    from ..programs.score_gate import mend, with_answer
+    from ..programs.scorer import mend, with_answer
     from .output import say
 
     answers: list[str] = []
@@ -207,16 +215,16 @@ def _converse(
     if answers and confirmed(f"Add your {len(answers)} answer(s) to the end of the file?"):
         write_text(file, answered())
     if (left := read_document(file, limit)) == scored:
-        return cards[-1]["verdict"]
+        return cards[-1].verdict
     say("The file as it stands:")
-    return score(left)["verdict"]
+    return score(left).verdict
 
 
-def _show(card: Mapping[str, Any]) -> None:
+def _show(card: "Card", model: str, fitted: "Calibration | None") -> None:
     from .output import say, table
 
-    if not card["components"]:
-        return say(f"{card['verdict']}: {card['cause']}", "bold")
+    if not card.components:
+        return say(f"{card.verdict}: {card.cause}", "bold")
 
     def marked(value: float, low: bool) -> str:
         return f"{value:.2f}{' low' * low}"
@@ -226,21 +234,21 @@ def _show(card: Mapping[str, Any]) -> None:
         (
             [
                 name,
-                marked(c["score"], name in card["broken"]),
-                f"{c['floor']:.2f}",
-                marked(c["confidence"], name in card["unsure"]),
-                c["justification"],
+                marked(c.score, name in card.broken),
+                f"{c.floor:.2f}",
+                marked(c.confidence, name in card.unsure),
+                c.justification,
             ]
-            for name, c in card["components"].items()
+            for name, c in card.components.items()
         ),
     )
     say(
-        f"{card['verdict']}: overall {card['overall']:.2f}, threshold {card['threshold']:.2f}",
+        f"{card.verdict}: overall {card.overall:.2f}, threshold {card.threshold:.2f}",
         "bold",
     )
-    if fitted := card["calibration"]:
-        other = "" if card["calibrated"] else f", and so not for {card['model']}"
-        say(f"Calibrated on {fitted['documents']} documents for {fitted['model']}{other}.")
+    if fitted:
+        other = "" if fitted.model == model else f", and so not for {model}"
+        say(f"Calibrated on {fitted.documents} documents for {fitted.model}{other}.")
     else:
-        say(f"Uncalibrated for {card['model']}. See `{command('scorecard', 'calibrate', 'DIR')}`.")
-    return say(f"\n{card['question']}", "bold") if card["question"] else None
+        say(f"Uncalibrated for {model}. See `{command('scorecard', 'calibrate', 'DIR')}`.")
+    return say(f"\n{card.question}", "bold") if card.question else None

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -155,16 +155,3 @@ def files_in_diff(diff: str, path: Path) -> int:
     if diff.strip() and not found:
         raise InputError(f"{path} names no file. Give a diff as `git diff` writes it, or --files.")
     return len(found)
-
-
-def blank_card(verdict: str, cause: str | None = None) -> dict[str, Any]:
-    """A scorecard with no scores."""
-    nothing = dict.fromkeys(("overall", "threshold", "dimension", "question"))
-    return {
-        "verdict": verdict,
-        **nothing,
-        "components": {},
-        "broken": [],
-        "unsure": [],
-        "cause": cause,
-    }

@@ -15,10 +15,10 @@ from ..data.scorecard import ScorecardSettings, read_document
 from ..lifecycle.workspace import Workspace
 from ..metrics.effects import mean_estimate
 from ..metrics.intervals import Estimate, rate
+from ..metrics.scorecard import Card
 from ..models.ledger import Ledger, Usage
 from ..models.loop import run, run_each
-from ..programs.score_gate import mend, model_writer
-from ..programs.scorer import Card, Scorer
+from ..programs.scorer import Scorer, mend, model_writer
 from ..reports.results import spending, usage, usage_metrics
 
 ARMS = ("self", "separate")
@@ -120,7 +120,7 @@ def separation_study(
         with bar("Mending", len(jobs), "conversation") as progress:
             cards = [{arm: converse(arm, case) for arm in ARMS} for case in cases]
         causes = [
-            next((card["cause"] for own in arms.values() for card in own if card["cause"]), None)
+            next((card.cause for own in arms.values() for card in own if card.cause), None)
             for arms in cards
         ]
         graded = zip(cases, cards, causes, strict=True)
@@ -157,11 +157,11 @@ def _figures(planted: Graded, sound: Graded, rounds: int) -> dict[str, dict[str,
         return found | {"gap": mean_estimate(gaps, -most, most)}
 
     return {
-        "score": figure(planted, lambda _, run: run[0]["overall"]),
-        "defect_recall": figure(planted, lambda case, run: case.dimension in run[0]["broken"]),
-        "flawed_failed": figure(planted, lambda _, run: run[0]["verdict"] == "FAIL"),
-        "sound_failed": figure(sound, lambda _, run: run[0]["verdict"] == "FAIL"),
-        "converged": figure(planted, lambda _, run: run[-1]["verdict"] == "PASS"),
+        "score": figure(planted, lambda _, run: run[0].overall or 0),
+        "defect_recall": figure(planted, lambda case, run: case.dimension in run[0].broken),
+        "flawed_failed": figure(planted, lambda _, run: run[0].verdict == "FAIL"),
+        "sound_failed": figure(sound, lambda _, run: run[0].verdict == "FAIL"),
+        "converged": figure(planted, lambda _, run: run[-1].verdict == "PASS"),
         "rounds": figure(planted, lambda _, run: len(run) - 1, rounds),
     }
 

@@ -14,9 +14,9 @@ from ..data.readers.row_files import read_rows
 from ..data.rows import Label, Name, normal_name
 from ..data.scorecard import Calibration, ScorecardSettings, files_in_diff, read_document
 from ..metrics.intervals import Estimate, rate
-from ..metrics.scorecard import best_cut, tally, under_nearly_all
+from ..metrics.scorecard import Card, best_cut, tally, under_nearly_all
 from ..models.loop import run_each
-from ..programs.scorer import Card, Scorer
+from ..programs.scorer import Scorer
 
 _LEAST = 3
 
@@ -124,9 +124,9 @@ def propose(scorer: Scorer, documents: Sequence[Archived], repeats: int) -> Prop
     jobs = [(document, repeat) for document in documents for repeat in range(1, repeats + 1)]
     cards = run_each(scored, jobs, model.endpoint.settings.concurrency, "Scoring", unit="scoring")
     for (document, _), card in zip(jobs, cards, strict=True):
-        if card["verdict"] == "ERROR":
+        if card.verdict == "ERROR":
             raise Stopped(
-                f"{document.name} got no scores ({card['cause']}). Run this again, or take it out."
+                f"{document.name} got no scores ({card.cause}). Run this again, or take it out."
             )
     runs = [cards[at : at + repeats] for at in range(0, len(cards), repeats)]
     accepted = [document.label != "FAIL" for document in documents]
@@ -134,7 +134,7 @@ def propose(scorer: Scorer, documents: Sequence[Archived], repeats: int) -> Prop
     def spread(dimension: str | None) -> tuple[list[float], list[float], float]:
         """Each accepted and rejected document's mean, and the deviation between runs."""
         values = [
-            [c["components"][dimension]["score"] if dimension else c["overall"] for c in run]
+            [c.components[dimension].score if dimension else c.overall or 0 for c in run]
             for run in runs
         ]
         good, bad = (
@@ -153,7 +153,8 @@ def propose(scorer: Scorer, documents: Sequence[Archived], repeats: int) -> Prop
         floors={name: under_nearly_all(good, wander) for name, (good, _, wander) in parts.items()},
         documents=len(documents),
     )
-    passes = [[_passes(card, proposal.over(settings)) for card in run] for run in runs]
+    proposed = proposal.over(settings)
+    passes = [[tally(card.components, proposed).verdict == "PASS" for card in run] for run in runs]
     right = [fmean(p == ok for p in run) for run, ok in zip(passes, accepted, strict=True)]
     return Proposed(
         proposal,
@@ -161,18 +162,11 @@ def propose(scorer: Scorer, documents: Sequence[Archived], repeats: int) -> Prop
         Wander(wander, {name: part[2] for name, part in parts.items()}),
         rate(fmean(right), len(right)),
         [
-            Scored(document.name, document.label, [card["overall"] for card in run], sum(passed))
+            Scored(document.name, document.label, [card.overall or 0 for card in run], sum(passed))
             for document, run, passed in zip(documents, runs, passes, strict=True)
         ],
         _warnings(len(good), len(bad), cut),
     )
-
-
-def _passes(card: Card, settings: ScorecardSettings) -> bool:
-    scores, confidences = (
-        {n: c[key] for n, c in card["components"].items()} for key in ("score", "confidence")
-    )
-    return tally(scores, confidences, settings).weakest is None
 
 
 def _warnings(good: int, bad: int, cut: float | None) -> list[str]:

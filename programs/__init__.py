@@ -7,8 +7,7 @@ from .judge import Judge
 from .meta_judge import MetaJudge
 from .metric import JudgeMetric
 from .reflector import Reflector
-from .score_gate import ScoreGate
-from .scorer import Scorer
+from .scorer import ScoreGate, Scorer
 from .stand_ins import freeze
 
 __all__ = [
