@@ -117,6 +117,11 @@ class Row(BaseModel):
         return self.rart_shape.inputs.join(self.context, self.output)
 
     @property
+    def packed(self) -> dict[str, Any]:
+        """Its inputs as files hold them, ids digest them, and the meta-judge reads them."""
+        return {"context": self.context, "output": self.output}
+
+    @property
     def preview(self) -> str:
         """What is judged, as one text for people to read."""
         judged = self.rart_shape.inputs.judged

@@ -17,7 +17,7 @@ from ..metrics.effects import mean_estimate
 from ..metrics.intervals import Estimate, rate
 from ..metrics.scorecard import Card
 from ..models.ledger import Ledger, Usage
-from ..models.loop import run, run_each
+from ..models.loop import run
 from ..programs.scorer import Scorer, mend, model_writer
 from ..reports.results import spending, usage, usage_metrics
 
@@ -110,13 +110,7 @@ def separation_study(
     ):
         # First scorings run side by side here, and the loops below find them in the cache.
         jobs = [(arm, case.text) for arm in ARMS for case in cases]
-        run_each(
-            lambda job: grade(*job),
-            jobs,
-            model.endpoint.settings.concurrency,
-            "Scoring",
-            unit="scoring",
-        )
+        model.each(lambda job: grade(*job), jobs, "Scoring", "scoring")
         with bar("Mending", len(jobs), "conversation") as progress:
             cards = [{arm: converse(arm, case) for arm in ARMS} for case in cases]
         causes = [

@@ -15,7 +15,6 @@ from ..data.rows import Label, Name, normal_name
 from ..data.scorecard import Calibration, ScorecardSettings, files_in_diff, read_document
 from ..metrics.intervals import Estimate, rate
 from ..metrics.scorecard import Card, best_cut, tally, under_nearly_all
-from ..models.loop import run_each
 from ..programs.scorer import Scorer
 
 _LEAST = 3
@@ -122,7 +121,7 @@ def propose(scorer: Scorer, documents: Sequence[Archived], repeats: int) -> Prop
         return scorer.card(await request.send(model, {"rollout_id": job[1]}))
 
     jobs = [(document, repeat) for document in documents for repeat in range(1, repeats + 1)]
-    cards = run_each(scored, jobs, model.endpoint.settings.concurrency, "Scoring", unit="scoring")
+    cards = model.each(scored, jobs, "Scoring", "scoring")
     for (document, _), card in zip(jobs, cards, strict=True):
         if card.verdict == "ERROR":
             raise Stopped(

@@ -14,9 +14,7 @@ from ..data.sampling import shuffled
 from ..metrics.alignment import Outcome, confusion
 from ..metrics.intervals import Difference, Estimate, estimates, paired
 from ..models.ledger import Ledger, Usage
-from ..models.loop import run_each
 from ..models.replies import Failure
-from ..programs.assess import judge_rows
 from ..programs.export import as_text
 from ..programs.meta_judge import MetaJudge
 from ..reports.results import spending, usage, usage_metrics
@@ -91,13 +89,8 @@ def identity(meta_judge: MetaJudge) -> str:
 
 def ask_each(meta_judge: MetaJudge, pairs: Sequence[Pair]) -> list[Found]:
     model = meta_judge.model()
-    width = model.endpoint.settings.concurrency
-    return run_each(
-        lambda pair: meta_judge.ask(model, **pair.inputs),
-        pairs,
-        width,
-        "Comparing reasons",
-        unit="pair",
+    return model.each(
+        lambda p: meta_judge.ask(model, **p.inputs), pairs, "Comparing reasons", "pair"
     )
 
 
@@ -180,7 +173,6 @@ def draw_pairs(space: Workspace, run: str, count: int) -> list[Record]:
         raise InputError(f"The run `{run}` did not finish. Choose another from `rart compare`.")
     criterion = found.parameters["criterion"]
     judge = space.versions(criterion, update=False).get(int(found.tags["version"])).judge
-    model = space.pool.frozen(judge.model, judge.parameters)
     rows = shuffled([r for r in space.rows(criterion) if r.explained and r.split != "test"], 0)
     pairs: list[Record] = []
     while rows and len(pairs) < count:
@@ -188,7 +180,7 @@ def draw_pairs(space: Workspace, run: str, count: int) -> list[Record]:
         pairs += [
             item.row.model_dump(include={"id", "criterion", "context", "output"})
             | {"human_reason": item.row.rationale, "judge_reason": item.verdict.reason}
-            for item in judge_rows(judge, model, some, "Drawing pairs")
+            for item in space.judged(judge, some, "Drawing pairs")
             if item.verdict.label == "FAIL" and item.verdict.reason
         ]
     if not pairs:

@@ -133,7 +133,7 @@ def peoples_labels(space: Workspace, version: Version, rows: Sequence[Row]) -> l
 
 
 def _text(row: Row) -> str:
-    return content_id({"context": row.context, "output": row.output})
+    return content_id(row.packed)
 
 
 def _input(row: Row) -> str:

@@ -1,5 +1,6 @@
 """A project with its labels, models and store, each opened when it is first needed."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import Self, TypeVar
@@ -17,6 +18,7 @@ from ..models.routes import Route
 from ..optimizers.edits import Draft
 from ..optimizers.meta_trial import SWITCHED_OFF, checked
 from ..programs.adapter import PinnedModule
+from ..programs.assess import Judged, judge_rows
 from ..programs.frozen import FrozenJudge
 from ..programs.judge import Judge, ProgramJudge
 from ..programs.meta_judge import MetaJudge
@@ -108,6 +110,10 @@ class Workspace:
 
     def frozen(self, draft: Draft, criterion: str = "") -> FrozenJudge:
         return draft.of(self.judge(draft.rubric, criterion)).freeze()
+
+    def judged(self, judge: FrozenJudge, rows: Sequence[Row], title: str) -> list[Judged]:
+        """The rows with a frozen judge's verdicts, from its own model."""
+        return judge_rows(judge, self.pool.frozen(judge.model, judge.parameters), rows, title)
 
     def fitted_meta_judge(self, criterion: str, for_test: bool = False) -> MetaJudge | None:
         """As tried on a criterion's rationales: None if it is plainly wrong."""

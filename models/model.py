@@ -5,12 +5,14 @@ import json
 import math
 from collections.abc import (
     AsyncIterator,
+    Awaitable,
     Callable,
     Coroutine,
     Generator,
     Iterable,
     Iterator,
     Mapping,
+    Sequence,
 )
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -32,7 +34,7 @@ from .cuts import CUT_PROMPT, PADDING, dropped_text, is_cut, may_be_cut, tokens_
 from .endpoint import Endpoint
 from .internals import BuildsRequests, request_for
 from .ledger import Usage, admit, record
-from .loop import run, submit
+from .loop import Item, run, run_each, submit
 from .plain import PlainRoute, SelfCounting, address, call_options, counted
 from .replies import Failure, Reply, text_messages
 from .routes import LMRoute
@@ -163,6 +165,16 @@ class Model(BuildsRequests, SelfCounting, dspy.BaseLM):
         key, sent = self._key(asked, rollout), replace(asked, config=wired)
         cached = self._uses_cache(options.get("cache"))
         return await self._ask(_Call(key, messages, sent, parse, cached, shared, stored), options)
+
+    def each(
+        self,
+        work: Callable[[Item], Awaitable[Parsed]],
+        items: Sequence[Item],
+        title: str,
+        unit: str = "row",
+    ) -> list[Parsed]:
+        """Do `work` on every item, as many at once as the endpoint takes, with a progress bar."""
+        return run_each(work, items, self.endpoint.settings.concurrency, title, unit=unit)
 
     def __call__(
         self, prompt: Any = None, *, cache: bool | None = None, rollout_id: Any = None, **more: Any

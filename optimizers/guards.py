@@ -54,9 +54,9 @@ class Guards:
         ]
         self._settings, self._private = settings, PrivateDetails(train)
         self._pairs = any(row.on_scale.paired for row in train)
-        outputs = [_spaced(row.output) for row in train]
-        texts = (_spaced(as_text(row.context)) for row in train)
-        self._text = "|".join([*outputs, *texts])
+        texts = (as_text(value) for row in train for value in (row.preview, *row.inputs.values()))
+        self._text = "|".join(map(_spaced, texts))
+        outputs = (_spaced(row.preview) for row in train)
         self._outputs = {o for o in outputs if _length(o.split()) >= _SHORTEST_QUOTED_OUTPUT}
 
     def apply(self, draft: Draft, change: Change) -> Draft:

@@ -10,7 +10,6 @@ import numpy as np
 from ..data.files import digest
 from ..data.rows import Row
 from ..metrics.separation import best_cut
-from ..models.loop import run_each
 from ..models.replies import Failure
 from ..programs.meta_judge import MetaJudge
 from ..programs.runtime import log_odds
@@ -73,13 +72,8 @@ def _answers(meta_judge: MetaJudge, pairs: Sequence[_Pair]) -> list[tuple[dict[s
     """Each usable reply, and what it should have said."""
     model = meta_judge.model()
 
-    async def ask(pair: _Pair) -> dict[str, Any] | Failure:
-        row, reason, _ = pair
-        item = {"context": row.context, "output": row.output, "human_reason": row.rationale}
-        return await meta_judge.on(row.on_scale).ask(model, **item, judge_reason=reason)
-
-    found = run_each(
-        ask, pairs, model.endpoint.settings.concurrency, "Trying the meta-judge", unit="pair"
+    found = model.each(
+        lambda pair: meta_judge.compare(model, *pair[:2]), pairs, "Trying the meta-judge", "pair"
     )
     return [
         (f, pair[2]) for f, pair in zip(found, pairs, strict=True) if not isinstance(f, Failure)

@@ -158,11 +158,11 @@ class PrivateDetails:
 
 
 def _text(row: Row) -> str:
-    return _plain("\n".join([*_lines(row.context), row.output, row.rationale]))
+    return _plain("\n".join([*_lines(row.inputs), row.rationale]))
 
 
 def _lines(value: object, key: str = "") -> Iterator[str]:
-    """Each value of a context after its key, which may say that it is a name."""
+    """Each value after its key, which may say that it is a name."""
     if isinstance(value, dict):
         for name, member in cast("dict[str, object]", value).items():
             yield from _lines(member, f"{name}: ")

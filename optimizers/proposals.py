@@ -8,7 +8,6 @@ from typing import Any
 
 from ..data.rows import Row
 from ..data.settings import TuneSettings
-from ..models.loop import run_each
 from ..models.model import estimate_tokens
 from ..models.replies import Failure
 from ..programs.assess import Judged
@@ -154,7 +153,7 @@ class Proposer:
             self.answered |= not isinstance(found, Failure)
             return found if isinstance(found, Failure) else found["edits"]
 
-        return run_each(ask, each, model.endpoint.settings.concurrency, title, unit="call")
+        return model.each(ask, each, title, "call")
 
     def _earlier(self) -> list[str]:
         """The latest that fit in a quarter of a call."""

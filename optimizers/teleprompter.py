@@ -221,8 +221,8 @@ def as_rows(
 
 def unseen(rows: Sequence[Row], seen: Iterable[Row], name: str, where: str) -> list[Row]:
     """The rows less those whose item is in `seen`, on which any figure would be too good."""
-    items = {digest([row.context, row.output]) for row in seen}
-    kept = [row for row in rows if digest([row.context, row.output]) not in items]
+    items = {digest(row.packed) for row in seen}
+    kept = [row for row in rows if digest(row.packed) not in items]
     if 2 * len(kept) < len(rows):
         raise InputError(
             f"{len(rows) - len(kept)} of the {len(rows)} rows of {name} are also in {where}, so "

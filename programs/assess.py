@@ -102,20 +102,13 @@ def compare_reasons(
             return Judged(row, verdict, True, "different", "the judge gave no reason")
         if _plain(verdict.reason) == _plain(row.rationale):
             return Judged(row, verdict, True, "same", "the words are the same")
-        found = await meta_judge.on(row.on_scale).ask(
-            model,
-            context=row.context,
-            output=row.output,
-            human_reason=row.rationale,
-            judge_reason=verdict.reason,
-            also_failed=row.also_failed or (),
-        )
+        found = await meta_judge.compare(model, row, verdict.reason, row.also_failed or ())
         if isinstance(found, Failure):
             return Judged(row, verdict, True, "error", found.cause)
         match = "same" if found["agree"] else "different"
         return Judged(row, verdict, True, match, found["reason"])
 
-    return run_each(compared, judged, model.endpoint.settings.concurrency, f"{title}, reasons")
+    return model.each(compared, judged, f"{title}, reasons")
 
 
 def _plain(reason: str) -> str:

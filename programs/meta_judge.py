@@ -7,11 +7,11 @@ from typing import Any, Self, cast
 import dspy
 
 from ..data.profiles import Profile
-from ..data.rows import Context
+from ..data.rows import Context, Row
 from ..data.scales import BINARY, Scale
-from ..models.model import Messages
+from ..models.model import Messages, Model
 from ..models.pool import LOGPROBS
-from ..models.replies import Reply
+from ..models.replies import Failure, Reply
 from .adapter import Fields, PinnedModule, Request, object_schema
 from .fields import added_fields, checked_inputs, field_notes, item_lines
 from .judge import normal_rubric
@@ -80,6 +80,15 @@ class MetaJudge(PinnedModule):
         other = copy(self)
         other._scale = scale
         return other
+
+    async def compare(
+        self, model: Model, row: Row, reason: str, also_failed: Sequence[str] = ()
+    ) -> dict[str, Any] | Failure:
+        """Whether a reason names the fault that the row's rationale does."""
+        reasons = {"human_reason": row.rationale, "judge_reason": reason}
+        return await self.on(row.on_scale).ask(
+            model, **row.packed, **reasons, also_failed=also_failed
+        )
 
     def forward(
         self,

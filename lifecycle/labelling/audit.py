@@ -7,7 +7,6 @@ from ...data.readers.read_options import Record
 from ...data.rows import Row
 from ...data.sampling import shuffled
 from ...data.scales import ERROR
-from ...programs.assess import judge_rows
 from ...programs.verdict import Verdict
 from ..workspace import Workspace
 
@@ -25,8 +24,7 @@ def audit(space: Workspace, criterion: str, depth: int) -> tuple[list[Record], d
     reasons: dict[str, str] = {}
     errors = 0
     for version in versions:
-        model = space.pool.frozen(version.judge.model, version.judge.parameters)
-        judged = judge_rows(version.judge, model, rows, f"{criterion}, version {version.number}")
+        judged = space.judged(version.judge, rows, f"{criterion}, version {version.number}")
         errors += sum(item.verdict.label == ERROR for item in judged)
         reasons = {item.row.id: item.verdict.reason for item in judged} | reasons
         rows = [item.row for item in judged if _differs(item.row, item.verdict)]

@@ -13,7 +13,6 @@ from ...data.readers.read_options import Record
 from ...data.rows import Context, Label, Row
 from ...data.sampling import shuffled
 from ...data.scales import FAIL, PASS
-from ...models.loop import run_each
 from ...models.model import Model
 from ...models.replies import Failure
 from ...programs.generator import Generator
@@ -88,7 +87,7 @@ def boundary_cases(
             return [context]
         if row and order.minimal:
             label, other = (PASS, FAIL) if scale.passes(row.label) else (FAIL, PASS)
-            shown = {"context": context, "output": row.output, "rationale": row.rationale}
+            shown = row.packed | {"rationale": row.rationale}
             written[other] = await write(_MINIMAL.format(label=label, other=other), shown)
         else:
             written = {label: await write(task, context) for label, task in _FRESH.items()}
@@ -101,14 +100,8 @@ def boundary_cases(
             for label, text in written.items()
         ]
 
-    made = run_each(
-        fill,
-        orders,
-        model.endpoint.settings.concurrency,
-        f"Writing for {criterion}",
-        unit="context",
-    )
-    seen = {content_id(dict(row)) for row in rows}
+    made = model.each(fill, orders, f"Writing for {criterion}", "context")
+    seen = {content_id(row.packed) for row in rows}
     cases: list[Record] = []
     left_out = ["there is no other training row to take its inputs from"] * left
     for case in list(chain.from_iterable(made))[:count]:

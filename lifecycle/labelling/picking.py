@@ -23,7 +23,7 @@ from ...data.rows import Row
 from ...data.scales import ERROR, PASS
 from ...data.splits import PICKED, families, is_picked
 from ...metrics.likeness import Wording
-from ...programs.assess import Judged, judge_rows
+from ...programs.assess import Judged
 from ...programs.runtime import log_odds
 from ...programs.verdict import Verdict
 from ..workspace import Workspace
@@ -173,9 +173,9 @@ def _unlabelled(
     benchmark: Sequence[Row], pending: Mapping[str, Sequence[Row]], records: Sequence[Record]
 ) -> tuple[dict[str, list[Record]], Counter[str]]:
     """Each item's records, one for each criterion that lacks its label, and what was left out."""
-    labelled = {row.key: content_id(dict(row)) for row in benchmark}
+    labelled = {row.key: content_id(row.packed) for row in benchmark}
     texts = {(text, criterion) for (_, criterion), text in labelled.items()}
-    batches = {(content_id(dict(r)), r.criterion): n for n, rows in pending.items() for r in rows}
+    batches = {(content_id(r.packed), r.criterion): n for n, rows in pending.items() for r in rows}
     waiting: dict[str, list[Record]] = defaultdict(list)
     seen: set[tuple[str, str]] = set()
     causes: dict[str, str] = {}
@@ -233,8 +233,7 @@ def _for_criterion(
     if ready and most_judged and 0 < count < len(rows):
         version = space.versions(criterion).newest()
         judge, title = version.judge, f"{criterion}: asking version {version.number}"
-        model = space.pool.frozen(judge.model, judge.parameters)
-        judged = judge_rows(judge, model, rows[:most_judged], title)
+        judged = space.judged(judge, rows[:most_judged], title)
         cutoff = judge.cutoff.value if judge.cutoff else cutoff
         if errors := [item.verdict.reason for item in judged if item.verdict.label == ERROR]:
             if len(errors) == len(judged):
@@ -277,7 +276,7 @@ def informative(
         return {}
     everything = [*rows, *labelled]
     contexts = [as_text(row.context) for row in everything]
-    wording = Wording(contexts, [row.output for row in everything])
+    wording = Wording(contexts, [row.preview for row in everything])
     places, known = {row.id: at for at, row in enumerate(rows)}, range(len(rows), len(everything))
     verdicts = {places[j.row.id]: j.verdict for j in judged if j.verdict.label != ERROR}
     share, scale = -(-count // 3), rows[0].on_scale

@@ -55,7 +55,7 @@ def describe(rows: Sequence[Row], scale: Scale = BINARY, ties: Sequence[Row] = (
     by_source = Counter((row.source or "", row.label) for row in rows)
     sources = Counter(row.source or "" for row in rows)
     contexts = without_boilerplate([as_text(row.context) for row in rows])
-    texts = [f"{context} {row.output}" for context, row in zip(contexts, rows, strict=True)]
+    texts = [f"{context} {row.preview}" for context, row in zip(contexts, rows, strict=True)]
     test = [row for row in rows if row.split == "test"]
     behind = {"agreement": len(test)}
     if scale.binary:

@@ -18,7 +18,6 @@ from ...data.rows import Label, RecordedVerdict
 from ...data.scales import ERROR, FAIL
 from ...metrics.drift import MIN_RATERS, Rated
 from ...metrics.intervals import Estimate, Stratum, stratified_rate
-from ...models.loop import run_each
 from ...models.replies import Failure
 from ...programs.meta_judge import MetaJudge
 from .sample import as_labelled, sampled_id
@@ -102,9 +101,8 @@ class Week:
         failures: list[str] = []
         reasons: list[dict[str, tuple[bool, bool | None]]] = [{} for _ in judged]
         if meta_judge and any(verdict.reason.strip() for _, verdict in judged):
-            width = meta_judge.model().endpoint.settings.concurrency
-            reasons = run_each(
-                lambda pair: _compared(meta_judge, *pair, failures), judged, width, "Reasons"
+            reasons = meta_judge.model().each(
+                lambda pair: _compared(meta_judge, *pair, failures), judged, "Reasons"
             )
         found: dict[str, list[Rated]] = {each.row.criterion: [] for each in self.rated}
         for (each, verdict), agreed in zip(judged, reasons, strict=True):
@@ -163,11 +161,7 @@ async def _compared(
 
     async def agrees(reference: str, reason: str) -> bool | None:
         found = await meta_judge.ask(
-            meta_judge.model(),
-            context=item.row.context,
-            output=item.row.output,
-            human_reason=reference,
-            judge_reason=reason,
+            meta_judge.model(), **item.row.packed, human_reason=reference, judge_reason=reason
         )
         return failures.append(found.cause) if isinstance(found, Failure) else found["agree"]
 

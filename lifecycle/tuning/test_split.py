@@ -6,11 +6,10 @@ from dataclasses import replace
 
 from ...data.rows import Row
 from ...models.ledger import BudgetSpent
-from ...models.loop import run_each
 from ...models.replies import Failure
 from ...optimizers.edits import Change
 from ...optimizers.record import Plan, Tuning
-from ...programs.assess import Judged, judge_rows
+from ...programs.assess import Judged
 from ...programs.clauses import clauses
 from ...programs.frozen import FrozenJudge
 from ...reports.before_after import BeforeAfter
@@ -69,15 +68,14 @@ def fault_types_of(
             return found
 
         async def file(row: Row) -> None:
-            item = {"context": row.context, "output": row.output, "human_reason": row.rationale}
             for change in named:
-                said = await meta_judge.on(row.on_scale).ask(model, **item, judge_reason=change.new)
+                said = await meta_judge.compare(model, row, change.new)
                 if not isinstance(said, Failure) and said["agree"]:
                     found[row.id] = change
                     return
 
         rows = [row for row in wrong if row.id not in found][:MOST_FILED]
-        run_each(file, rows, model.endpoint.settings.concurrency, "Filing the mistakes")
+        model.each(file, rows, "Filing the mistakes")
     return found
 
 
@@ -106,5 +104,5 @@ def week_apart(plan: Plan, test: BeforeAfter) -> dict[str, BeforeAfter] | None:
 def _labels(space: Workspace, judge: FrozenJudge, rows: Sequence[Row], title: str) -> list[Judged]:
     """With no rationale to compare it to, the judge is not asked for a reason that takes a call."""
     bare = [row.model_copy(update={"rationale": ""}) for row in rows]
-    judged = judge_rows(judge, space.pool.frozen(judge.model, judge.parameters), bare, title)
+    judged = space.judged(judge, bare, title)
     return [Judged(row, item.verdict) for row, item in zip(rows, judged, strict=True)]
