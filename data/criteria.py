@@ -14,7 +14,7 @@ from .errors import InputError
 from .files import read_text, refuse_conflict
 from .inputs import PAIR, Inputs
 from .scales import BINARY, Scale
-from .section import Section
+from .validation import Section
 
 SLOT = re.compile(r"\{\{\s*([^\W\d]\w*)\s*\}\}")
 # Not the braces of `${HOME}`, `x^{n}` or `\frac{a}{b}`.

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, field_validator
 
 from .profiles import Profile, is_embedded, known_profile, names_provider
-from .section import Section
+from .validation import Section
 
 RoleName = Literal["judge", "meta_judge", "reflector", "generator", "scorer"]
 

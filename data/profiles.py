@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from .section import Section
+from .validation import Section
 
 
 class Profile(Section):

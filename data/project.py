@@ -11,14 +11,15 @@ from typing import Literal
 
 from filelock import BaseFileLock, FileLock
 from platformdirs import user_cache_path
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from .criteria import CriterionSettings, Shape
-from .errors import InputError, explain, suggest
+from .errors import InputError, suggest
 from .files import read_text, refuse_conflict, to_json, write_text
 from .rejected import RejectedText, read_rejected
 from .rows import normal_name
 from .settings import MAX_RUBRIC_CHARACTERS, Settings, load_settings
+from .validation import validating
 
 EXAMPLE = Path(__file__).parent / "examples" / "recommendations"
 SETTLE = "Keep the lines that you want, and delete the markers. Indent one that is meant as text."
@@ -223,15 +224,11 @@ class _Drafted(BaseModel):
 def drafted_from(project: Project, criterion: str) -> frozenset[str]:
     """The ids of the rows that `labels draft` has read, on which a guideline looks too good."""
     path = drafted_file(project, criterion)
-    try:
+    advice = "Restore it, or remove it if the guideline owes nothing to `rart labels draft`."
+    with validating(path, advice):
         return frozenset(
             _Drafted.model_validate_json(read_text(path)).rows if path.exists() else ()
         )
-    except ValidationError as error:
-        raise InputError(
-            f"{path}: {explain(error)}. Restore it, or remove it if the guideline owes nothing "
-            "to `rart labels draft`."
-        ) from None
 
 
 def record_drafted(project: Project, criterion: str, ids: Iterable[str]) -> None:

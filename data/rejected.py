@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, model_validator
 
-from .errors import InputError, explain
 from .files import read_text, refuse_conflict, write_lines
+from .validation import validating
 
 
 class RejectedChange(BaseModel):
@@ -50,12 +50,8 @@ def read_rejected(path: Path) -> list[RejectedChange]:
     refuse_conflict(path, text, "Keep the lines of both sides, and delete the markers.")
     found: list[RejectedChange] = []
     for number, line in enumerate(text.split("\n"), start=1):
-        try:
+        with validating(f"{path}, line {number}", "Mend the line, or delete it."):
             found += [RejectedChange.model_validate_json(line)] if line.strip() else []
-        except ValidationError as error:
-            raise InputError(
-                f"{path}, line {number}: {explain(error)}. Mend the line, or delete it."
-            ) from None
     return found
 
 

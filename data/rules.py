@@ -5,16 +5,15 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import Any, Self, cast
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from .files import as_text, to_json
+from .validation import Section
 
 
-class Rule(BaseModel):
+class Rule(Section):
     """A field breaks the rule if it meets any one of the conditions that are set."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str = Field(min_length=1)
     """The rule's name in results."""

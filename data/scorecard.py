@@ -4,23 +4,22 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, field_validator
 
-from .errors import InputError, explain
+from .errors import InputError
 from .files import digest, read_text
+from .validation import Section, validating
 
 EXAMPLES = Path(__file__).parent / "examples" / "specifications"
 
 _BINARY = re.compile("[\x00-\x08\x0e-\x1a]")
 
 
-class Dimension(BaseModel):
+class Dimension(Section):
     """One quality that a document is scored on.
 
     A dimension with a built-in name keeps its built-in values for the keys that you leave out.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     description: str = ""
     """Tells the scorer what earns a high score."""
@@ -62,10 +61,8 @@ ISO_29148 = {
 }
 
 
-class ScorecardSettings(BaseModel):
+class ScorecardSettings(Section):
     """How `rart scorecard` scores a specification or a plan."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     dimensions: dict[str, Dimension] = Field(default=ISO_29148, min_length=1, max_length=30)
     """Up to 30 dimensions of your own. They replace all five built-in ones."""
@@ -117,10 +114,8 @@ class Calibration(BaseModel):
     ) -> "tuple[ScorecardSettings, Calibration | None]":
         """The settings under the folder's calibration, unless it was made for other dimensions."""
         path = root / "scorecard.json"
-        try:
+        with validating(path, "Correct it, or calibrate again."):
             found = cls.model_validate_json(read_text(path)) if path.exists() else None
-        except ValidationError as error:
-            raise InputError(f"{path}: {explain(error)}. Correct it, or calibrate again.") from None
         fits = found and found.scale == settings.scale
         return (found.over(settings), found) if found and fits else (settings, None)
 

@@ -17,7 +17,7 @@ from .progress import note
 from .rows import Name
 from .rules import Rule
 from .scorecard import ScorecardSettings
-from .section import Section
+from .validation import Section
 
 DriftRule = Literal["band", "paired"]
 LabelField = Literal[

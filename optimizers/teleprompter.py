@@ -19,6 +19,7 @@ from ..data.readers.named_inputs import as_stored
 from ..data.rows import Row
 from ..data.sampling import require_both_labels, sample
 from ..data.settings import AFTER_SEARCH, TuneSettings
+from ..data.validation import validating
 from ..models.ledger import BudgetSpent, Ledger
 from ..models.watching import watched
 from ..programs.judge import Judge, ProgramJudge, normal_rubric
@@ -73,10 +74,8 @@ class RART(Teleprompter):
             raise InputError(f"RART: `{method}` is no method. Choose rart or vanilla.")
         if late := [name for name in AFTER_SEARCH if name in settings]:
             raise InputError(f"RART: `{late[0]}` acts after the search. Set it for `rart tune`.")
-        try:
+        with validating("RART", "See docs/settings.md."):
             self.settings = TuneSettings(**settings)
-        except ValidationError as error:
-            raise InputError(f"RART: {explain(error)}. See docs/settings.md.") from None
         self.rejected = rejected
         self.meta_judge = meta_judge or MetaJudge()
         self.reflector = reflector or Reflector()

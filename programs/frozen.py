@@ -6,15 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ..data.criteria import Shape
 from ..data.destinations import EXPORT, check_destination
-from ..data.errors import InputError, explain
+from ..data.errors import InputError
 from ..data.files import digest, read_text, to_json, write_text
 from ..data.models import ModelSettings
 from ..data.rows import Context, OptionalName, Row
 from ..data.scales import Scale
+from ..data.validation import validating
 from ..models.loop import together
 from ..models.model import Messages, Model
 from ..models.replies import Failure, Reply
@@ -324,10 +325,9 @@ def exports_by_criterion(paths: Sequence[str | Path]) -> dict[str, Path]:
 
 
 def _read_export(model: type[Part], path: str | Path) -> Part:
-    try:
+    advice = (
+        "Give a file from `rart export --format json`, made by this release of "
+        "rart or an earlier one."
+    )
+    with validating(path, advice):
         return model.model_validate_json(read_text(Path(path)))
-    except ValidationError as error:
-        raise InputError(
-            f"{path}: {explain(error)}. Give a file from `rart export --format json`, "
-            "made by this release of rart or an earlier one."
-        ) from None

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import dspy
-from pydantic import ValidationError
 
-from ..data.errors import InputError, explain
+from ..data.errors import InputError
 from ..data.items import Attempt, Decision, Finding, Item
 from ..data.rows import Context
 from ..data.rules import Rule
 from ..data.scales import ERROR, FAIL, PASS
+from ..data.validation import validating
 from ..models.loop import run, submit
 from ..models.replies import Failure
 from .frozen import FrozenJudge, exports_by_criterion
@@ -65,10 +65,8 @@ class Gate(dspy.Module):
         own = isinstance(generator, Generator | FunctionGenerator)
         self.generator = generator if own else FunctionGenerator(generator)
         self.retries, self.writes_first = retries, writes_first
-        try:
+        with validating("A rule cannot be used", "Correct it."):
             self.rules = [Rule.model_validate(rule) for rule in rules]
-        except ValidationError as error:
-            raise InputError(f"A rule cannot be used: {explain(error)}. Correct it.") from None
         expected = {name: each.expected for name, each in self.judges.items()}
         allowed = [*allow_missing, *[OUTPUT] * writes_first]
         self._intake = Intake(expected, self.rules, retries * writes_first, allowed=allowed)

@@ -25,6 +25,7 @@ from ..data.readers.row_files import Located, Prepare, iter_rows
 from ..data.readers.turns import CHAT_COLUMNS, awaits_reply, split_chat
 from ..data.rows import Context
 from ..data.rules import Rule, values_at
+from ..data.validation import validating
 
 OUTPUT = "output"
 EMPTY = "The output is empty."
@@ -58,10 +59,8 @@ class Expected:
 
     @classmethod
     def of_export(cls, shape: Shape, export: str | Path) -> Self:
-        try:
+        with validating(export, "Export the version again."):
             found = _Exported.model_validate_json(read_text(Path(export)))
-        except ValidationError as error:
-            raise InputError(f"{export}: {explain(error)}. Export the version again.") from None
         return cls(shape, found.context_fields or {}, found.tuned or bool(found.test_rows))
 
 

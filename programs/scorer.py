@@ -6,11 +6,12 @@ from typing import Any
 
 import dspy
 from dspy.utils.exceptions import AdapterParseError
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from ..data.errors import InputError, Stopped, explain
+from ..data.errors import InputError, Stopped
 from ..data.profiles import Profile
 from ..data.scorecard import ScorecardSettings
+from ..data.validation import validating
 from ..metrics.scorecard import Card, Mark, tally
 from ..models.loop import run
 from ..models.replies import Failure, Reply
@@ -54,10 +55,8 @@ class Scorer(PinnedModule):
 
     def __init__(self, instruction: str | None = None, **settings: Any) -> None:
         super().__init__(ScorerSignature, instruction)
-        try:
+        with validating("Scorer", "See docs/settings.md."):
             self.settings = ScorecardSettings(**settings)
-        except ValidationError as error:
-            raise InputError(f"Scorer: {explain(error)}. See docs/settings.md.") from None
 
     def forward(self, document: str, diff: str = "", rules: str = "") -> dspy.Prediction:
         """A prediction with `verdict`, `overall`, `components`, `dimension` and `question`."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, Field
 
-from ...data.errors import InputError, explain
+from ...data.errors import InputError
 from ...data.files import digest
 from ...data.readers.answers import Gathered, gather, majority, read_answers
 from ...data.readers.read_options import ReadOptions
@@ -16,6 +16,7 @@ from ...data.readers.verdicts import read_verdicts
 from ...data.results import holds_results, read_results
 from ...data.rows import Label, RecordedVerdict
 from ...data.scales import ERROR, FAIL
+from ...data.validation import validating
 from ...metrics.drift import MIN_RATERS, Rated
 from ...metrics.intervals import Estimate, Stratum, stratified_rate
 from ...models.replies import Failure
@@ -196,9 +197,5 @@ def _verdicts(path: Path, reading: ReadOptions, rated: set[str]) -> dict[Key, Re
 
 
 def _drawn(fields: dict[str, Any], place: str) -> Drawn:
-    try:
+    with validating(place, "Correct it there or in the ratings."):
         return Drawn(**{name: value for name, value in fields.items() if value not in ("", None)})
-    except ValidationError as error:
-        raise InputError(
-            f"{place}: {explain(error)}. Correct it there or in the ratings."
-        ) from None

@@ -1,7 +1,0 @@
-"""The base of each table in `rart.toml`."""
-
-from pydantic import BaseModel, ConfigDict
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
