@@ -104,7 +104,7 @@ class GateOptions:
         return ApprovedGate(workspace(opened), settings, writer, self.allow_missing, self.criteria)
 
     def _from_exports(self) -> "GateSpec":
-        from ..data.context_fields import labelled_fields
+        from ..data.benchmark import labelled_fields
         from ..programs.frozen import FrozenJudge, Origin, exports_by_criterion
         from ..programs.gate_spec import GateSpec
         from ..programs.intake import Expected

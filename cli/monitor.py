@@ -141,9 +141,8 @@ def drift(
 ) -> int:
     """Check the judge against a week's raters. Drift exits with 1."""
     from ..data.progress import note
-    from ..lifecycle.monitor.drift import check_week
+    from ..lifecycle.monitor.drift import Week, check_week
     from ..lifecycle.monitor.sample import verdicts_beside
-    from ..lifecycle.monitor.week import Week
     from .output import print_json, say
 
     if retune and no_add:

@@ -1,11 +1,14 @@
 """The benchmark in `labels.jsonl`, and the ties beside it: loading them, and adding to them."""
 
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import lru_cache
 from itertools import combinations
 from pathlib import Path
 
+from pydantic import BaseModel
 from pydantic_core import from_json
 
 from .errors import InputError
@@ -19,12 +22,13 @@ from .files import (
     write_lines,
 )
 from .nested import as_list, as_object, at_path, structure
+from .progress import note
 from .project import Project
 from .readers.answers import Gathered, add_ratings, content_id, differing, gather, with_failures_of
 from .readers.named_inputs import as_stored
 from .readers.read_options import Record
 from .readers.row_files import MAX_ROW_CHARACTERS, Located, iter_rows
-from .rows import ADDED_ON, Context, Row, normal_name
+from .rows import ADDED_ON, AnyContext, Context, Name, Row, normal_name
 from .splits import PICKED, is_picked, picked_for_test, straddling, stratified, with_splits
 
 _CONTENT = {"id", "criterion", "context", "output", "label", "rationale", "split", "group"}
@@ -329,3 +333,48 @@ def widens(new: Row, old: Row) -> bool:
         value in (structure(at_path(columns | before, name)), structure(old.context))
         for name, value in parts.items()
     )
+
+
+# Which fields of context a judge's labels had, so that the gate shows the judge no less.
+
+# The share of labelled rows past which a field is due in each item, or in some item of a file.
+IN_EACH, IN_SOME = 0.9, 0.5
+CONTEXT = "context"
+_INSIDE = f"{CONTEXT}."
+
+Shares = dict[str, float]
+
+
+class _Labelled(BaseModel):
+    criterion: Name
+    context: AnyContext = ""
+
+
+def labelled_fields(labels: Path, criterion: str) -> Shares:
+    """`context`, and each `context.KEY`, that most of a criterion's rows have, with its share."""
+    if not labels.exists():
+        return {}
+    status = labels.stat()
+    return _counted(labels, status.st_mtime_ns, status.st_size).get(criterion, {})
+
+
+@lru_cache(1)
+def _counted(labels: Path, *_state: int) -> dict[str, Shares]:
+    rows, counts = Counter[str](), defaultdict[str, Counter[str]](Counter)
+    try:
+        for found in iter_rows(labels, _Labelled):
+            criterion, context = found.row.criterion, found.row.context
+            rows[criterion] += 1
+            counts[criterion][CONTEXT] += bool(context)
+            if isinstance(context, dict):
+                filled = (key for key, value in context.items() if value not in (None, "", [], {}))
+                counts[criterion].update(_INSIDE + key for key in filled)
+    except InputError as error:
+        note(f"Warning: items cannot be checked against the labels' fields. {error}")
+        return {}
+    return {
+        name: {
+            field: round(n / total, 3) for field, n in counts[name].items() if n > total * IN_SOME
+        }
+        for name, total in rows.items()
+    }

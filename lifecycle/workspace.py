@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Self, TypeVar
 
 from ..data.benchmark import load_benchmark
-from ..data.criteria import load_program
+from ..data.criteria import check_guideline, check_slots, check_template, load_program
 from ..data.errors import InputError, suggest
 from ..data.files import to_json
 from ..data.models import RoleName
@@ -23,7 +23,6 @@ from ..programs.frozen import FrozenJudge
 from ..programs.judge import Judge, ProgramJudge
 from ..programs.meta_judge import MetaJudge
 from ..programs.program import Parts
-from ..programs.prompt_slots import check_guideline, check_slots, check_template
 from ..programs.reflector import Reflector
 from ..tracking.store import Store
 from ..tracking.versions import Versions

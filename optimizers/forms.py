@@ -14,11 +14,10 @@ from ..data.sampling import balanced
 from ..data.scales import ERROR, FAIL, PASS
 from ..data.settings import TuneSettings
 from ..metrics.measures import measures
-from ..metrics.separation import separation
 from ..programs.clauses import standalone
 from ..programs.frozen import WHOLE
 from ..programs.judge import Judge, ProgramJudge
-from .cutoffs import clause_cutoffs, failed, has_probabilities, scores, whole_cutoff
+from .cutoffs import clause_cutoffs, failed, has_probabilities, scores, separation, whole_cutoff
 from .edits import Change, Draft, Refused
 from .evaluator import Evaluator
 from .guards import Guards

@@ -9,12 +9,11 @@ import numpy as np
 
 from ..data.files import digest
 from ..data.rows import Row
-from ..metrics.separation import best_cut
 from ..models.replies import Failure
 from ..programs.meta_judge import MetaJudge
 from ..programs.runtime import log_odds
-from .cutoffs import chance
-from .small_reflector import worded_alike
+from .cutoffs import best_cut, chance
+from .proposals import worded_alike
 
 # A row, a reason for failing it, and whether that is the person's.
 _Pair = tuple[Row, str, bool]

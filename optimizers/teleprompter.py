@@ -32,9 +32,9 @@ from .evaluator import Evaluator
 from .forms import Clauses, form_for
 from .guards import Guards
 from .meta_trial import SWITCHED_OFF, checked
+from .proposals import proposer_for
 from .record import Compiled, Method, Round, Tuning
 from .search import Search
-from .small_reflector import proposer_for
 
 Program = TypeVar("Program", bound=dspy.Module | ProgramJudge)
 Labelled = dspy.Example | Row | Mapping[str, Any]

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from ..data.context_fields import CONTEXT, IN_EACH, Shares
+from ..data.benchmark import CONTEXT, IN_EACH, Shares
 from ..data.criteria import Shape
 from ..data.errors import InputError, explain
 from ..data.files import read_text

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self, cast, get_args
 import dspy
 from pydantic_core import to_jsonable_python
 
-from ..data.criteria import Shape, program_inputs, slots
+from ..data.criteria import Shape, check_slots, check_template, program_inputs, slots
 from ..data.errors import InputError
 from ..data.profiles import Profile
 from ..data.rows import Context
@@ -16,12 +16,10 @@ from ..data.scales import Scale
 from ..models.model import Model
 from ..models.pool import LOGPROBS
 from ..models.replies import Failure
-from .adapter import Fields, PinnedModule
+from .adapter import Fields, PinnedModule, checked_inputs
 from .code_digests import helper_digests
-from .fields import checked_inputs
 from .frozen import WHOLE, Form, FrozenJudge, shape_fields
 from .program import Parts, Program, ProgramName, own_lm
-from .prompt_slots import check_slots, check_template
 from .prompts import Asking, prompt
 from .verdict import Verdict
 

@@ -12,8 +12,16 @@ from ..data.scales import BINARY, Scale
 from ..models.model import Messages, Model
 from ..models.pool import LOGPROBS
 from ..models.replies import Failure, Reply
-from .adapter import Fields, PinnedModule, Request, object_schema
-from .fields import added_fields, checked_inputs, field_notes, item_lines
+from .adapter import (
+    Fields,
+    PinnedModule,
+    Request,
+    added_fields,
+    checked_inputs,
+    field_notes,
+    item_lines,
+    object_schema,
+)
 from .judge import normal_rubric
 from .runtime import probability, quote, read_object, render
 

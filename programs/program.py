@@ -27,8 +27,8 @@ from ..models.loop import together
 from ..models.model import Messages, Model
 from ..models.plain import counted
 from ..models.replies import Failure, text_messages
+from .adapter import described
 from .code_digests import helper_digests
-from .fields import described
 from .runtime import orders
 from .verdict import Verdict
 

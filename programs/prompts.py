@@ -5,16 +5,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..data.criteria import Shape, slots
+from ..data.criteria import Shape, check_slots, slots
 from ..data.errors import InputError
 from ..data.profiles import Profile
 from ..data.scales import FAIL
 from ..models.model import Schema
-from .adapter import object_schema
+from .adapter import added_fields, described, field_notes, field_schema, item_lines, object_schema
 from .clauses import standalone, starts
-from .fields import added_fields, described, field_notes, field_schema, item_lines
 from .frozen import WHOLE, Check, Cutoff, FollowUp, Form, format_for, shape_fields
-from .prompt_slots import check_slots
 from .runtime import quote
 
 _FULL = (

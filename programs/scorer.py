@@ -1,4 +1,4 @@
-"""The scorer: a document in, a scorecard out, from a request that holds nothing else."""
+"""The scorer, which sees a document and nothing else, and the gate that has it mended."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial

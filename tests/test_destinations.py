@@ -13,7 +13,7 @@ from rart.data.destinations import EXPORT, RESULTS, check_destination
 from rart.data.errors import InputError
 from rart.data.items import Attempt, Decision, Item, Result
 from rart.data.results import read_results
-from rart.lifecycle.serving.result_log import ResultLog
+from rart.lifecycle.serving.reloading_gate import ResultLog
 
 
 def result(name):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rart.data.rows import Row
-from rart.optimizers.private_details import ADDRESS, EMAIL, NAME, PHONE, PrivateDetails
+from rart.optimizers.guards import ADDRESS, EMAIL, NAME, PHONE, PrivateDetails
 
 # All the people, addresses and numbers here are made up.
 TEXTS = [

@@ -14,7 +14,7 @@ from rart.data.settings import TuneSettings
 from rart.models.model import estimate_tokens
 from rart.optimizers.edits import Change, Draft, Refused
 from rart.optimizers.guards import Guards
-from rart.optimizers.small_reflector import worded_alike
+from rart.optimizers.proposals import worded_alike
 
 STOCK = ["It promises a refund.", "The tone is sarcastic.", "Gives away how the story ends."]
 OWN = [

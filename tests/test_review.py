@@ -21,7 +21,7 @@ from rart.data.errors import InputError
 from rart.data.project import Project
 from rart.data.readers.read_options import ReadOptions
 from rart.data.scales import Scale
-from rart.lifecycle.monitor.week import Week
+from rart.lifecycle.monitor.drift import Week
 from rart.web.review import owner_token, private_links
 from rart.web.review_layout import laid_out
 

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from rart.data.rows import Row
 from rart.data.sampling import balanced
-from rart.metrics.separation import best_cut, separation
+from rart.optimizers.cutoffs import best_cut, separation
 
 
 @given(st.lists(st.integers(-3, 3), min_size=4, max_size=30))

@@ -13,7 +13,7 @@ from typing import Any, cast
 
 from pydantic import BaseModel, ValidationError
 
-from ..data.context_fields import Shares
+from ..data.benchmark import Shares
 from ..data.errors import InputError
 from ..data.files import digest, has_conflict, read_text, replacing, to_json, write_text
 from ..data.project import Lost, Project, named_file

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import TypeAdapter
 
-from ..data.context_fields import Shares
+from ..data.benchmark import Shares
 from ..data.models import ModelSettings
 from ..metrics.intervals import Estimate
 from ..optimizers.edits import Change, Draft

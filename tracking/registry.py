@@ -15,7 +15,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..data.context_fields import Shares
+from ..data.benchmark import Shares
 from ..data.errors import InputError
 from ..data.files import digest, read_text, to_json, write_text
 from ..data.progress import note

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
-from ..data.context_fields import labelled_fields
+from ..data.benchmark import labelled_fields
 from ..data.errors import InputError
 from ..data.files import digest, write_text
 from ..data.progress import note

@@ -13,7 +13,7 @@ from ...optimizers.edits import Draft
 from ...optimizers.evaluator import Evaluator
 from ...optimizers.forms import Whole
 from ...optimizers.guards import Guards
-from ...optimizers.small_reflector import proposer_for
+from ...optimizers.proposals import proposer_for
 from ..workspace import Workspace
 
 _NEW = Kind("", lambda _: False)
