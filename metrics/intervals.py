@@ -338,7 +338,7 @@ class _Bootstrap:
         It stands for as many rows as move together, and adds nothing to an undefined rate.
         """
         sample, totals = self.sample, self.sample.totals
-        humans, terms = _possible_rows(totals, len(sample.kinds))
+        humans, near, terms = _possible_rows(totals, len(sample.kinds))
         sizes = {
             human: sample.together(totals.scale.rate_of(human)) for human in totals.scale.labels
         }
@@ -346,20 +346,25 @@ class _Bootstrap:
         for name in set(totals.rates) - sample.shares.keys():
             for count in totals.tally(rows, name):
                 count[:] = 0
-        return rows, self.figures(self._sums[:, None] + rows)
+        moved = self.figures(self._sums[:, None] + rows)
+        # A grade that went from right to the far end would make every change in kappa look like
+        # chance. In a rate it counts as any other miss, and may be the only kind that does.
+        return rows, {
+            name: each if name in totals.rates else np.where(near, each, np.nan)
+            for name, each in moved.items()
+        }
 
 
 @cache
-def _possible_rows(totals: Totals, sides: int) -> tuple[list[str], Floats]:
-    """Each one's human label, and its terms as [side, row, term]."""
+def _possible_rows(totals: Totals, sides: int) -> tuple[list[str], list[bool], Floats]:
+    """Each one's human label, whether the judges are near it, and terms as [side, row, term]."""
     scale = totals.scale
-    # A grade that went from right to the far end would make every change look like chance.
     reach = max(1, (len(scale.labels) - 1) // sides)
-    found: set[tuple[str, tuple[Terms, ...]]] = set()
-    for human, longer in product(scale.labels, scale.labels[:2]):
-        judges = [j for j in scale.labels if abs(scale.rank(j) - scale.rank(human)) <= reach]
+    found: set[tuple[str, tuple[Terms, ...], bool]] = set()
+    for human, longer, far in product(scale.labels, scale.labels[:2], {reach, len(scale.labels)}):
+        judges = [j for j in scale.labels if abs(scale.rank(j) - scale.rank(human)) <= far]
         cases = product(judges, ("same", "different"), (False, True))
         terms = {totals.terms(Case(human, j, True, m, flip, longer)) for j, m, flip in cases}
-        found |= {(human, row) for row in product(terms, repeat=sides)}
-    rows = sorted(found)
-    return [human for human, _ in rows], np.array([t for _, t in rows], float).swapaxes(0, 1)
+        found |= {(human, row, far == reach) for row in product(terms, repeat=sides)}
+    humans, rows, near = zip(*sorted(found), strict=True)
+    return list(humans), list(near), np.array(rows, float).swapaxes(0, 1)

@@ -134,3 +134,11 @@ def test_copies_of_a_row_narrow_no_interval():
     copied = [replace(row, id=f"{row.id}.{n}") for row in rows for n in range(5)]
     once, often = (measures(GRADES).estimates(each)["weighted_kappa"] for each in (rows, copied))
     assert (often.low, often.high) == pytest.approx((once.low, once.high), abs=0.02)
+
+
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("right", [1, 0.6])
+def test_no_change_that_was_seen_is_never_proof_of_none(scale, right):
+    rows = drawn(scale, 24, 0, right)
+    changes = [each for each in paired(rows, rows, scale=scale).values() if each.value is not None]
+    assert changes and all(each.low < each.value == 0 < each.high for each in changes)
