@@ -4,6 +4,8 @@ import csv
 import json
 import tracemalloc
 import zipfile
+from contextlib import nullcontext
+from unittest import mock
 
 import openpyxl
 import pytest
@@ -56,14 +58,21 @@ def test_the_user_is_told_of_lines_above_the_header(folder):
     assert [row["output"] for row in stored(folder)] == ["b"]
 
 
-@pytest.mark.parametrize("far", ["XFD400", "XFD1048576"])
+def unopened():
+    """Opening a workbook is what takes the memory."""
+    return mock.patch("python_calamine.CalamineWorkbook", None)
+
+
+@pytest.mark.parametrize("far", ["XFD400", "XFD1048576", "E1048576"])
 def test_a_stray_value_far_from_the_table_is_refused_and_a_stray_style_is_not(folder, far):
     book = openpyxl.Workbook()
     for row in (["id", "output", "label"], [7, "한글", True], ["007", 1.5, "FAIL"]):
         book.active.append(row)
     book.active[far] = "x"
     book.save(path := folder.root / "a.xlsx")
-    assert "stray cell" in folder("labels", "add", path, "--criterion", "tone", code=2).err
+    with unopened():
+        error = folder("labels", "add", path, "--criterion", "tone", code=2).err
+    assert "stray cell" in error and "cannot be read" not in error
     book.active[far].value, book.active[far].style = None, "Good"
     book.save(path)
     folder("labels", "add", path, "--criterion", "tone")
@@ -94,7 +103,8 @@ def test_an_opendocument_sheet_is_refused_only_if_its_values_span_too_much(folde
             f'<office:document-content {spaces}><table:table table:name="A">{rows}</table:table>'
             "</office:document-content>",
         )
-    done = folder("labels", "add", path, "--criterion", "tone", code=2 * stray)
+    with unopened() if stray else nullcontext():
+        done = folder("labels", "add", path, "--criterion", "tone", code=2 * stray)
     assert "stray cell" in done.err if stray else "Added 1 " in done.out
 
 
