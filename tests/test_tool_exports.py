@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 import pytest
-from helpers import stored
+from helpers import configure, stored
 
 from rart.data.items import Item
 from rart.data.readers.read_options import BY_API, BY_MODEL, ReadOptions
@@ -258,6 +258,7 @@ def test_promptfoos_results_prefer_a_persons_rating_and_take_the_rest_only_if_as
         result(*CASES[1][:3], gradingResult={"pass": True, "componentResults": [human]}),
         result("c", "q", None, error="timeout", success=False),
         result("d", "q", "a", gradingResult={"pass": True, "reason": "No assertions"}),
+        result("g", "q", "d", gradingResult={"pass": False, "reason": "Manual rating cleared"}),
         result("e", "q", "b", gradingResult={"pass": False, "reason": MANUAL}),
         result(
             "f",
@@ -274,7 +275,7 @@ def test_promptfoos_results_prefer_a_persons_rating_and_take_the_rest_only_if_as
     ]
     assert done.json["skipped"] == {
         "the provider gave no output": 1,
-        "it has no label": 2,
+        "it has no label": 3,
         BY_MODEL: 2,
     }
     folder("labels", "add", file, "--criterion", "tone", "--model-labels")
@@ -345,6 +346,8 @@ def test_a_changed_assessment_on_a_trace_holds_and_other_scores_stop_nothing(pro
     log("tone", False)
     mlflow.override_feedback(trace_id=span.trace_id, assessment_id=other, value=False)
     again = ["labels", "add", "mlflow:own", "--criterion", "tone", "--json"]
+    assert project(*again, "--map", "label=tone").json["skipped"][BY_API] == 1
+    again.append("--api-labels")
     (conflict,) = project(*again).json["conflicts"]
     project(*again, "--relabel")
     (row,) = stored(project)
@@ -457,3 +460,39 @@ def test_one_of_a_tools_assessments_can_be_turned_round(folder):
         ("tone", "FAIL", ["toxicity"]),
         ("toxicity", "FAIL", ["tone"]),
     ]
+
+
+@pytest.mark.parametrize("source", ["auto_eval", "evaluator", {"type": "__ls_composite_feedback"}])
+def test_only_a_source_that_is_known_to_be_people_gives_their_labels(folder, source):
+    named = source if isinstance(source, dict) else {"type": source}
+    stats, listed, api = (s(*CASES[1]) for s in (langsmith, langsmith_feedback, langfuse_api))
+    stats["feedback_stats"]["tone"]["sources"] = [source]
+    listed["feedback"][1]["feedback_source"] = named
+    api["scores"][0]["source"] = named["type"]
+    for row in (stats, listed, api, phoenix(*CASES[1]) | {"annotator_kind": named["type"]}):
+        path = write(folder, [row], "json")
+        assert BY_MODEL in folder("labels", "add", path, "--criterion", "tone", code=2).err
+
+
+def test_the_user_is_told_where_a_score_names_no_source(folder):
+    listed, api, span = (s(*CASES[1]) for s in (langsmith_feedback, langfuse_api, phoenix))
+    del listed["feedback"][1]["feedback_source"], api["scores"][0]["source"], span["annotator_kind"]
+    for row in (listed, api, span):
+        assert "a person or a model" in folder("labels", "add", write(folder, [row], "json")).err
+
+
+def test_an_average_of_grades_that_differ_is_nobodys_grade(folder):
+    configure(folder, "[criteria.tone]\nscale = [1, 2, 3]\n")
+    rows = [langsmith(*case) for case in CASES]
+    for row, spread in zip(rows, (0, 1), strict=True):
+        row["feedback_stats"] = {"tone": {"n": 2, "avg": 2, "stdev": spread, "sources": ["app"]}}
+    done = folder("labels", "add", write(folder, rows, "json"))
+    assert [row["id"] for row in stored(folder)] == ["a"] and "an average of" in done.out
+
+
+@pytest.mark.parametrize(("other", "added"), [("completed", ["a"]), ("pending", ["a", "b"])])
+def test_a_pending_record_among_completed_ones_is_taken_for_a_draft(folder, other, added):
+    rows = [argilla(*CASES[0]) | {"status": other}, argilla(*CASES[1]) | {"status": "pending"}]
+    done = folder("labels", "add", write(folder, rows, "json"))
+    assert [row["id"] for row in stored(folder)] == added
+    assert ("still pending" in done.out) == (other == "completed")

@@ -11,7 +11,7 @@ from .read_options import ReadOptions, Record
 _RESPONSES = ".responses"
 _BOOKKEEPING = ("status", "_server_id", "inserted_at", "updated_at")
 _UNSURE = (
-    "this export cannot show which answers are drafts or were discarded, so all are read. "
+    "this export cannot show which answers are drafts or were discarded, so some may be read. "
     "To leave those out, export with `records.to_datasets()`."
 )
 
@@ -41,7 +41,8 @@ def exported(record: Record, reading: ReadOptions) -> Assessed:
         else:
             answers[user][question] = value
     forms = [Form(choices, {"rater": user}) for user, choices in answers.items()]
-    return Assessed(item, forms, list(unsent.values()), caveat)
+    finished = record.get("status") != "pending" if caveat else None
+    return Assessed(item, forms, list(unsent.values()), caveat, finished=finished)
 
 
 def _responses(record: Record) -> Iterator[tuple[str, Any, str, str | None]]:

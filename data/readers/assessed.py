@@ -28,6 +28,7 @@ UNSURE = (
     "this export does not say whether a person or a model gave a score, so all are read as "
     "people's. For a model's, give --source model."
 )
+_PENDING = "its record is still pending, so it may be a draft"
 
 
 @dataclass
@@ -48,6 +49,7 @@ class Assessed:
     """`left_out` has a cause for each assessment that was dropped. `caveat` is told to the user.
 
     With `exact`, a name stands for no criterion but its own unless the user maps it.
+    `finished` is for an export that marks no drafts, but says whether an item's rating is over.
     """
 
     item: Record
@@ -55,6 +57,7 @@ class Assessed:
     left_out: Sequence[str] = ()
     caveat: str = ""
     exact: bool = False
+    finished: bool | None = None
 
 
 def unnamed(name: str, values: Sequence[Any], rationale: str, by: Giver = "person") -> list[Form]:
@@ -91,6 +94,10 @@ def labelled(
             )
         else:
             yield place, each.item
+    # With no finished item, the project may only be waiting for more raters.
+    if any(each.finished for _, each in kept):
+        for each in (each for _, each in kept if each.finished is False):
+            each.forms, each.left_out = [], [_PENDING] * len(each.forms)
     if kept:
         yield from _rows(kept, names, source, reading)
 

@@ -12,7 +12,7 @@ from .turns import context_of, lone_output
 _MARKS = ({"bookmarked"}, {"htmlPath"}, {"sessionId", "scores"}, {"traceId", "startTime"})
 # A score is a column of lists. These columns of lists are none.
 _LISTS = ("tags", "traceTags", "observations", "scores", "toolCalls", "toolCallNames", "metadata")
-_GIVERS: dict[object, Giver] = {"EVAL": "model", "API": "api"}
+_GIVERS: dict[object, Giver] = {"ANNOTATION": "person", None: "person", "API": "api"}
 
 
 def fits(keys: set[str]) -> bool:
@@ -47,7 +47,8 @@ def exported(record: Record, reading: ReadOptions) -> Assessed:
             len(scores) - len(own)
         )
         forms = [_form(score) for score in own if score.get("dataType") != "CORRECTION"]
-        return Assessed(kept | texts, forms, left_out)
+        unsure = not all(score.get("source") for score in own)
+        return Assessed(kept | texts, forms, left_out, UNSURE * unsure)
     forms: list[Form] = []
     for name in [name for name in item if name not in _LISTS]:
         values = as_list(item[name])
@@ -67,7 +68,7 @@ def _decoded(cell: str) -> Any:
 def _form(score: Record) -> Form:
     more = {"rater": score.get("authorUserId"), "rationale": score.get("comment")}
     value = score.get("stringValue") or score.get("value")
-    said, by = {score["name"]: value}, _GIVERS.get(score.get("source"), "person")
+    said, by = {score["name"]: value}, _GIVERS.get(score.get("source"), "model")
     if score.get("dataType") == "TEXT":
         return Form({}, more, said, by)
     return Form(said, more | {"rated_at": score.get("updatedAt")}, by=by)

@@ -7,7 +7,8 @@ from .assessed import UNSURE, Assessed, Form, Giver, unnamed
 from .read_options import ReadOptions, Record
 from .turns import context_of, lone_output
 
-_GIVERS: dict[object, Giver] = {"model": "model", "auto_eval": "model", "api": "api"}
+# Every other source computes its scores, such as `model`, `auto_eval` or a composite.
+_GIVERS: dict[object, Giver] = {"app": "person", None: "person", "api": "api"}
 _MOST_VOTES = 1000
 
 
@@ -27,21 +28,25 @@ def exported(record: Record, reading: ReadOptions) -> Assessed:
         return Assessed(item, [], ["the run has no output"])
     item["output"] = lone_output(outputs)
     if listed := as_list(record.get("feedback")):
-        return Assessed(item, list(map(_form, listed)))
+        unsure = not all(each.get("feedback_source") for each in listed)
+        return Assessed(item, list(map(_form, listed)), caveat=UNSURE * unsure)
     stats = as_object(record.get("feedback_stats"))
     stats |= {name: {"avg": score} for name, score in under(record, "feedback.").items()}
     notes = as_list(as_object(stats.pop("note", None)).get("comments") or record.get("notes"))
     forms: list[Form] = []
+    left_out: list[str] = []
     caveat = ""
     for name, given in stats.items():
         # An average over people and a model is no person's label.
         givers = {_giver(each) for each in as_list(given.get("sources"))}
         by = "model" if evaluated or "model" in givers else "api" if "api" in givers else "person"
-        if votes := _votes(given):
+        if not given.get("values") and (given.get("stdev") or given.get("min") != given.get("max")):
+            left_out.append("it is an average of scores that differ; export the feedback itself")
+        elif votes := _votes(given):
             comments = filter(None, as_list(given.get("comments")))
             forms += unnamed(name, votes, "\n".join(comments) or "\n".join(notes), by)
             caveat = caveat if givers or evaluated else UNSURE
-    return Assessed(item, forms, caveat=caveat)
+    return Assessed(item, forms, left_out, caveat)
 
 
 def _votes(stats: Record) -> list[Any]:
@@ -54,7 +59,7 @@ def _votes(stats: Record) -> list[Any]:
 
 def _giver(source: Any) -> Giver:
     return _GIVERS.get(
-        source if isinstance(source, str) else as_object(source).get("type"), "person"
+        source if isinstance(source, str) else as_object(source).get("type"), "model"
     )
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from ..nested import structure, under
-from .assessed import Assessed, Form
+from .assessed import UNSURE, Assessed, Form
+from .label_words import folded
 from .read_options import ReadOptions, Record
 from .turns import context_of, lone_output
 
@@ -31,11 +32,15 @@ def exported(record: Record, reading: ReadOptions) -> Assessed:
 def annotated(item: Record, annotations: Iterable[tuple[str, Record]]) -> Assessed:
     """A label holds over its score, since no export says whether a high score is good."""
     forms: list[Form] = []
+    caveat = ""
     for name, given in annotations:
         value = given.get("score") if given.get("label") in (None, "") else given["label"]
         more = {"rater": given.get("user_id"), "rationale": given.get("explanation")}
         # The client calls an annotation HUMAN unless its script says otherwise.
-        by = "api" if given.get("source") == "API" else "person"
-        by = "model" if given.get("annotator_kind") in ("LLM", "CODE") else by
+        by = "api" if folded(given.get("source")) == "api" else "person"
+        if not (kind := given.get("annotator_kind")):
+            caveat = UNSURE
+        elif folded(kind) != "human":
+            by = "model"
         forms.append(Form({name: value}, more | {"rated_at": given.get("updated_at")}, by=by))
-    return Assessed(item, forms)
+    return Assessed(item, forms, caveat=caveat)

@@ -26,8 +26,8 @@ def exported(record: Record, reading: ReadOptions) -> Assessed:
     if rated:
         more = {"rationale": _comment(grading) or _comment(rated[-1])}
         return Assessed(item, [Form({"label": rated[-1]["pass"]}, more)])
-    # The viewer leaves this reason behind after a comment, and after a rating that was cleared.
-    if str(grading.get("reason")).startswith("Manual result"):
+    # The viewer leaves these behind after a comment, and after a rating that was cleared.
+    if str(grading.get("reason")).startswith(("Manual result", "Manual rating cleared")):
         failed = [str(part.get("reason", "")) for part in parts if not part["pass"]]
         grading = {"pass": not failed, "reason": "\n".join(failed)} if parts else {}
     # A test with no assertions succeeds, and one whose grader broke has a failureReason of 2.

@@ -85,6 +85,7 @@ def _forms(trace: Any) -> dict[str | None, list[Form]]:
         if each.source.source_type == "HUMAN":
             raters[each.assessment_id] = each.source.source_id
         # An override that names no source is stored as a program's, by the name "default".
+        # It may be the rater's own correction, or a script's.
         elif each.overrides in raters and each.source.source_id == "default":
             raters[each.assessment_id] = raters[each.overrides]
     root = next((span.span_id for span in trace.data.spans if span.parent_id is None), None)
@@ -95,9 +96,10 @@ def _forms(trace: Any) -> dict[str | None, list[Form]]:
             at = datetime.fromtimestamp((each.last_update_time_ms or 0) / 1000, UTC)
             more = {"rater": rater, "rated_at": at.isoformat(timespec="milliseconds")}
             span = None if each.span_id in (root, "") else each.span_id
+            by = "person" if each.source.source_type == "HUMAN" else "api" if rater else "model"
             latest[span][each.name, rater] = Form(
                 {each.name: each.value},
                 more | {"rationale": each.rationale},
-                by="model" if rater is None else "person",
+                by=by,
             )
     return {span: list(forms.values()) for span, forms in latest.items()}
