@@ -119,8 +119,9 @@ class GateOptions:
                 "and a gate has one judge model. Run a gate for each."
             )
         expected: dict[str, Expected] = {}
-        for name, path in paths.items():
-            found = Expected.of_export(judges[name].shape, path)
+        origins = {name: Origin.load(path) for name, path in paths.items()}
+        for name, origin in origins.items():
+            found = Expected.of_export(judges[name].shape, origin)
             # For an export that names no fields, the labels stand in.
             fields = found.fields or labelled_fields(folder() / "labels.jsonl", name)
             expected[name] = replace(found, fields=fields)
@@ -132,7 +133,7 @@ class GateOptions:
             models=settings.model,
             settings=settings.gate,
             judges=judges,
-            versions={n: Origin.load(p).version or judges[n].digest[:12] for n, p in paths.items()},
+            versions={n: origins[n].version or judge.digest[:12] for n, judge in judges.items()},
             writer=self._writer(settings),
             expected=expected,
             habits={**settings.labels.map},

@@ -32,7 +32,7 @@ from ..programs.frozen import shape_fields
 from ..programs.judge import Judge, ProgramJudge
 from ..programs.meta_judge import MetaJudge
 from ..programs.source import program_source
-from ..programs.stand_ins import as_judge, as_meta_judge, imported_as, lm_of, parts_of
+from ..programs.stand_ins import as_judge, as_meta_judge, imported_as, lm_of
 from ..reports.results import Result
 from ..reports.tuned import Tuned
 from ..tracking.records import Event
@@ -50,7 +50,7 @@ def evaluate(
 ) -> Result:
     """Measure a judge on labelled examples. `parts` are `compile`'s; a tuned judge needs none."""
     found, tuning = as_judge(judge, **parts), getattr(judge, "tuning", None)
-    rows = as_rows(testset, "testset", set(), found.shape, parts_of(found))
+    rows = as_rows(testset, "testset", set(), found)
     learned = [*tuning.train, *tuning.validation] if isinstance(tuning, Compiled) else []
     rows = unseen(rows, learned, "testset", "the rows that this judge was tuned on")
     with _settings.context(lm=_settings.lm or lm_of(found)):
@@ -86,7 +86,7 @@ def log(
         raise InputError("log takes what RART().compile gives. Tune the judge first.")
     judge, run = as_judge(tuned), tuning
     learned = {row.id: row for row in (*run.validation, *run.train)}
-    test = as_rows(testset, "testset", set(learned), judge.shape, tuning.parts)
+    test = as_rows(testset, "testset", set(learned), judge)
     test = unseen(test, learned.values(), "testset", "the rows that this judge was tuned on")
     # With few labels the two sets are the same rows, which are stored once.
     trained = {row.id for row in run.train}

@@ -24,7 +24,7 @@ from ..models.ledger import BudgetSpent, Ledger
 from ..models.watching import watched
 from ..programs.judge import Judge, ProgramJudge, normal_rubric
 from ..programs.meta_judge import MetaJudge
-from ..programs.program import Parts, label_on
+from ..programs.program import label_on
 from ..programs.reflector import Reflector
 from ..programs.stand_ins import as_judge, as_meta_judge, as_reflector, lm_of, parts_of
 from .edits import Change, Draft
@@ -110,7 +110,7 @@ class RART(Teleprompter):
             raise InputError(f"RART takes no `{unknown}`. Call compile(judge, trainset=...).")
         judge = as_judge(student, predictor, label, reason, scale)
         taken = set[str]()
-        read = partial(as_rows, shape=judge.shape, parts=parts_of(judge))
+        read = partial(as_rows, judge=judge)
         train = read(trainset, "trainset", taken)
         if valset is None:
             train, validation = Families(train).for_search(train, self.seed)
@@ -187,22 +187,18 @@ class RART(Teleprompter):
 
 
 def as_rows(
-    examples: Iterable[Labelled],
-    name: str,
-    taken: set[str],
-    shape: Shape | None = None,
-    parts: Parts | None = None,
+    examples: Iterable[Labelled], name: str, taken: set[str], judge: Judge | ProgramJudge
 ) -> list[Row]:
     """Checked rows. `taken` collects their ids, which two sets may not share.
 
-    `parts` has the program's names for the verdict and the reason, which an example may use too.
+    An example may use the program's own names for the verdict and the reason.
     """
     rows: list[Row] = []
-    fields = (parts.label, parts.reason) if parts else ("label", "rationale")
+    shape, parts = judge.shape, parts_of(judge)
     for position, example in enumerate(_records(examples)):
         place = f"{name}[{position}]"
         try:
-            record = _shaped(example, shape or Shape(), fields)
+            record = _shaped(example, shape, (parts.label, parts.reason))
             row = Row.model_validate({"id": place, "criterion": name} | record)
         except ValidationError as error:
             raise InputError(f"{place}: {explain(error)}. Correct the example.") from None

@@ -303,11 +303,14 @@ def shape_fields(shape: Shape) -> dict[str, Any]:
 
 
 class Origin(BaseModel):
-    """Which version an export was made from. With no digest to show that, it is of none."""
+    """What an export says beside its judge. With no digest to show its version, it is of none."""
 
     criterion: OptionalName = None
     version: int | None = None
     digest: str | None = None
+    context_fields: dict[str, float] | None = None
+    tuned: bool = False
+    test_rows: int | None = None
 
     @classmethod
     def load(cls, path: str | Path) -> "Origin":

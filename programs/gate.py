@@ -13,7 +13,7 @@ from ..data.rows import Context
 from ..data.rules import Rule
 from ..data.scales import ERROR, FAIL, PASS
 from ..data.validation import validating
-from ..models.loop import run, submit
+from ..models.loop import run, submit, together
 from ..models.replies import Failure
 from .frozen import FrozenJudge, exports_by_criterion
 from .generator import FunctionGenerator, Generator
@@ -134,18 +134,12 @@ class Gate(dspy.Module):
             return Attempt(output=output, rules={"empty": EMPTY})
         if broken := self._breaches({"output": output}, on_output=True):
             return Attempt(output=output, rules=broken)
-        asked = (
+        answers = await together(
             each.judge.verdict(each.model, each.judge.item(item.context, output, item.model_extra))
             for each in self.judges.values()
         )
-        # If one call stops the job, the others still finish, because they are paid for.
-        answers = await asyncio.gather(*asked, return_exceptions=True)
-        verdicts: dict[str, Finding] = {}
-        for (name, judge), found in zip(self.judges.items(), answers, strict=True):
-            if isinstance(found, BaseException):
-                raise found
-            verdicts[name] = _finding(found, judge)
-        return Attempt(output=output, verdicts=verdicts)
+        found = map(_finding, answers, self.judges.values())
+        return Attempt(output=output, verdicts=dict(zip(self.judges, found, strict=True)))
 
     def _breaches(self, record: dict[str, Any], *, on_output: bool) -> dict[str, str]:
         rules = (rule for rule in self.rules if rule.on_output == on_output)

@@ -10,12 +10,11 @@ from pathlib import Path
 from shlex import quote
 from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from ..data.benchmark import CONTEXT, IN_EACH, Shares
 from ..data.criteria import Shape
 from ..data.errors import InputError, explain
-from ..data.files import read_text
 from ..data.inputs import Inputs
 from ..data.items import Item
 from ..data.progress import bar, note
@@ -25,7 +24,7 @@ from ..data.readers.row_files import Located, Prepare, iter_rows
 from ..data.readers.turns import CHAT_COLUMNS, awaits_reply, split_chat
 from ..data.rows import Context
 from ..data.rules import Rule, values_at
-from ..data.validation import validating
+from .frozen import Origin
 
 OUTPUT = "output"
 EMPTY = "The output is empty."
@@ -40,12 +39,6 @@ class NoItems(InputError):
     """The file is sound, and has nothing to judge."""
 
 
-class _Exported(BaseModel):
-    context_fields: Shares | None = None
-    tuned: bool = False
-    test_rows: int | None = None
-
-
 @dataclass(frozen=True)
 class Expected:
     """What one judge reads, and the share of its labelled rows that had each field of context.
@@ -58,9 +51,7 @@ class Expected:
     fitted: bool = False
 
     @classmethod
-    def of_export(cls, shape: Shape, export: str | Path) -> Self:
-        with validating(export, "Export the version again."):
-            found = _Exported.model_validate_json(read_text(Path(export)))
+    def of_export(cls, shape: Shape, found: Origin) -> Self:
         return cls(shape, found.context_fields or {}, found.tuned or bool(found.test_rows))
 
 

@@ -36,8 +36,8 @@ class ServedJudge:
         if isinstance(judge, FrozenJudge):
             self.expected = Expected(judge.shape)
         else:
-            export, judge, version = judge, FrozenJudge.load(judge), Origin.load(judge).version
-            self.expected = Expected.of_export(judge.shape, export)
+            judge, origin = FrozenJudge.load(judge), Origin.load(judge)
+            self.expected, version = Expected.of_export(judge.shape, origin), origin.version
         self._intake = Intake({"": self.expected}, allowed=allow_missing)
         self.judge, self.version = judge, version or judge.digest[:12]
         name = self.judge.model

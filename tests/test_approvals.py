@@ -9,7 +9,7 @@ import pytest
 import scripted
 
 from rart.tracking.judge_files import JudgeFiles
-from rart.tracking.versions import Versions
+from rart.tracking.registry import Registry
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def as_an_older_project(project):
     """As the releases before `judges/` stored it: the approvals are tags in the registry."""
     client = project.store().client
     for file in (project.root / "judges").glob("*.json"):
-        name = Versions(project.store(), file.stem).name
+        name = Registry(project.store(), file.stem).name
         for place, event in enumerate(json.loads(file.read_text())["history"]):
             client.set_prompt_tag(name, f"rart.event.{place}", json.dumps(event))
         client.delete_prompt_tag(name, "rart.shown")

@@ -4,7 +4,7 @@
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -36,20 +36,15 @@ class Home(Protocol):
 
 
 class Versions:
-    def __init__(self, store: Store | Home, criterion: str) -> None:
-        self._home, self._project, self.criterion = store, store.project, criterion
+    def __init__(self, home: Home, criterion: str) -> None:
+        self._home, self._project, self.criterion = home, home.project, criterion
         self.files = JudgeFiles(self._project, criterion)
         self._followed: list[Approvals | None] = []
-
-    @property
-    def name(self) -> str:
-        """The prompt's name in MLflow."""
-        return self._registry().name
 
     def held(self) -> Approvals | None:
         """What `judges/` has of the criterion."""
         if not self.files.exist():
-            _migrate(self._project, lambda: _store(self._home))
+            _migrate(self._home)
         return self.files.read()
 
     def all(self) -> list[Version]:
@@ -159,7 +154,7 @@ class Versions:
         """What its test run stored, row by row. Raises `Lost`."""
         if not (version.test and self._project.has_store):
             raise Lost("The run that measured it is not in this copy of the project.")
-        return _store(self._home).read_json(version.test.run_id, version.test.artifact)
+        return self._home.store.read_json(version.test.run_id, version.test.artifact)
 
     def make_live(self, version: Version, action: Literal["approve", "rollback"], by: str) -> Event:
         """A version that is live already gets no new event, but its latest figures are kept."""
@@ -193,7 +188,7 @@ class Versions:
     def _registry(self) -> Registry:
         """With every version that `judges/` has under the same number, and the live one marked."""
         approvals = self.held()
-        registry = Registry(_store(self._home), self.criterion)
+        registry = Registry(self._home.store, self.criterion)
         if self._followed != [approvals]:
             if approvals:
                 held, live = approvals.versions.values(), approvals.live
@@ -203,14 +198,10 @@ class Versions:
         return registry
 
 
-def approved_criteria(home: Store | Home) -> list[str]:
+def approved_criteria(home: Home) -> list[str]:
     """Each criterion that has ever been approved, with a guideline today or not."""
-    _migrate(home.project, lambda: _store(home))
+    _migrate(home)
     return held_criteria(home.project)
-
-
-def _store(home: Store | Home) -> Store:
-    return home if isinstance(home, Store) else home.store
 
 
 def _says_more(new: Version, old: Version) -> bool:
@@ -233,8 +224,9 @@ def _overlaid(held: Version | None, registered: Version) -> Version:
     return replace(held, test=registered.test, context_fields=fields, confusion=None, test_ids=())
 
 
-def _migrate(project: Project, store: Callable[[], Store]) -> None:
+def _migrate(home: Home) -> None:
     """A project with any file in `judges/` has had it done, here or in another clone."""
+    project = home.project
     name = digest([project.server, project.settings.name])[:16]
     done = project.root / ".rart" / "migrated" / name
     begun = done.with_suffix(".begun")
@@ -247,7 +239,7 @@ def _migrate(project: Project, store: Callable[[], Store]) -> None:
     with project.lock("migration"):
         if not due():
             return
-        found = [(JudgeFiles(project, each.criterion), each) for each in early_approvals(store())]
+        found = [(JudgeFiles(project, a.criterion), a) for a in early_approvals(home.store)]
         for files, _ in found:
             files.refuse_foreign()
         # A kill between two criteria must not leave the gate with only one of them.

@@ -6,7 +6,6 @@ from itertools import chain, zip_longest
 from random import Random
 
 from ...data.criteria import Shape
-from ...data.errors import InputError
 from ...data.inputs import Inputs
 from ...data.readers.answers import content_id
 from ...data.readers.read_options import Record
@@ -49,16 +48,14 @@ def boundary_cases(
     rows: Sequence[Row],
     count: int,
     seed: int,
-    shape: Shape | None = None,
+    shape: Shape,
 ) -> tuple[list[Record], list[str]]:
     """Up to `count` cases with no label, and the cause for each that was left out.
 
     Only training rows are shown to the model. With none, it invents the contexts too, unless the
     judge has named inputs. For grades, the line is the one that `pass_from` draws.
     """
-    inputs, scale = (shape := shape or Shape()).inputs, shape.scale
-    if why := why_no_cases(criterion, shape, rows):
-        raise InputError(why)
+    inputs, scale = shape.inputs, shape.scale
     guideline += scale.prompts.line
     train = shuffled([row for row in rows if row.split == "train"], seed)
     sides = ([row for row in train if scale.side(row.label) == label] for label in (PASS, FAIL))

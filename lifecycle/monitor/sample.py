@@ -90,8 +90,8 @@ def draw_sample(
     settings: MonitorSettings,
     name: str,
     seed: int,
-    since: date | None = None,
-    shapes: Mapping[str, Shape] | None = None,
+    since: date | None,
+    shapes: Mapping[str, Shape],
 ) -> Sample:
     """Each outcome gets its share of the sample. Within it, new and other items are drawn apart.
 
@@ -133,7 +133,7 @@ def draw_sample(
         last = result.attempts[-1]
         for criterion, found in last.verdicts.items():
             key = {"id": identity, "criterion": criterion}
-            shape = (shapes or {}).get(criterion, Shape())
+            shape = shapes.get(criterion, Shape())
             said = found.model_dump(exclude={"grade"}) | {
                 "label": as_labelled(result, criterion, shape)
             }
