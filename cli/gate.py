@@ -16,8 +16,13 @@ from .options import (
     POSITIVE,
     SOURCE,
     allow_missing_option,
+    api_key_option,
+    base_url_option,
+    criteria_option,
     folder,
+    host_option,
     json_option,
+    max_calls_option,
     overridden,
     project,
     reading_options,
@@ -40,12 +45,7 @@ _OPTIONS = [
         help="How many times to revise a failing output. The default is 3; with 0 it is just "
         "dropped.",
     ),
-    click.option(
-        "--criterion",
-        "criteria",
-        multiple=True,
-        help="Use only this criterion. May be repeated. By default, all.",
-    ),
+    criteria_option,
     click.option(
         "--frozen", type=FILE, multiple=True, help="A json export, in place of approved versions."
     ),
@@ -53,12 +53,8 @@ _OPTIONS = [
         "--generator", metavar="FILE", help="The generator's instruction, or FILE.py:FUNCTION."
     ),
     allow_missing_option,
-    click.option("--base-url", help="The model's server, in place of the one in rart.toml."),
-    click.option(
-        "--api-key-env",
-        metavar="NAME",
-        help="The environment variable that holds the key, in place of the one in rart.toml.",
-    ),
+    base_url_option,
+    api_key_option,
     click.option(
         "--concurrency",
         type=POSITIVE,
@@ -169,7 +165,7 @@ class GateOptions:
     help="Run in this process, or on Ray.",
 )
 @click.option("--workers", type=POSITIVE, help="Ray's workers. By default, one for each CPU.")
-@click.option("--max-calls", type=POSITIVE, help="Stop after this many model calls.")
+@max_calls_option
 @click.option("--restart", is_flag=True, help="Replace the results that --out holds.")
 @reading_options()
 @json_option
@@ -241,7 +237,7 @@ def _show(summary: "Gated") -> None:
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@host_option
 @click.option("--port", type=PORT, default=8321, show_default=True, help="The port to listen on.")
 @gate_options
 @click.option(

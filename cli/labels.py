@@ -13,6 +13,7 @@ from .options import (
     POSITIVE,
     SOURCE,
     command,
+    criteria_option,
     folder,
     json_option,
     project,
@@ -251,12 +252,7 @@ def _show_stats(name: str, found: "Stats", words: "Words") -> None:
 @click.option(
     "--out", type=NEW_FILE, default="picked.jsonl", show_default=True, help="The file to rate."
 )
-@click.option(
-    "--criterion",
-    "criteria",
-    multiple=True,
-    help="Use only this criterion. May be repeated. By default, all.",
-)
+@criteria_option
 @click.option(
     "--random",
     "random_share",
@@ -290,7 +286,6 @@ def pick(
     there are labels and a guideline, they include rows that the judge is unsure of or that no
     clause covers. Picked rows are learned from, and never enter the test split.
     """
-    from ..data.errors import InputError
     from ..lifecycle.labelling.picking import pick_rows
     from ..models.ledger import Ledger
     from .output import print_json, say

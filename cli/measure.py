@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING
 import click
 
 from ..data.errors import InputError
-from .options import POSITIVE, SOURCE, allow_missing_option, json_option, reading_options, workspace
+from .options import (
+    SOURCE,
+    allow_missing_option,
+    json_option,
+    max_calls_option,
+    reading_options,
+    workspace,
+)
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions
@@ -44,7 +51,7 @@ if TYPE_CHECKING:
     help="Pair outputs by id although their contexts differ, as after a change to retrieval.",
 )
 @allow_missing_option
-@click.option("--max-calls", type=POSITIVE, help="Stop after this many model calls.")
+@max_calls_option
 @click.option("--markdown", is_flag=True, help="Print a Markdown summary, for a pull request.")
 @reading_options()
 @json_option

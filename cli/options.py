@@ -22,6 +22,26 @@ PORT = click.IntRange(0, 65535)
 POSITIVE = click.IntRange(min=1)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+criteria_option = click.option(
+    "--criterion",
+    "criteria",
+    multiple=True,
+    help="Use only this criterion. May be repeated. By default, all.",
+)
+max_calls_option = click.option(
+    "--max-calls", type=POSITIVE, help="Stop after this many model calls."
+)
+host_option = click.option(
+    "--host", default="127.0.0.1", show_default=True, help="The address to listen on."
+)
+base_url_option = click.option(
+    "--base-url", help="The model's server, in place of the one in rart.toml."
+)
+api_key_option = click.option(
+    "--api-key-env",
+    metavar="NAME",
+    help="The environment variable that holds the key, in place of the one in rart.toml.",
+)
 allow_missing_option = click.option(
     "--allow-missing",
     metavar="FIELD",

@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING
 import click
 
 from ..data.errors import InputError, suggest
-from .options import FOLDER, NEW_FILE, PORT, SOURCE, command, project, reading_options
+from .options import (
+    FOLDER,
+    NEW_FILE,
+    PORT,
+    SOURCE,
+    command,
+    criteria_option,
+    host_option,
+    project,
+    reading_options,
+)
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions
@@ -24,14 +34,9 @@ if TYPE_CHECKING:
     multiple=True,
     help="A rater, who gets a private link. Repeat it, or give A,B,C.",
 )
-@click.option(
-    "--criterion",
-    "criteria",
-    multiple=True,
-    help="Use only this criterion. May be repeated. By default, all.",
-)
+@criteria_option
 @click.option("--out", type=NEW_FILE, help="The ratings. By default FILE.ratings.jsonl.")
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@host_option
 @click.option("--port", type=PORT, default=8322, show_default=True, help="The port to listen on.")
 @click.option(
     "--label-studio",

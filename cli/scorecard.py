@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .options import FILE, command, confirmed, folder, json_option, overridden, settings_and_cache
+from .options import (
+    FILE,
+    api_key_option,
+    base_url_option,
+    command,
+    confirmed,
+    folder,
+    json_option,
+    overridden,
+    settings_and_cache,
+)
 
 if TYPE_CHECKING:
     from ..data.scorecard import Calibration
@@ -16,26 +26,15 @@ if TYPE_CHECKING:
     from ..metrics.scorecard import Card
     from ..programs.scorer import Scorer
 
+_model = click.option(
+    "--model", "name", help="The scorer's model, in place of the one in rart.toml."
+)
 _EXIT_CODES = {"PASS": 0, "SKIPPED": 0, "FAIL": 1, "ERROR": 3}
 
 
 @click.group()
 def scorecard() -> None:
     """Score a specification or a plan with a model that did not write it."""
-
-
-def _model_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    function = click.option(
-        "--api-key-env",
-        metavar="NAME",
-        help="The environment variable that holds the key, in place of the one in rart.toml.",
-    )(function)
-    function = click.option(
-        "--base-url", help="The model's server, in place of the one in rart.toml."
-    )(function)
-    return click.option(
-        "--model", "name", help="The scorer's model, in place of the one in rart.toml."
-    )(function)
 
 
 @scorecard.command()
@@ -55,7 +54,9 @@ def _model_options(function: Callable[..., Any]) -> Callable[..., Any]:
 @click.option(
     "--rounds", type=click.IntRange(0, 20), help="The most questions to ask at a terminal."
 )
-@_model_options
+@_model
+@base_url_option
+@api_key_option
 @json_option
 def run(
     file: Path,
@@ -123,7 +124,9 @@ def run(
 @click.option(
     "--accept", is_flag=True, help="Store the proposal in scorecard.json, for later runs."
 )
-@_model_options
+@_model
+@base_url_option
+@api_key_option
 @json_option
 def calibrate(
     archive: Path,
