@@ -13,11 +13,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from rart.data.folds import Families
-from rart.experiments.ablation.peers import assessed_trace, gepa
-from rart.experiments.ablation.trial import Trial
-from rart.lifecycle.tuning.tune import search
+from rart.experiments.methods import METHODS
+from rart.integrations.gepa import assessed_trace
+from rart.lifecycle.tuning.tune import search, with_rart
+from rart.lifecycle.workspace import Workspace
 from rart.models.loop import run
 from rart.models.replies import Failure
+from rart.optimizers.edits import Draft
+from rart.optimizers.record import Plan
 from rart.programs.assess import Judged, for_rows, judge_rows
 from rart.programs.runtime import quote
 from rart.programs.verdict import Verdict
@@ -26,12 +29,18 @@ FEW = 40
 
 
 @dataclass
-class Attempt(Trial):
+class Attempt:
+    """`calls` is GEPA's budget, and `draft` the arm's rubric."""
+
+    space: Workspace
+    plan: Plan
+    draft: Draft
+    calls: int
     memalign: str | None = None
     rounds: list[str] = field(default_factory=list)
 
     def asked(self, rows):
-        judge = self.frozen(self.draft)
+        judge = self.space.frozen(self.draft, self.plan.criterion)
         model = self.space.pool.frozen(judge.model, judge.parameters)
         return judge_rows(judge, model, rows, "Test rows")
 
@@ -39,7 +48,7 @@ class Attempt(Trial):
         """Each row is judged with its own examples in the prompt."""
         model, judges = self.space.pool.model("judge"), {}
         for row in rows:
-            judge = self.judge(self.draft.rubric)
+            judge = self.space.judge(self.draft.rubric, self.plan.criterion)
             judge.predict.demos = [example.stored() for example in examples_for(row)]
             judges[row.id] = judge.freeze()
 
@@ -49,11 +58,11 @@ class Attempt(Trial):
         return for_rows(judged, model, rows, "Test rows")
 
 
-def searched(attempt, **changes):
-    tuning = search(attempt.space, replace(attempt.plan, **changes), None, None)
+def searched(attempt, optimizer=with_rart, **changes):
+    tuning = search(attempt.space, replace(attempt.plan, **changes), None, None, optimizer)
     if tuning.failure:
         raise SystemExit(tuning.failure)
-    attempt.choose(tuning.best)
+    attempt.draft = tuning.best
     for each in tuning.rounds:
         rank = f", objective {each.candidate.rank:.3f}" if each.candidate else ""
         attempt.rounds.append(f"Round {each.number}: {each.outcome}{rank}")
@@ -73,9 +82,10 @@ def from_few(attempt):
 
 
 def with_gepa(attempt):
-    with attempt.allowance.open():
-        gepa(attempt, rationales=True)
-    return attempt.asked
+    """All of its budget goes to GEPA: none to a meta-judge, and no cutoff is fitted for it."""
+    settings = attempt.plan.settings.model_copy(update={"calibrate": False})
+    optimizer = partial(METHODS["gepa"], reasons=False)
+    return searched(attempt, optimizer, settings=settings, budget=attempt.calls)
 
 
 def with_tf_idf(attempt):
@@ -110,7 +120,7 @@ def with_memalign(attempt):
         print(json.dumps(job), file=process.stdin, flush=True)
         while "messages" in (said := json.loads(process.stdout.readline())):
             print(json.dumps(distilled(reflector, **said)), file=process.stdin, flush=True)
-    attempt.choose(replace(plan.start, rubric="\n- ".join([job["guideline"], *said["guidelines"]])))
+    attempt.draft = replace(plan.start, rubric="\n- ".join([job["guideline"], *said["guidelines"]]))
     nearest = dict(zip((row.id for row in plan.test), said["nearest"], strict=True))
     return partial(attempt.asked_with, lambda row: [train[at] for at in nearest[row.id]])
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from peers import ARMS, Attempt
 
 from rart.cli.main import run
+from rart.data.files import to_json
 from rart.data.project import Project
 from rart.data.settings import load_settings
 from rart.lifecycle.tuning.plan import plan_tune
@@ -101,9 +102,9 @@ def main() -> None:
         plan = replace(plan_tune(space, criterion, "rart", 0, space.settings.tune), folds=())
         (folder := asked.project / "arms").mkdir(exist_ok=True)
         for arm in asked.arms:
-            attempt = Attempt(space, plan, Ledger(limit=asked.calls), memalign=asked.memalign)
+            attempt = Attempt(space, plan, plan.start, asked.calls, memalign=asked.memalign)
             found = attempted(attempt, arm, test=not asked.no_test)
-            (folder / f"{arm}.json").write_text(json.dumps(found, ensure_ascii=False, indent=1))
+            (folder / f"{arm}.json").write_text(to_json(found, indent=1))
             print(arm, *found["rounds"], found["rubric"], sep="\n", end="\n\n", flush=True)
         show(folder, plan.train[0].on_scale)
 

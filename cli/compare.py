@@ -1,61 +1,88 @@
 """`rart compare`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from .options import NEW_FILE, json_option, workspace
+from .options import NEW_FILE, command, json_option, workspace
 
 if TYPE_CHECKING:
-    from ..experiments.compare import Comparison
-    from ..reports.comparison import Board
+    from ..reports.comparison import Board, Comparison
 
-_IN_THE_TABLES = {"criterion", "method", "model", "overrides", "version"}
+_MOST_RUNS = 12
 
 
 @click.command()
 @click.argument("runs", metavar="[RUN]...", nargs=-1)
 @click.option("--out", type=NEW_FILE, help="The report. By default, .rart/reports/compare.html.")
+@click.option("--keep", is_flag=True, help="Make the winning tune's judge a candidate.")
 @json_option
-def compare(runs: tuple[str, ...], out: Path | None, as_json: bool) -> None:
-    """Show tuning runs and models side by side: quality, cost and time.
+def compare(runs: tuple[str, ...], keep: bool, out: Path | None, as_json: bool) -> None:
+    """Show tuning runs and models side by side, and which one wins.
 
     RUN is the start of a run's id, or of a sweep's. By default, the latest ten tuning runs and
     model evaluations are shown.
     """
     from ..data.destinations import COMPARISON, check_destination
     from ..data.files import write_text
-    from ..experiments.compare import compare
+    from ..experiments.compare import compare, keep_winners
     from ..reports.comparison import comparison_report
     from .output import print_json, say, warn
 
     space = workspace()
     check_destination(out := out or space.project.state / "reports" / "compare.html", COMPARISON)
     found = compare(space.store, space.benchmark, runs)
-    write_text(out, comparison_report(found.answer, found.boards, found.warnings))
+    write_text(out, comparison_report(found))
+    kept = keep_winners(space, found) if keep else []
     if as_json:
-        return print_json(found.as_json() | {"report": str(out)})
+        versions = {version.criterion: version.number for version in kept}
+        return print_json(found.as_json() | {"report": str(out), "kept": versions})
     say(f"{found.answer}\n", "bold")
+    if not keep:
+        return show_runs(found, str(out), runs, space.project.root)
+    for text in (*found.cautions, *(each for version in kept for each in version.conflicts)):
+        warn(text)
+    for version in kept:
+        name, number = version.criterion, version.number
+        say(f"The winner for {name} is version {number}. To make it live:")
+        say(f"  {command('rubric', 'approve', name, '--version', number)}")
+    return None
+
+
+def show_runs(found: "Comparison", report: str | None, asked: Sequence[str], root: Path) -> None:
+    """`asked` are the words that name these runs to `rart compare`."""
+    from .output import say, table, warn
+
     for board in found.boards:
         show_board(board)
-    _show_runs(found)
-    for text in found.warnings:
+    if 1 < len(tunes := found.tunes) <= 1 + _MOST_RUNS:
+        table(tunes[0], tunes[1:])
+    elif tunes:
+        say(f"The report has the gain and the settings of each of the {len(tunes) - 1} runs.")
+    for text in found.cautions:
         warn(text)
-    return say(f"Report: {out}")
+    say(f"Report: {report}")
+    if any(board.validated for board in found.boards):
+        say(f"To make the winner a candidate:\n  {command('compare', *asked, '--keep', root=root)}")
 
 
 def show_board(board: "Board") -> None:
-    from ..reports.wording import change, named
-    from .output import say, show_terms, table
+    from ..reports.wording import change, interval, named
+    from .output import say, table
 
-    say(f"{board.title}:")
+    seeds = any(entry.seeds for entry in board.entries)
+    spread = ". In parentheses, the lowest and the highest seed" * seeds
+    say(f"{board.title}. The figures are {named(board.scale.headline)}{spread}:")
+    header = ["validation"] * board.validated + [board.rows, "against the winner", ""]
     table(
-        ["judge", "score", "against the best", "", "cost for 1,000", "time for one"],
+        ["judge", *header, "cost for 1,000", "time for one"],
         (
             [
                 entry.name + f", {entry.errors} in ERROR" * bool(entry.errors),
-                _plain(entry.score),
+                *[board.on_validation(entry)] * board.validated,
+                interval(board.figure(entry)) + board.spread(entry),
                 board.against_best(entry),
                 (gap := board.gap(entry)) and change(gap),
                 entry.expense.price,
@@ -64,44 +91,3 @@ def show_board(board: "Board") -> None:
             for entry in board.ranked
         ),
     )
-    terms = board.columns[1:]
-    table(
-        ["judge", *map(named, terms)],
-        ([e.name, *(_plain(e.figure(name).value) for name in terms)] for e in board.ranked),
-    )
-    show_terms(board.columns, board.scale)
-
-
-def _plain(value: float | None) -> str:
-    return "" if value is None else f"{value:.3f}"
-
-
-def _show_runs(found: "Comparison") -> None:
-    from ..metrics.intervals import Difference
-    from ..reports.wording import change
-    from .output import say, table
-
-    for each in found.runs:
-        if not each.after:
-            state = "not measured" if each.run.finished else each.run.status.lower()
-            say(f"{each.run.id[:8]} ({each.run.name}): {state}.")
-    tunes = [each for each in found.runs if each.run.kind == "tune"]
-    given = [each.run.parameters for each in tunes]
-    names = sorted({name for parameters in given for name in parameters} - _IN_THE_TABLES)
-    # A run by an earlier release has no value for a later setting, which is no difference.
-    differing = [name for name in names if len({each[name] for each in given if name in each}) > 1]
-    if tunes:
-        besides = ", and the settings that differ" * bool(differing)
-        say(f"What each tuning run gained over the rubric that it started from{besides}:")
-        rows: list[list[object]] = []
-        for each in tunes:
-            gain, run = each.summary.get("gain"), each.run
-            gained = gain and change(Difference(**gain["score"]))
-            calls = int(run.metrics.get("used_calls", 0)) or None
-            rows.append(
-                [
-                    *(run.id[:8], run.parameters.get("criterion"), calls, gained),
-                    *map(run.parameters.get, differing),
-                ]
-            )
-        table(["run", "criterion", "calls", "gain in score", *differing], rows)

@@ -12,6 +12,7 @@ from .options import FILE, POSITIVE, SOURCE, json_option, reading_options, works
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions
+    from ..reports.comparison import Board
     from ..reports.evaluation import Evaluation, Measured
 
 _LISTED = 20
@@ -155,16 +156,10 @@ def _show(found: "Evaluation") -> None:
     say(f"{found.criterion}: {found.answer}\n", "bold")
     if len(found.models) > 1:
         show_board(found.board)
+        _show_parts(found.board)
     else:
         _show_one(found.models[0])
-    if bare := found.result.without_rationale:
-        kind = found.result.scale.words.faulty_rows
-        warn(f"{bare} {kind} have no rationale, and count in the label metrics only.")
-    if missing := found.missing:
-        warn(f"{len(missing)} row(s) have no verdict and are left out, such as `{missing[0]}`.")
-    if unknown := found.unknown:
-        warn(f"{len(unknown)} verdict(s) match no labelled row, such as `{unknown[0]}`.")
-    for text in found.warnings:
+    for text in found.cautions:
         warn(text)
     if found.floors and found.passed:
         say(f"Every floor is met: {', '.join(f'{m} {x:g}' for m, x in found.floors.items())}.")
@@ -172,6 +167,16 @@ def _show(found: "Evaluation") -> None:
         say(f"Report: {found.report}")
     if found.run_id:
         say(f"Run:    {found.run_id}")
+
+
+def _show_parts(board: "Board") -> None:
+    from ..reports.wording import interval, named
+    from .output import show_terms, table
+
+    if parts := board.parts:
+        rows = ([e.name, *(interval(e.figure(name)) for name in parts)] for e in board.ranked)
+        table(["judge", *map(named, parts)], rows)
+    show_terms([board.scale.headline, *parts], board.scale)
 
 
 def _show_one(measured: "Measured") -> None:

@@ -1,12 +1,11 @@
 """`rart experiment`."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..data.errors import InputError, suggest
+from ..data.errors import InputError
 from .gate import GateOptions
 from .options import (
     FOLDER,
@@ -18,10 +17,13 @@ from .options import (
     reading_options,
     workspace,
 )
+from .tune import run_planned
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions
     from ..experiments.abtest import ABTest, Effect
+    from ..experiments.sweep import Prepared
+    from ..lifecycle.workspace import Workspace
 
 _BUDGET = "Calls for each arm and seed, over all roles."
 
@@ -46,7 +48,7 @@ def experiment() -> None:
     default="rart,vanilla",
     show_default=True,
     help="The optimizers to compare, with commas between, or all. There are also "
-    "rart-half, rart-plain, gepa, gepa-rationales and mlflow.",
+    "rart-half, gepa, gepa-rationales, examples and mlflow.",
 )
 @click.option(
     "--no-test", is_flag=True, help="Measure on held-out training rows, not the test split."
@@ -62,22 +64,10 @@ def ablation(
     dry_run: bool,
     as_json: bool,
 ) -> int:
-    """Compare optimizers on the same rows and the same budget."""
-    from ..experiments.ablation.study import estimate_study, plan_study, run_study
-    from .output import print_json, say
-
+    """Sweep over methods and seeds, from the guideline and on one budget."""
     space = workspace()
-    names = space.project.criteria(criteria)
-    study = plan_study(space, names, _arms(arms), seeds, budget, test=not no_test)
-    if not dry_run:
-        return _report(run_study(space, study), as_json)
-    guess = estimate_study(space, study)
-    if as_json:
-        print_json(guess | {"dry_run": True})
-    else:
-        say("About this much, if every budget is spent, with no cache:")
-        _show_stored_usage(guess["usage"])
-    return 0
+    planned = _planned(space, criteria, arms, seeds, budget, test=not no_test)
+    return run_planned(space, planned, dry_run=dry_run, as_json=as_json)
 
 
 @experiment.command()
@@ -99,71 +89,28 @@ def ablation(
 @json_option
 def simulation(directory: Path, seeds: int, budget: int, arms: str, as_json: bool) -> int:
     """Run the ablation on a simulated task, with simulated models."""
-    from ..experiments.ablation.study import plan_study, run_study
     from ..experiments.simulation.project import simulated_workspace
 
     with simulated_workspace(folder() / directory) as space:
-        study = plan_study(space, space.project.criteria(), _arms(arms), seeds, budget)
-        return _report(run_study(space, study), as_json)
+        return run_planned(space, _planned(space, (), arms, seeds, budget), as_json=as_json)
 
 
-def _arms(asked: str) -> list[str]:
-    from ..experiments.ablation.arms import ARMS
+def _planned(
+    space: "Workspace",
+    criteria: tuple[str, ...],
+    asked: str,
+    seeds: int,
+    budget: int,
+    *,
+    test: bool = True,
+) -> "dict[str, list[Prepared]]":
+    from ..experiments.sweep import ARMS, prepare_ablation
 
-    names = list(ARMS) if asked == "all" else [name.strip() for name in asked.split(",")]
-    for name in names:
-        if name not in ARMS:
-            raise InputError(
-                f"`{name}` is no arm.{suggest(name, ARMS)} Choose from {', '.join(ARMS)}."
-            )
-    return names
-
-
-def _show_stored_usage(stored: Mapping[str, Any]) -> None:
-    from ..models.ledger import Usage
-    from .output import show_usage
-
-    show_usage({role: Usage(**used) for role, used in stored.items()})
-
-
-def _report(study: Mapping[str, Any], as_json: bool) -> int:
-    from ..data.progress import note
-    from ..metrics.intervals import Estimate
-    from ..reports.ablation import arm_name, gain_text
-    from ..reports.wording import interval, plural
-    from .output import print_json, say, table, warn
-
-    if as_json:
-        print_json(study)
-    else:
-        say(f"{study['answer']}\n", "bold")
-        for criterion, found in study["criteria"].items():
-            seeds, reasoned = plural(study["seeds"], "random seed"), found["shown"][-1]
-            own = f". {found['answer']}" * (len(study["criteria"]) > 1)
-            say(f"{criterion}: {seeds}, {found['n']} {study['rows']} rows{own}")
-            table(
-                ["arm", "calls", "score", reasoned, "gain in score over the guideline"],
-                (
-                    [
-                        arm_name(name),
-                        round(arm["calls"]),
-                        *(interval(Estimate(**arm["metrics"][m])) for m in ("score", reasoned)),
-                        gain_text(arm["gain"]["score"]) if name != "seed" else "",
-                    ]
-                    for name, arm in found["arms"].items()
-                ),
-            )
-            for name, arm in found["arms"].items():
-                if arm["warnings"]:
-                    warn(f"{arm_name(name)}: {' '.join(arm['warnings'])}")
-        _show_stored_usage(study["usage"])
-        say(f"Report: {study['report']}")
-    errors = sum(
-        a["errors"] for found in study["criteria"].values() for a in found["arms"].values()
-    )
-    if errors:
-        note(f"rart: {errors} verdict(s) are in ERROR and left out. A rerun asks again for those.")
-    return 3 if errors else 0
+    arms = list(ARMS) if asked == "all" else [name.strip() for name in asked.split(",")]
+    return {
+        name: prepare_ablation(space, name, arms, seeds, budget, test=test)
+        for name in space.project.criteria(criteria)
+    }
 
 
 @experiment.command()

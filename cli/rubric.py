@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..lifecycle.rubric_review import Effect, Reviewed, RubricReview
     from ..lifecycle.workspace import Workspace
     from ..programs.contradictions import Contradiction
-    from ..tracking.records import Version
+    from ..tracking.records import Version, VersionTest
     from ..tracking.versions import Versions
 
 _criterion = click.argument("criterion")
@@ -41,7 +41,6 @@ def list_versions(criteria: tuple[str, ...], as_json: bool) -> None:
     """List versions, and who approved which."""
     from ..lifecycle.approval import alias_warning
     from ..lifecycle.serving.approved_gate import known_criteria, versions_of
-    from ..reports.wording import interval
     from ..tracking.records import live_number
     from .output import print_json, say, table, warn
 
@@ -55,14 +54,14 @@ def list_versions(criteria: tuple[str, ...], as_json: bool) -> None:
         statuses[live_number(events)] = "approved"
         say(name, "bold")
         table(
-            ["version", "status", "origin", "model", "test score", "created (UTC)"],
+            ["version", "status", "origin", "model", "on test rows", "created (UTC)"],
             (
                 [
                     each.number,
                     statuses.get(each.number, "candidate"),
                     each.origin,
                     each.judge.model,
-                    each.test and interval(each.test.metrics["score"]),
+                    each.test and _headline(each, each.test),
                     each.created[:16].replace("T", " "),
                 ]
                 for each in versions.all()
@@ -73,6 +72,13 @@ def list_versions(criteria: tuple[str, ...], as_json: bool) -> None:
         if warning := alias_warning(versions):
             warn(warning)
     return None
+
+
+def _headline(version: "Version", test: "VersionTest") -> str:
+    from ..reports.wording import interval, named
+
+    name = version.judge.shape.scale.headline
+    return f"{named(name)} {interval(test.metrics[name])}"
 
 
 def _listed(versions: "Versions") -> dict[str, object]:
@@ -451,7 +457,7 @@ def _show_effect(effect: "Effect", reviewing: "RubricReview") -> None:
     )
     measured = measures(reviewing.version.judge.shape.scale)
     names = measured.scale.label_metrics
-    figures = {name: effect.gain[name] for name in (*names, measured.reasoned, "score")}
+    figures = {name: effect.gain[name] for name in (measured.headline, *names, measured.reasoned)}
     table(
         ["", "the difference it makes [95%]", ""],
         ([name, change(figure), finding(figure, name)] for name, figure in figures.items()),

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import click
 
 from ..data.errors import InputError
+from .compare import show_runs
 from .options import POSITIVE, command, json_option, workspace
 
 if TYPE_CHECKING:
     from ..data.models import RoleName
     from ..experiments.sweep import Prepared
     from ..lifecycle.tuning.estimate import Forecast
+    from ..lifecycle.workspace import Workspace
     from ..programs.frozen import Form
     from ..reports.before_after import Figures
     from ..reports.swept import Swept
@@ -23,10 +25,10 @@ if TYPE_CHECKING:
 @click.argument("criteria", metavar="[CRITERION]...", nargs=-1)
 @click.option(
     "--method",
-    type=click.Choice(["rart", "vanilla"]),
+    type=click.Choice(["rart", "vanilla", "gepa", "gepa-labels", "examples", "mlflow"]),
     default="rart",
-    help="rart, the default, learns from people's rationales. vanilla learns from wrong "
-    "labels alone.",
+    help="rart, the default, learns from people's rationales, and vanilla from labels alone. gepa "
+    "is DSPy's GEPA. examples writes training rows into the rubric.",
 )
 @click.option(
     "--model",
@@ -40,11 +42,18 @@ if TYPE_CHECKING:
     "assignments",
     metavar="KEY=VALUE",
     multiple=True,
-    help="A setting for this run: a key of [tune], model.KEY, method or seed. "
+    help="A setting for this run: a key of [tune], model.KEY, method, seed or budget. "
     "Several values, as in max_rounds=2,8, make a sweep.",
 )
 @click.option(
     "--seed", default=0, help="The random seed. It decides which rows are sampled and shown."
+)
+@click.option(
+    "--seeds",
+    type=click.IntRange(1, 64),
+    default=1,
+    metavar="N",
+    help="Run each setting with N seeds, from --seed on, and pool the results.",
 )
 @click.option("--max-calls", type=POSITIVE, help="The most requests to send, over all roles.")
 @click.option(
@@ -54,10 +63,11 @@ if TYPE_CHECKING:
 @json_option
 def tune(
     criteria: tuple[str, ...],
-    method: Literal["rart", "vanilla"],
+    method: str,
     models: tuple[str, ...],
     assignments: tuple[str, ...],
     seed: int,
+    seeds: int,
     max_calls: int | None,
     from_version: int | None,
     dry_run: bool,
@@ -65,17 +75,15 @@ def tune(
 ) -> int:
     """Improve a judge's rubric from your labels, as a candidate to approve.
 
-    Several values for --model or for a key of --set make a sweep, with a run for each combination.
-    A sweep's runs, and a run with another judge model than rart.toml's, register no version. Each
-    leaves a file for `rart rubric import`.
+    --seeds, or several values for --model or for a key of --set, make a sweep, with a run for each
+    combination. A sweep's runs, and a run with another judge model than rart.toml's, register no
+    version. `rart compare --keep` makes the winner a candidate.
     """
-    from ..data.progress import note
     from ..experiments.overrides import combinations
-    from ..experiments.sweep import prepare, sweep, tune_once
-    from ..models.ledger import Ledger
-    from .output import print_json
+    from ..experiments.sweep import prepare
 
-    space, variants = workspace(), combinations(models, assignments)
+    space = workspace()
+    variants = combinations(models, assignments, range(seed, seed + seeds) if seeds > 1 else ())
     names = space.project.criteria(criteria)
     if from_version and len(names) > 1:
         raise InputError("--from-version is for one criterion. Name it.")
@@ -83,6 +91,23 @@ def tune(
         name: [prepare(space, name, each, method, seed, from_version) for each in variants]
         for name in names
     }
+    return run_planned(space, planned, max_calls, dry_run=dry_run, as_json=as_json)
+
+
+def run_planned(
+    space: "Workspace",
+    planned: "Mapping[str, Sequence[Prepared]]",
+    max_calls: int | None = None,
+    *,
+    dry_run: bool = False,
+    as_json: bool,
+) -> int:
+    """Tune each criterion, show the results, and give the exit code."""
+    from ..data.progress import note
+    from ..experiments.sweep import sweep, tune_once
+    from ..models.ledger import Ledger
+    from .output import print_json
+
     if dry_run:
         _estimate(planned, max_calls, as_json)
         return 0
@@ -160,41 +185,10 @@ def _show_estimate(run: "Prepared", guess: "Forecast") -> None:
 
 
 def show_swept(criterion: str, swept: "Swept", root: Path) -> None:
-    from ..reports.wording import assigned, finding, interval, term
-    from .output import say, table, warn
+    from .output import say
 
-    say(f"\n{criterion}: {swept.answer}\n", "bold")
-    if not swept.runs:
-        return
-    name = swept.runs[0].judge.shape.scale.headline
-    say(f"The figures are {name.replace('_', ' ')} ({term(name)}).")
-    table(
-        [
-            *("run", "with", "validation", "unseen rows", "against untuned"),
-            *("cost for 1,000", "time for one"),
-        ],
-        (
-            [
-                run.run_id[:8],
-                assigned(run.overrides),
-                None if run.on_validation is None else f"{run.on_validation:.3f}",
-                run.test.after and interval(run.test.after.metrics[name]),
-                run.test.gain and finding(run.test.gain[name]),
-                run.expense and run.expense.price,
-                run.expense and run.expense.latency,
-            ]
-            for run in swept.runs
-        ),
-    )
-    for run in swept.runs:
-        for warning in run.warnings:
-            warn(f"{assigned(run.overrides)}: {warning}")
-    say("A lead may be chance. To test the differences, and plot quality against cost:")
-    say(f"  {command('compare', *(run.run_id[:8] for run in swept.runs), root=root)}")
-    say("A sweep makes no version. To make a run's judge a candidate:")
-    for run in swept.runs:
-        importing = command("rubric", "import", criterion, run.export, root=root)
-        say(f"{assigned(run.overrides)}\n  {importing}\n  Report: {run.report}")
+    say(f"\n{criterion}: {swept.comparison.answer}\n", "bold")
+    show_runs(swept.comparison, swept.report, [swept.run_id[:8]], root)
 
 
 def show_serving(costs: "Mapping[Form, Serving]", title: str) -> None:
@@ -244,10 +238,10 @@ def show_standing(criterion: str, standing: "Standing", root: Path) -> None:
 
 
 def _show_figures(result: "Tuned", figures: "Figures") -> None:
-    from ..reports.wording import LABEL_METRICS, PARTS, change, interval, plural
+    from ..reports.wording import LABEL_METRICS, PARTS, change, interval, named, plural
     from .output import say, show_before_after, show_confusion, show_terms, table
 
-    scale, test = result.scale, result.test
+    scale, test, metric = result.scale, result.test, named(result.scale.headline)
     if result.changed:
         show_before_after(figures, scale)
     else:
@@ -261,7 +255,7 @@ def _show_figures(result: "Tuned", figures: "Figures") -> None:
         say(f"Against the starting rubric with a cutoff of its own: balanced accuracy {gain}\n")
     for part, own in result.parts.items() if result.parts else ():
         if own.gain:
-            say(f"{PARTS[part]}, {own.n} rows: score {change(own.gain['score'])}")
+            say(f"{PARTS[part]}, {own.n} rows: {metric} {change(own.gain[scale.headline])}")
     if test.rubric_gain and test.cutoff_gain and result.judge.cutoff:
         parts = test.rubric_gain, test.cutoff_gain
         table(

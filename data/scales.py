@@ -163,13 +163,8 @@ class Scale(ABC):
 
     @property
     def shown(self) -> tuple[str, ...]:
-        """The metrics that a table lists."""
-        return tuple(dict.fromkeys(("score", *self.metrics)))
-
-    @property
-    def logged(self) -> tuple[str, ...]:
-        """The metrics that runs are compared by."""
-        return self.shown
+        """The metrics that a table lists, and a run logs."""
+        return tuple(dict.fromkeys((self.headline, *self.metrics)))
 
     @property
     def all_mistakes(self) -> dict[str, Mistake]:
@@ -306,11 +301,7 @@ class Binary(Scale):
     @property
     def shown(self) -> tuple[str, ...]:
         reasons = (self.reasoned, "reason_agreement")
-        return ("score", *self.label_metrics, *reasons, self.headline, "kappa")
-
-    @property
-    def logged(self) -> tuple[str, ...]:
-        return tuple(name for name in self.shown if name != self.headline)
+        return (self.headline, *self.label_metrics, *reasons, "score", "kappa")
 
     @property
     def offered(self) -> tuple[str, ...]:

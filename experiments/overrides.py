@@ -13,12 +13,15 @@ from ..data.errors import InputError, explain, suggest
 from ..data.settings import Settings, TuneSettings
 
 MAX_RUNS = 64
-# Keys that are no settings: the judge's model, and the options of `tune` with these names.
-MODEL, METHOD, SEED = "model", "method", "seed"
+# Keys that are no settings: the judge's model, and the parts of a plan with these names.
+MODEL, METHOD, SEED, BUDGET = "model", "method", "seed", "budget"
+_OF_THE_PLAN = (METHOD, SEED, BUDGET)
 _TUNE_KEYS = tuple(TuneSettings.model_fields)
 
 
-def combinations(models: Sequence[str], assignments: Sequence[str]) -> list[dict[str, object]]:
+def combinations(
+    models: Sequence[str], assignments: Sequence[str], seeds: Sequence[int] = ()
+) -> list[dict[str, object]]:
     """The overrides of each run: every value of each key with every value of the others."""
     choices: dict[str, list[object]] = {}
     for key, values in [*((MODEL, [name]) for name in models), *map(_assignment, assignments)]:
@@ -26,6 +29,9 @@ def combinations(models: Sequence[str], assignments: Sequence[str]) -> list[dict
         for value in values:
             if value not in known:
                 known.append(value)
+    if seeds and SEED in choices:
+        raise InputError("Give --seeds or --set seed, not both.")
+    choices |= {SEED: list[object](seeds)} if seeds else {}
     if (runs := prod(map(len, choices.values()))) > MAX_RUNS:
         raise InputError(
             f"These values make {runs:,} runs, and a sweep has at most {MAX_RUNS}. Give fewer."
@@ -34,12 +40,12 @@ def combinations(models: Sequence[str], assignments: Sequence[str]) -> list[dict
 
 
 def with_overrides(settings: Settings, overrides: Mapping[str, object]) -> Settings:
-    """`method` and `seed` are checked, and left to the plan."""
-    if overrides.get(METHOD, "rart") not in ("rart", "vanilla"):
-        raise InputError("--set method takes rart or vanilla.")
+    """The same object, if the overrides are all for the plan."""
     if type(overrides.get(SEED, 0)) is not int:
         raise InputError("--set seed takes a whole number.")
-    keys = {key: value for key, value in overrides.items() if key not in (MODEL, METHOD, SEED)}
+    if (budget := overrides.get(BUDGET)) is not None and not (type(budget) is int and budget > 0):
+        raise InputError("--set budget takes a number of calls, or none.")
+    keys = {key: value for key, value in overrides.items() if key not in (MODEL, *_OF_THE_PLAN)}
     settings = _assigned(settings, keys)
     if MODEL not in overrides:
         return settings
@@ -55,8 +61,8 @@ def _assignment(text: str) -> tuple[str, list[object]]:
     if not (key and equals and value):
         raise InputError("--set takes KEY=VALUE, such as max_rounds=4 or form=whole,clauses.")
     key = key.removeprefix("tune.")
-    table, known = key.partition(".")[0], (*_TUNE_KEYS, MODEL, METHOD, SEED)
-    if table not in known or (table in (METHOD, SEED) and key != table):
+    table, known = key.partition(".")[0], (*_TUNE_KEYS, MODEL, *_OF_THE_PLAN)
+    if table not in known or (table in _OF_THE_PLAN and key != table):
         raise InputError(
             f"--set: `{key:.60}` is no key of [tune] or [model].{suggest(table, known)} "
             "docs/settings.md lists the keys."

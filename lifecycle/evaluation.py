@@ -21,7 +21,6 @@ from ..programs.export import as_text
 from ..programs.frozen import FrozenJudge
 from ..programs.meta_judge import MetaJudge
 from ..programs.verdict import Verdict
-from ..reports.comparison import comparison_report
 from ..reports.evaluation import Evaluation, Measured
 from ..reports.expense import Expense
 from ..reports.results import Result, usage, usage_metrics
@@ -181,8 +180,7 @@ def run_evaluation(space: Workspace, plan: EvaluationPlan) -> Evaluation:
             best = next(m.result for m in each if m.entry is found.board.best)
             describe(run, found.answer, best)
             run.metrics(usage_metrics(ledger))
-            page = comparison_report(found.answer, [found.board], found.warnings)
-            return replace(found, report=space.store.publish(run, found.as_json(), page))
+            return replace(found, report=space.store.publish(run, found.as_json(), found.page))
 
 
 def _run_model(
@@ -216,7 +214,7 @@ def _run_model(
             if version and not name and whole and (plan.reasons or not version.test):
                 record = test_record(result, run.id, "result.json")
                 space.versions(criterion, update=False).record_test(version, record)
-    log_traces(space.store, run, judge, result.judged)
+    log_traces(space.store, run, judge, result.judged, about.version)
     return found
 
 

@@ -44,11 +44,24 @@ def import_rubric(space: Workspace, criterion: str, path: str | Path) -> Version
     """
     (name,) = space.project.criteria([criterion])
     judge, known = _read(space, name, path := Path(path))
+    return as_candidate(space, name, judge, known, "imported", str(path))
+
+
+def as_candidate(
+    space: Workspace,
+    name: str,
+    judge: FrozenJudge,
+    known: Sequence[Change],
+    origin: str,
+    source: str,
+    run_id: str | None = None,
+) -> Version:
+    """A judge from `source`, which is a file or a run, with the changes that are `known` of it."""
     versions, guideline = space.versions(name), space.project.guideline(name)
     plain = space.judge(guideline, name).freeze()
     if judge.shape != plain.shape:
         raise InputError(
-            f"{path} is a judge with other inputs or another scale than `{name}` has. "
+            f"{source} is a judge with other inputs or another scale than `{name}` has. "
             f"Make [criteria.{name}] in rart.toml agree with it, or import its rubric alone."
         )
     changes, conflicts = tuple(known), list[str]()
@@ -61,10 +74,10 @@ def import_rubric(space: Workspace, criterion: str, path: str | Path) -> Version
             "to clauses. To keep it all, make it the guideline."
         )
     with space.project.lock("versions"):
-        made = versions.put(judge, guideline, changes, "imported", conflicts=conflicts)
+        made = versions.put(judge, guideline, changes, origin, conflicts=conflicts, run_id=run_id)
     if not runs_like(judge, plain):
         note(
-            f"Warning: version {made.number} keeps the file's own prompt and model, "
+            f"Warning: version {made.number} keeps its own prompt and model, "
             f"`{judge.model}` with {judge.parameters}. Until rart.toml agrees with it, the newest "
             f"candidate will be its rubric on `{plain.model}` with {plain.parameters}."
         )

@@ -142,9 +142,15 @@ def record(role: str, usage: Usage) -> None:
     with _entering:
         for ledger in ledgers if usage.calls > 0 else ():
             if ledger.max_calls is not None and ledger.calls >= ledger.max_calls:
+                ledger.exhausted = True
                 raise BudgetSpent(ledger.max_calls)
         for ledger in ledgers:
             ledger.roles[role].add(usage)
+
+
+def exhausted() -> bool:
+    """Whether an open ledger has refused a call."""
+    return any(ledger.exhausted for ledger in _open_ledgers())
 
 
 def capped() -> bool:

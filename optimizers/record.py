@@ -13,7 +13,7 @@ from ..programs.program import Parts
 from .edits import Change, Draft
 
 Method = Literal["rart", "vanilla"]
-StopCause = Literal["targets", "rounds", "budget", "no_mistakes", "stalled", "failed"]
+StopCause = Literal["targets", "rounds", "budget", "spent", "no_mistakes", "stalled", "failed"]
 # A round's line gives those of these that the scale has.
 _IN_BRIEF = (
     *("balanced_accuracy", "weighted_kappa", "agreement", "order_flips"),
@@ -83,7 +83,8 @@ class Round:
 class Tuning:
     """A whole search. With no `rounds`, the budget ended before the start was measured.
 
-    `failure` says why a search that stopped as `failed` could not do its work.
+    `failure` says why a search that stopped as `failed` could not do its work. `requests` counts
+    the different ones that a project's search made, cached or not.
     """
 
     best: Draft
@@ -91,6 +92,7 @@ class Tuning:
     stopped: StopCause
     warnings: tuple[str, ...] = ()
     failure: str | None = None
+    requests: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,7 +123,7 @@ class Compiled(Tuning):
 @dataclass(frozen=True)
 class Plan:
     criterion: str
-    method: Method
+    method: str
     seed: int
     settings: TuneSettings
     guideline: str
@@ -137,3 +139,10 @@ class Plan:
     # How many rows no fold scores, since `labels pick` chose them or `labels draft` read them.
     picked: int = 0
     drafted: int = 0
+    # The most different requests that a search may make, cached or not, over all roles.
+    budget: int | None = None
+
+    @property
+    def verdicts(self) -> int:
+        """What a method that has no rounds may ask for: each row once for each of `max_rounds`."""
+        return len(self.validation) + self.settings.max_rounds * len(self.train + self.validation)

@@ -30,6 +30,22 @@ def parts_of_training(train: Sequence[Row], seed: int) -> list[list[Row]]:
     return dealt(train, max(1, min(_PARTS, len(train) // _FEWEST), len(train) // _MOST), seed)
 
 
+def as_candidate(
+    draft: Draft, judged: Sequence[Judged], settings: TuneSettings, number: int
+) -> Candidate:
+    """A round's rubric, with its verdicts on validation."""
+    if not number and all(item.verdict.label == ERROR for item in judged):
+        raise Stopped(
+            f"The judge gave no usable verdict on any validation row "
+            f"({judged[0].verdict.reason}). Check its model's settings, and run this again."
+        )
+    metrics = measures(judged[0].row.on_scale).values(
+        (item.outcome for item in judged), settings.weights, errors_as_misses=True
+    )
+    errors = sum(item.mistake == "error" for item in judged)
+    return Candidate(draft, metrics, objective(judged), errors, number, tuple(judged))
+
+
 @dataclass
 class Search:
     """One tune. On rows with no rationales, it is vanilla."""
@@ -120,16 +136,7 @@ class Search:
 
     def _measured(self, draft: Draft, number: int) -> Candidate:
         judged = self.evaluator.measure(draft, self.validation, f"Round {number}, validation")
-        if not number and all(item.verdict.label == ERROR for item in judged):
-            raise Stopped(
-                f"The judge gave no usable verdict on any validation row "
-                f"({judged[0].verdict.reason}). Check its model's settings, and run this again."
-            )
-        metrics = measures(self._scale).values(
-            (item.outcome for item in judged), self.settings.weights, errors_as_misses=True
-        )
-        errors = sum(item.mistake == "error" for item in judged)
-        return Candidate(draft, metrics, objective(judged), errors, number, tuple(judged))
+        return as_candidate(draft, judged, self.settings, number)
 
     def _better(self, old: Candidate, new: Candidate) -> Candidate:
         """The better on validation, within `min_recall`. A tie goes by training rows and length."""

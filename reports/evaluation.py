@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ..metrics.intervals import Estimate
 from ..models.ledger import Usage
-from .comparison import Board, Entry, comparison_report
+from .comparison import Board, Comparison, Entry, comparison_report
 from .expense import Expense
 from .page import render_page
 from .results import Result, spending
@@ -88,7 +88,9 @@ class Evaluation:
     @cached_property
     def board(self) -> Board:
         title, first = f"{self.criterion}, on {self.rows}, with {self.subject}", self.result
-        return Board(title, first.scale, first.weights, [each.entry for each in self.models])
+        return Board(
+            title, first.scale, first.weights, [each.entry for each in self.models], self.rows
+        )
 
     @property
     def answer(self) -> str:
@@ -99,6 +101,25 @@ class Evaluation:
         does = performance(measured.result.scale, measured.result.outcomes)
         with_model = f" with {measured.name}" * bool(measured.name)
         return f"On {self.rows}{with_model}, {self.subject} {does}."
+
+    @property
+    def cautions(self) -> list[str]:
+        """The `warnings`, after those that the counts call for."""
+        found: list[str] = []
+        if bare := self.result.without_rationale:
+            kind = self.result.scale.words.faulty_rows
+            found.append(f"{bare} {kind} have no rationale, and count in the label metrics only.")
+        if ids := self.missing:
+            found.append(f"{len(ids)} row(s) have no verdict and are left out, such as `{ids[0]}`.")
+        if ids := self.unknown:
+            found.append(f"{len(ids)} verdict(s) match no labelled row, such as `{ids[0]}`.")
+        return [*found, *self.warnings]
+
+    @property
+    def page(self) -> str:
+        return comparison_report(
+            Comparison([self.board], [*self.cautions, *map(str, self.shortfalls)])
+        )
 
     @property
     def shortfalls(self) -> list[Shortfall]:
@@ -146,4 +167,4 @@ class Evaluation:
     def _repr_html_(self) -> str:
         if len(self.models) == 1:
             return render_page("result.html", result=self.result, names=self.result.scale.shown)
-        return comparison_report(self.answer, [self.board], self.warnings)
+        return self.page

@@ -1,7 +1,8 @@
 """What a judge costs, and how long it takes, as measured on some rows."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, astuple, dataclass, fields
+from statistics import fmean
 from typing import Self
 
 from ..models.ledger import Usage
@@ -18,6 +19,7 @@ class Expense:
     dollars_per_1000: float | None = None
     seconds_per_item: float | None = None
     calls_per_item: float | None = None
+    tokens_per_item: float | None = None
 
     @classmethod
     def of(cls, used: Usage, items: int) -> Self:
@@ -25,7 +27,16 @@ class Expense:
         costs = [cost for cost in (used.cost, used.cached_cost) if cost is not None]
         calls = (used.calls + used.cached) / items
         seconds = used.seconds / used.timed * calls if used.timed else None
-        return cls(1000 * sum(costs) / items if costs else None, seconds, calls)
+        read, written = used.cached_input_tokens, used.cached_output_tokens
+        tokens = (used.input_tokens + used.output_tokens + read + written) / items
+        return cls(1000 * sum(costs) / items if costs else None, seconds, calls, tokens or None)
+
+    @classmethod
+    def mean(cls, some: Sequence["Expense"]) -> Self:
+        known = (
+            [v for v in each if v is not None] for each in zip(*map(astuple, some), strict=True)
+        )
+        return cls(*(fmean(each) if each else None for each in known))
 
     @classmethod
     def logged(cls, metrics: Mapping[str, float]) -> Self:

@@ -110,7 +110,7 @@ def logged(
 ) -> dict[str, float | None]:
     """The metrics that runs are compared by, under their names in MLflow."""
     score = score_name(weights, scale, reasons=values[scale.reasoned] is not None)
-    return {f"{prefix}_{score if name == 'score' else name}": values[name] for name in scale.logged}
+    return {f"{prefix}_{score if name == 'score' else name}": values[name] for name in scale.shown}
 
 
 def _scale(judged: Sequence[Judged]) -> Scale:

@@ -143,13 +143,6 @@ class Tuned:
         return self.test.after and self.test.after.metrics[self.scale.headline].value
 
     @property
-    def on_validation(self) -> float | None:
-        """The same metric on the validation rows, which is the one to choose between runs by."""
-        if not self.tuning.rounds:
-            return None
-        return self.tuning.rounds[-1].best.metrics[self.scale.headline]
-
-    @property
     def rubric(self) -> str:
         return self.judge.rubric
 

@@ -30,6 +30,7 @@ STOPPED = {
     "targets": "every target was met",
     "rounds": "it reached max_rounds",
     "budget": "it reached its budget of calls",
+    "spent": "it had made all the calls that it was allowed",
     "no_mistakes": "no training row was left to learn from",
     "stalled": "its last rounds gained nothing",
     "failed": "a model gave no usable reply",
@@ -56,8 +57,10 @@ def interval(figure: Estimate) -> str:
 
 
 def change(figure: Difference) -> str:
-    if figure.value is None or figure.p is None:
+    if figure.value is None:
         return "undefined"
+    if figure.p is None:
+        return f"{figure.value:+.3f}"
     # Rounding must not take p up to the level that it is under.
     rounded = min(figure.p, ALPHA - 0.001) if figure.p < ALPHA else figure.p
     p = "p<0.001" if figure.p < 0.001 else f"p={rounded:.3f}"

@@ -66,11 +66,14 @@ def named_run(runs: Sequence[RunRecord], start: str, what: str = "tuning runs") 
 
 
 class Run:
-    """An open MLflow run. With a `folder`, its files go there, and MLflow gets only figures."""
+    """An open MLflow run. With a `folder`, its files go there, and MLflow gets only figures.
 
-    def __init__(self, client: Any, run_id: str, folder: Path | None) -> None:
-        self._client, self.id, self._folder = client, run_id, folder
-        self.headline: str | None = None
+    `columns` are the metrics that the run list is to show.
+    """
+
+    def __init__(self, client: Any, run_id: str, name: str, folder: Path | None) -> None:
+        self._client, self.id, self.name, self._folder = client, run_id, name, folder
+        self.columns: list[str] = []
 
     def metrics(self, values: Mapping[str, float | None], step: int = 0) -> None:
         """Log the values that are defined."""
@@ -91,8 +94,8 @@ class Run:
         plain = _MARKUP.sub(r"\\\g<0>", text[:_DESCRIPTION_CHARACTERS])
         self.tag("mlflow.note.content", plain)
         if score is not None:
-            self.headline = f"headline_{name}"
-            self.metrics({self.headline: score})
+            self.columns.append(f"headline_{name}")
+            self.metrics({f"headline_{name}": score})
 
     def tag(self, name: str, value: object) -> None:
         self._client.set_tag(self.id, name, str(value))
@@ -172,11 +175,11 @@ class Store:
                 load_mlflow().entities.Param(key, str(value)) for key, value in parameters.items()
             ]
             self.client.log_batch(run_id, params=pairs)
-            yield (run := Run(self.client, run_id, self.withheld and self.withheld / run_id))
-            if run.headline:
+            yield (run := Run(self.client, run_id, name, self.withheld and self.withheld / run_id))
+            for column in run.columns:
                 # A server may let a user log runs, and not edit their experiment.
                 with suppress(load_mlflow().MlflowException):
-                    _show_column(self.client, self.experiment, run.headline)
+                    _show_column(self.client, self.experiment, column)
             status = "FINISHED"
         except KeyboardInterrupt:
             status = "KILLED"

@@ -21,7 +21,9 @@ _PREVIEW_CHARACTERS = 900
 _entities: Any = entities
 
 
-def log_traces(store: Store, run: Run, judge: FrozenJudge, judged: Sequence[Judged]) -> int:
+def log_traces(
+    store: Store, run: Run, judge: FrozenJudge, judged: Sequence[Judged], version: int | None
+) -> int:
     """Log rows as traces of a run, which may have ended, and say how many were logged.
 
     Past `MAX_TRACES`, the judge's mistakes are kept first. A store that refuses traces costs only
@@ -32,6 +34,7 @@ def log_traces(store: Store, run: Run, judge: FrozenJudge, judged: Sequence[Judg
     chosen = sorted(judged, key=lambda item: item.mistake is None)[:MAX_TRACES]
     # The fluent API takes a global store and a thread, and stores each assessment on its own.
     client, logged, now = store.client._tracing_client, 0, int(time.time() * 1000)
+    whose = {"run": f"{run.name[:200]} ({run.id[:8]})", "version": str(version or "none")}
     try:
         with bar("Logging traces", len(chosen), "row") as progress:
             for start in range(0, len(chosen), _BATCH):
@@ -39,6 +42,7 @@ def log_traces(store: Store, run: Run, judge: FrozenJudge, judged: Sequence[Judg
                 for place, item in enumerate(chosen[start : start + _BATCH], start):
                     # The UI lists the newest first, which should be the mistakes.
                     info, span = _trace(store.experiment, run, judge, item, now - place)
+                    info.tags.update(whose)
                     client.start_trace(info)
                     spans.append(span)
                     progress.update()
@@ -74,7 +78,8 @@ def _trace(experiment: str, run: Run, judge: FrozenJudge, item: Judged, at: int)
         _entities.TraceLocation.from_experiment_id(experiment),
         at,
         _entities.TraceState.OK,
-        request_preview=_preview(row.context),
+        # The UI pairs two runs' traces by this text, and rows may share a context or have none.
+        request_preview=_preview(f"[{row.id}] {as_text(row.context)}".strip()),
         response_preview=_preview(row.preview),
         execution_duration=0,
         trace_metadata={"mlflow.sourceRun": run.id, "mlflow.trace_schema.version": "3"},
@@ -89,7 +94,7 @@ def _trace(experiment: str, run: Run, judge: FrozenJudge, item: Judged, at: int)
 
 
 def _assessments(trace_id: str, run: Run, judge: FrozenJudge, item: Judged) -> list[Any]:
-    """The judge's and the person's share the criterion's name, as MLflow's aligners expect."""
+    """A name is a column. The person's is the criterion's own, as MLflow's aligners expect."""
 
     def feedback(name: str, kind: str, by: str, **said: Any) -> Any:
         # MLflow keeps a dot in a name for its own paths.
@@ -102,17 +107,16 @@ def _assessments(trace_id: str, run: Run, judge: FrozenJudge, item: Judged) -> l
         )
 
     row, verdict = item.row, item.verdict
+    judges = f"{row.criterion}_judge"
     kind = "CODE" if row.by_model else "HUMAN"
     source = (row.source or "labels")[:250]
     person = feedback(row.criterion, kind, source, value=row.label, rationale=row.rationale)
     if verdict.label == ERROR:
         error = _entities.AssessmentError(ERROR, verdict.reason)
-        return [person, feedback(row.criterion, "LLM_JUDGE", judge.model, error=error)]
+        return [person, feedback(judges, "LLM_JUDGE", judge.model, error=error)]
     found = [
         person,
-        feedback(
-            row.criterion, "LLM_JUDGE", judge.model, value=verdict.label, rationale=verdict.reason
-        ),
+        feedback(judges, "LLM_JUDGE", judge.model, value=verdict.label, rationale=verdict.reason),
         feedback("same_label", "CODE", "rart", value=verdict.label == row.label),
     ]
     if item.match in ("same", "different"):

@@ -12,7 +12,10 @@ from .replies import SimulatedRoute
 from .world import CRITERION, GUIDELINE, World
 
 MODEL = "simulated"
-_SETTINGS = f'format = 1\nname = "simulation"\n\n[model]\nname = "{MODEL}"\n\n[tune]\n'
+_SETTINGS = (
+    'format = 1\nname = "simulation"\ntracking.traces = false\n\n'
+    f'[model]\nname = "{MODEL}"\n\n[tune]\n'
+)
 
 
 def simulated_workspace(root: Path) -> Workspace:

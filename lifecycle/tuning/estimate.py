@@ -13,7 +13,7 @@ from ...models.model import Messages, estimate_tokens
 from ...optimizers.edits import Draft
 from ...optimizers.forms import FITTING_ROWS, Clauses, form_for
 from ...optimizers.proposals import USUAL_TOKENS
-from ...optimizers.record import Plan
+from ...optimizers.record import Method, Plan
 from ...optimizers.search import parts_of_training
 from ...programs.clauses import standalone
 from ...programs.frozen import Form
@@ -27,6 +27,8 @@ _CLAUSE = "Fail an output that has a fault which takes about this many words to 
 _CLAUSES, _LONGER, _CAUGHT = 6, 5, 0.7
 # For each clause of a small model's: its wordings, and the rows that each is tried on.
 _WORDINGS, _PROBED = 3, 15
+# Of the calls of a search that only its budget ends.
+_REFLECTS = 0.04
 _SAMPLE = 50
 FORECAST_KEYS = ("calls", "input_tokens", "output_tokens", "cost")
 REPLY_TOKENS = {"judge": 40, "meta_judge": 35, "reflector": 600}
@@ -94,6 +96,15 @@ def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> Forecast:
     for at, fold in enumerate([Fold(plan.train, plan.validation, plan.test), *plan.folds]):
         judge(fold.scored, before, not at, True)
         judge(fold.scored, after, bool(rounds), True)
+        if plan.method == "examples":
+            longer = before[0], before[1] + settings.max_rubric_characters / 8
+            judge(fold.validation, longer, settings.max_rounds, True)
+            continue
+        if rounds and (plan.budget or plan.method not in get_args(Method)):
+            calls = plan.budget or plan.verdicts * before[0]
+            tally.add("judge", max(0, calls * (1 - _REFLECTS) - len(plan.validation)), after[1])
+            tally.add("reflector", calls * _REFLECTS, 700 + 3 * shown)
+            continue
         chosen_on = {row.id for row in fold.validation}
         train = [row for row in fold.train if row.id not in chosen_on]
         if _form(space, plan) is Clauses:

@@ -12,7 +12,7 @@ from ...data.sampling import can_learn, require_both_labels, sample, shuffled
 from ...data.settings import TuneSettings
 from ...data.splits import is_picked, straddling
 from ...optimizers.edits import Draft, replay
-from ...optimizers.record import Method, Plan
+from ...optimizers.record import Plan
 from ..workspace import Workspace
 
 _FEW_GROUPS = 6
@@ -21,7 +21,7 @@ _FEW_GROUPS = 6
 def plan_tune(
     space: Workspace,
     criterion: str,
-    method: Method,
+    method: str,
     seed: int,
     settings: TuneSettings,
     from_version: int | None = None,

@@ -1,16 +1,20 @@
 """One tuning run: search, register the candidate, measure it on the test split, and report."""
 
+import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from typing import cast
 
 from ...data.benchmark import data_digest
+from ...data.errors import Stopped
 from ...data.files import write_text
 from ...data.progress import note
 from ...data.rows import Row
 from ...models.ledger import Ledger
-from ...optimizers.record import Plan, Round, Tuning
+from ...optimizers.record import Method, Plan, Round, Tuning
 from ...optimizers.teleprompter import RART, SearchFailed
 from ...programs.export import as_text
 from ...programs.frozen import FrozenJudge
@@ -31,6 +35,33 @@ from .cross_validation import cross_validate
 from .estimate import serving, test_calls
 from .test_split import clause_figures, fault_types_of, tested_sides, week_apart
 
+# A method: it gets the ledger that counts its requests, and what to call as each round ends.
+Optimizer = Callable[[Workspace, Plan, Ledger, Callable[[Round], None]], Tuning]
+
+
+def with_rart(space: Workspace, plan: Plan, _: Ledger, on_round: Callable[[Round], None]) -> Tuning:
+    optimizer = RART(
+        space.meta_judge(),
+        space.reflector(),
+        method=cast(Method, plan.method),
+        seed=plan.seed,
+        rejected=space.project.rejected(plan.criterion),
+        on_round=on_round,
+        **plan.settings.for_search(),
+    )
+    trained = {row.id for row in plan.train}
+    try:
+        tuned = optimizer.compile(
+            plan.start.of(space.judge(plan.start.rubric, plan.criterion)),
+            trainset=plan.train,
+            valset=plan.validation,
+            changes=plan.start.changes,
+            overlap=any(row.id in trained for row in plan.validation),
+        )
+    except SearchFailed as failed:
+        return failed.tuning
+    return vars(tuned)["tuning"]
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -39,6 +70,7 @@ class Variant:
     overrides: Mapping[str, object] = field(default_factory=dict[str, object])
     trial: bool = False
     sweep: Run | None = None
+    optimizer: Optimizer = with_rart
 
 
 def tune(
@@ -49,8 +81,9 @@ def tune(
     for_search = (
         None if max_calls is None else max(max_calls // 2, max_calls - test_calls(space, plan))
     )
-    searched = partial(search, space, plan, max_calls=for_search)
-    return _conduct(space, plan, searched, max_calls, variant or Variant())
+    variant = variant or Variant()
+    searched = partial(search, space, plan, max_calls=for_search, optimizer=variant.optimizer)
+    return _conduct(space, plan, searched, max_calls, variant)
 
 
 def record(space: Workspace, plan: Plan, tuning: Tuning, *, max_calls: int | None = None) -> Tuned:
@@ -75,15 +108,16 @@ def _conduct(
     versions, began = space.versions(plan.criterion, update=not variant.trial), time.monotonic()
     parameters = run_parameters(space, plan) | {"max_calls": max_calls}
     parameters |= {"overrides": overrides} if (overrides := assigned(variant.overrides)) else {}
-    name = f"{plan.criterion} {plan.method} seed {plan.seed} {overrides}".strip()
+    others = {k: v for k, v in variant.overrides.items() if k not in ("method", "seed")}
+    name = f"{plan.criterion} {plan.method} seed {plan.seed} {assigned(others)}".strip()
     opened = space.store.run("tune", name, parameters, variant.sweep)
-    with opened as run, Ledger(max_calls).open() as ledger:
+    with opened as run, _noting_failure(space, run), Ledger(max_calls).open() as ledger:
         run.text("meta_judge.txt", as_text(space.meta_judge().messages()))
         tuning = searched(run)
         judge = space.frozen(tuning.best, plan.criterion)
         version = None if variant.trial else _register(space, versions, plan, tuning, judge, run)
         test, expense = _test(space, plan, tuning, run, None if variant.trial else versions)
-        again = partial(search, space, run=None, max_calls=None)
+        again = partial(search, space, run=None, max_calls=None, optimizer=variant.optimizer)
         repeats = plan.cross_validated and not tuning.failure
         crossed = cross_validate(space, plan, tuning.best, again) if repeats else None
         types = fault_types_of(space, plan, tuning, test.after) if test.after else {}
@@ -114,34 +148,39 @@ def _conduct(
         page = tuning_report(plan, result, parameters, types, shape)
         result = replace(result, report=space.store.publish(run, result.as_json(), page))
     if test.after:
-        log_traces(space.store, run, judge, test.after.judged)
+        log_traces(space.store, run, judge, test.after.judged, result.version)
     return result
 
 
-def search(space: Workspace, plan: Plan, run: Run | None, max_calls: int | None) -> Tuning:
-    """The optimizer's part, with each round logged as it ends. It never sees `plan.test`."""
-    optimizer = RART(
-        space.meta_judge(),
-        space.reflector(),
-        method=plan.method,
-        seed=plan.seed,
-        max_calls=max_calls,
-        rejected=space.project.rejected(plan.criterion),
-        on_round=run and partial(_log_round, run, plan, told=True),
-        **plan.settings.for_search(),
-    )
-    trained = {row.id for row in plan.train}
+@contextmanager
+def _noting_failure(space: Workspace, run: Run) -> Generator[None]:
     try:
-        tuned = optimizer.compile(
-            plan.start.of(space.judge(plan.start.rubric, plan.criterion)),
-            trainset=plan.train,
-            valset=plan.validation,
-            changes=plan.start.changes,
-            overlap=any(row.id in trained for row in plan.validation),
-        )
-    except SearchFailed as failed:
-        return failed.tuning
-    return vars(tuned)["tuning"]
+        yield
+    except Stopped as error:
+        # A cause may quote a row.
+        if not space.store.withheld:
+            run.tag("failure", str(error)[:1000])
+        raise
+
+
+def search(
+    space: Workspace,
+    plan: Plan,
+    run: Run | None,
+    max_calls: int | None,
+    optimizer: Optimizer = with_rart,
+) -> Tuning:
+    """The method's part, with each round logged as it ends. It never sees `plan.test`."""
+
+    def ended(each: Round) -> None:
+        if run:
+            _log_round(run, plan, each, told=True)
+
+    with Ledger(max_calls, limit=plan.budget or sys.maxsize).open() as ledger:
+        found = optimizer(space, replace(plan, test=[]), ledger, ended)
+    # Unlike `max_calls`, the plan's budget is meant to end a search, and a rerun gets no further.
+    spent = found.stopped == "budget" and ledger.spent == plan.budget
+    return replace(found, stopped="spent" if spent else found.stopped, requests=ledger.spent)
 
 
 def run_parameters(space: Workspace, plan: Plan) -> dict[str, object]:
@@ -161,7 +200,11 @@ def run_parameters(space: Workspace, plan: Plan) -> dict[str, object]:
         "test_meta_judge": space.meta_judge(for_test=True).model().model,
         "data_digest": data_digest(space.rows(plan.criterion)),
         "test_digest": data_digest(plan.test),
+        "start_digest": space.frozen(plan.start, plan.criterion).digest[:16],
         **{f"{split}_rows": len(rows) for split, rows in splits.items()},
+        "most_rows": [plan.settings.train_rows, plan.settings.validation_rows],
+        "budget": plan.budget,
+        **({"split": "held-out training"} if plan.test and plan.test[0].split != "test" else {}),
         **settings,
     }
 
@@ -213,6 +256,8 @@ def _log_round(run: Run, plan: Plan, ended: Round, *, told: bool = False) -> Non
     folder, candidate = f"rounds/{ended.number:02}", ended.candidate
     weights, scale = plan.settings.weights, plan.validation[0].on_scale
     values: dict[str, float | None] = {"val_best_rank": ended.best.rank, "val_calls": ended.calls}
+    # The last value of each is the result's, by which runs are compared.
+    values |= {f"val_best_{n}": ended.best.metrics.get(n) for n in (scale.headline, "recall")}
     if candidate:
         values |= logged("val", candidate.metrics, weights, scale)
         values |= {"val_rank": candidate.rank, "val_errors": candidate.errors}
@@ -232,9 +277,12 @@ def _log_round(run: Run, plan: Plan, ended: Round, *, told: bool = False) -> Non
 def _log_result(run: Run, plan: Plan, result: Tuned) -> None:
     after, gain = result.test.after, result.test.gain
     run.metrics({"used_seconds": result.seconds, "used_characters": len(result.rubric)})
+    run.metrics({"used_search_requests": result.tuning.requests})
+    run.columns.append(f"val_best_{result.scale.headline}")
     if after and gain:
         score, name = gain["score"], f"test_gain_{after.score_name}"
         run.metrics({name: score.value, name.replace("score", "p"): score.p})
+        run.metrics({f"test_gain_{result.scale.headline}": gain[result.scale.headline].value})
         run.tag("score_name", after.score_name)
     if result.expense:
         run.metrics(result.expense.metrics())

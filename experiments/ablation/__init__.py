@@ -1,1 +1,0 @@
-"""Optimizers side by side, on the same rows and the same budget."""
