@@ -56,6 +56,7 @@ def with_gepa(contest: Contest, reflector: Model, *, rationales: bool = True) ->
     signature = Judge(inputs=shape.inputs.names, scale=shape.scale).predict.signature
     student = _Student(signature, plan.start.rubric)
     student.predict.lm, student.frozen = watcher.model, watcher.frozen
+    student.adapter = _dspy.settings.adapter
     sets = {"trainset": examples(plan.train), "valset": examples(plan.validation)}
     return watcher.watch(lambda options: _dspy.GEPA(metric, **options).compile(student, **sets))
 
@@ -99,6 +100,7 @@ class _Student(PinnedModule):
 
     role = "judge"
     frozen: Callable[[str], FrozenJudge]
+    adapter: dspy.Adapter | None
 
     def forward(self, **inputs: Any) -> dspy.Prediction:
         return self._predict(**inputs)
@@ -111,7 +113,9 @@ class _Student(PinnedModule):
         inputs: Fields,
         options: Fields,
     ) -> dict[str, Any] | Failure:
-        found = await self.frozen(instruction).verdict(model, inputs)
+        # A user's program runs on its own adapter, and not on the one that called this.
+        with _dspy.context(adapter=self.adapter, trace=None):
+            found = await self.frozen(instruction).verdict(model, inputs)
         if found.label == "ERROR":
             return Failure(found.reason)
         return {"label": found.label, "reason": found.reason, **(found.more or {})}

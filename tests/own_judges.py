@@ -94,6 +94,21 @@ def by_rubric(call):
     return {"label": label, "reason": f"it has #{found[0]}" if found else "fine"}
 
 
+def rewriting(call):
+    """For `first`. GEPA's reflection: the seed's rule, and one for each fault in sight."""
+    if "new_instruction" in call.text:
+        seen = [fault for fault in scripted.FAULTS[1:] if fault in scripted.features(call.text)]
+        return {"new_instruction": "\n- ".join([scripted.SEED, *map(scripted.rule, seen)])}
+    return None
+
+
+def by_examples(call):
+    """It fails a fault that a rule names, or that an example was failed for."""
+    known = re.findall(r"(?:that|it) has #(\w+)", call.rubric)
+    found = [name for name in scripted.features(call.field("Output")) if name in known]
+    return {"label": "FAIL" if found else "PASS", "reason": f"it has #{found[0]}" if found else ""}
+
+
 def from_rationales(call):
     named = {name for case in call.cases for name in scripted.features(case.get("rationale", ""))}
     new = sorted(name for name in named if scripted.rule(name) not in call.text)

@@ -5,23 +5,15 @@ from pathlib import Path
 
 import pytest
 import scripted
-from scripted import SEED, Raw, features, rule
+from own_judges import rewriting
+from scripted import rule
 
 from rart.data.rows import Row
 from rart.data.sampling import redrawn
 from rart.data.splits import straddling
 from rart.metrics.intervals import sign_test
-from rart.reports import ablation
 
 PEERS = ["gepa", "gepa-rationales", "mlflow"]
-
-
-def rewriting(call):
-    """GEPA's reflection: keep the rules, and add one for each fault in sight."""
-    if "new_instruction" in call.text:
-        seen = [fault for fault in scripted.FAULTS[1:] if fault in features(call.text)]
-        return {"new_instruction": "\n- ".join([SEED, *map(rule, seen)])}
-    return None
 
 
 def ablate(project, arms, budget=150, seeds=1, *more, code=0):
@@ -40,11 +32,6 @@ def test_a_peer_tunes_our_judge_within_the_budget(project, server, arm):
     assert not any("test-" in text for text in reflections)
 
 
-def test_a_peer_does_not_hide_a_dead_endpoint(project, server):
-    server.first = lambda call: "new_instruction" in call.text and Raw("bad key", 401)
-    assert "Check the key" in ablate(project, "gepa", code=3).err
-
-
 def test_arms_are_nested_runs_and_a_rerun_is_free_and_the_same(project, server):
     first = ablate(project, "rart,vanilla,rart-half", 40, 2)
     arms = first.tone["arms"]
@@ -55,16 +42,13 @@ def test_arms_are_nested_runs_and_a_rerun_is_free_and_the_same(project, server):
     # Four groups of rows changed. Measuring them at two seeds does not make them eight.
     assert gain["low"] <= 0 and gain["p"] == pytest.approx(2 / 2**4, abs=0.02)
     assert arms["rart"]["curve"][0][1] < arms["rart"]["curve"][-1][1]
-    first_point, *_, last_point = arms["rart"]["curve_intervals"]
-    assert first_point == arms["seed"]["curve_intervals"][0]
-    assert (last_point["calls"], last_point["value"]) == pytest.approx(arms["rart"]["curve"][-1])
-    assert first_point["low"] < first_point["value"] < first_point["high"]
-    children = project.store().runs("arm")
-    assert [run.data.tags["mlflow.parentRunId"] for run in children] == [first.json["run_id"]] * 8
-    assert Path(first.json["report"]).read_text().count("data:image/png") == 4 + 2
+    children = project.store().records("tune")
+    assert [run.parent for run in children] == [first.tone["run_id"]] * 8
+    assert first.tone["lead"]["winner"] == "rart" and first.tone["answer"].startswith("rart ")
+    assert "cutoff" not in Path(first.tone["report"]).read_text()
 
     server.calls.clear()
-    assert ablate(project, "rart,vanilla,rart-half", 40, 2).tone == first.tone
+    assert ablate(project, "rart,vanilla,rart-half", 40, 2).tone["arms"] == arms
     assert not server.calls
 
 
@@ -79,30 +63,20 @@ def test_an_arm_that_buys_its_score_with_recall_is_warned_of(project, server):
     assert study.tone["arms"]["seed"]["warnings"] == []
     fell, under = study.tone["arms"]["rart"]["warnings"]
     assert fell.startswith("The recall is lower than before: -1.000")
-    assert under == "The recall at random seed 0 is 0.000, under min_recall (0.7)."
-    assert under in Path(study.json["report"]).read_text()
+    assert under == "The recall on test rows is 0.000, under min_recall (0.7)."
+    assert under in Path(study.tone["report"]).read_text()
     shown = project("experiment", "ablation", "--arms", "rart", "--budget", 80, "--seeds", 1).out
     assert "Warning: rart: The recall is lower" in shown
-
-
-def test_the_curves_share_a_scale_that_holds_every_band():
-    def arm(low, high):
-        points = [{"calls": n, "value": 0.5, "low": low, "high": high} for n in (0, 10)]
-        return {"curve_intervals": points}
-
-    figures = ablation._curves(
-        {"rart": arm(0.4, 0.6), "vanilla": arm(0.4, 0.9), "gepa": arm(0.1, 0.6)}
-    )
-    ((low, high),) = {figure.axes[0].get_ylim() for figure in figures.values()}
-    assert low <= 0.1 and high >= 0.9
 
 
 def test_a_dry_run_calls_nothing_and_no_test_leaves_the_test_split_unseen(project, server):
     project.settings(model="price = { input = 1, output = 1 }")
     guess = ablate(project, "all", 100, 3, "--dry-run").json
-    assert sum(guess["calls"].values()) > 3 * 650 and guess["usage"]["judge"]["cost"] > 0
+    assert guess["total"]["calls"] > 3 * 650 and guess["total"]["cost"] > 0
     assert not server.calls
     ablate(project, "rart", 50, 1, "--no-test")
+    assert "held-out training rows" in project("compare", "--keep").out
+    assert not project("rubric", "show", "tone", "--json").json["test_metrics"]
     assert server.calls and not any("test-" in call.text for call in server.calls)
     assert "Did you mean `gepa`" in ablate(project, "gepo", code=2).err
 
@@ -125,15 +99,7 @@ def test_the_simulation_says_that_it_is_one(folder, empty_store):
     (folder.root / "sim/.rart").mkdir(parents=True)
     shutil.copy(empty_store, folder.root / "sim/.rart")
     flags = ["--seeds", 1, "--arms", "rart", "--budget", 300, "--json"]
-    study = folder("experiment", "simulation", "sim", *flags).json
-    assert study["criteria"]["simulated"]["arms"]["rart"]["calls"] == 300
+    study = folder("experiment", "simulation", "sim", *flags).json["criteria"]["simulated"]
+    assert study["arms"]["rart"]["calls"] == 300
     assert "This is a simulation" in Path(study["report"]).read_text()
     assert "another project" in folder("experiment", "simulation", ".", code=2).err
-
-
-def test_an_arm_that_cannot_run_a_criterion_is_refused_before_any_call(project, server):
-    project.write("mine.txt", "{{rubric}}\n\nContext: {{context}}\nOutput: {{output}}")
-    project.settings(tune='[criteria.tone]\ntemplate = "mine.txt"')
-    said = ablate(project, "rart,gepa", code=2).err
-    assert "`gepa` cannot tune `tone`" in said and "--arms rart" in said
-    assert not server.calls

@@ -1,70 +1,17 @@
-"""The ablation, retries and trend reports: their opening sentences, and each on a phone."""
+"""The retries and trend reports: their opening sentences, and each on a phone."""
 
 import pytest
 from helpers import opened
 from playwright.sync_api import expect
 
-from rart.data.rows import Row
-from rart.data.settings import Weights, load_settings
-from rart.experiments.ablation.summary import Cell, summarise
+from rart.data.settings import load_settings
 from rart.lifecycle.monitor.trend import with_findings
 from rart.metrics import Estimate
 from rart.metrics.drift import Check
 from rart.metrics.panels import Agreement
-from rart.programs.assess import Judged
-from rart.programs.verdict import Verdict
-from rart.reports.ablation import ablation_report
-from rart.reports.results import Result
 from rart.reports.retries import Point, Retried, RetriesStudy, retries_report
 from rart.reports.trend import TimedEvent, trend_report
 from rart.reports.week import CheckedWeek, Panel
-
-
-def cell(arm, seed, caught):
-    rows = [
-        Row(id=f"{label}{n}", criterion="tone", output=f"{label}{n}", label=label)
-        for label in ("FAIL", "PASS")
-        for n in range(40)
-    ]
-    judged = [Judged(r, Verdict("FAIL" if n < caught else "PASS", "")) for n, r in enumerate(rows)]
-    result = Result.of(judged)
-    return Cell("tone", arm, seed, result, 10, "", [(0, 0.5)], [result])
-
-
-@pytest.mark.parametrize(
-    ("rart", "vanilla", "said"),
-    [
-        (
-            [36],
-            [20],
-            "rart won with a score of 0.93: 0.49 above the guideline, "
-            "and 0.30 above vanilla, which is more than chance.",
-        ),
-        ([35], [36], "vanilla leads with a score of 0.93"),
-        ([36], [35], "0.02 above vanilla, which may be chance."),
-        ([36], [36], "rart and vanilla tie at a score of 0.93: 0.49 above the guideline"),
-        ([10], [4], "No optimizer beat the guideline"),
-        ([40, 20], [12, 21], "but it is ahead at only 1 of 2 random seeds."),
-    ],
-)
-def test_an_ablation_says_who_won_by_how_much_and_whether_that_is_sure(rart, vanilla, said):
-    arms = {"seed": [10] * len(rart), "rart": rart, "vanilla": vanilla}
-    cells = [cell(arm, *each) for arm, caught in arms.items() for each in enumerate(caught)]
-    found = summarise(cells, Weights(), 10)["tone"]["answer"]
-    assert said in found
-    assert (" won " in found) == (" won " in said)
-
-
-def test_the_ablations_page_opens_with_the_winner_and_says_whose_lead_it_is(chromium):
-    cells = [cell(arm, 0, caught) for arm, caught in {"seed": 10, "rart": 20, "gepa": 36}.items()]
-    criteria = summarise(cells, Weights(), 10)
-    study = {"criteria": criteria, "answer": criteria["tone"]["answer"], "run_id": "0" * 32}
-    study |= {"seeds": 1, "budget": 10, "judge": "openai/a", "rows": "test"}
-    page = opened(chromium, ablation_report(study))
-    expect(page.locator("h1 + p")).to_contain_text("gepa won")
-    rows = page.locator("table").first.locator("tbody tr")
-    expect(rows.locator("th")).to_contain_text(["guideline", "rart", "gepa"])
-    expect(rows.last).to_contain_text("rart is worse")
 
 
 @pytest.mark.parametrize(

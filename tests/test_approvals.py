@@ -155,7 +155,10 @@ def test_lost_artifacts_stop_no_rollback_approval_or_comparison(project, loss):
     (run,) = project("compare", "--json").json["runs"]
     assert (run["version"], run["after"]["score"]["value"]) == (2, whole["after"]["score"]["value"])
     shown = project("compare")
-    assert f"{whole['gain']['score']['value']:+.3f}" in shown.out and "is missing" in shown.err
+    assert (
+        f"{whole['gain']['balanced_accuracy']['value']:+.3f}" in shown.out
+        and "is missing" in shown.err
+    )
     for number in (1, 2):
         project("evaluate", "--version", number)
     assert project("rubric", "diff", "tone", "--json").json["n"] == 12

@@ -2,12 +2,15 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import own_judges
 import pytest
 import scripted
 from helpers import JUDGES, opened
+from hypothesis import given
+from hypothesis import strategies as st
 from playwright.sync_api import expect
 from scripted import rule
 
@@ -15,9 +18,10 @@ from rart.data.models import Models
 from rart.data.scales import BINARY
 from rart.data.settings import Weights
 from rart.metrics.alignment import Outcome
+from rart.metrics.intervals import Estimate
 from rart.metrics.measures import measures
 from rart.models.ledger import Usage
-from rart.reports.comparison import Board, Entry, comparison_report
+from rart.reports.comparison import Board, Comparison, Entry, comparison_report, ranked
 from rart.reports.expense import Expense
 
 PRICED = """price = { input = 10, output = 100 }
@@ -109,23 +113,21 @@ def test_a_floor_is_met_at_its_value_and_never_by_an_undefined_metric(folder):
     assert "is undefined" in folder(*words, "specificity=0", code=1).err
 
 
-def test_scores_by_other_formulas_or_on_other_rows_never_share_a_table(project):
+def test_runs_on_other_rows_never_share_a_table_and_only_a_tune_wins_one(project):
     model = ["evaluate", "--model", "openai/scripted"]
+    project(*model)
+    assert "no winner to keep" in project("compare", "--keep", code=2).err
     project("tune")
-    project(*model, "--version", 1)
     project(*model, "--no-reasons")
     project(*model, "--split", "validation")
-    project.settings(tune="weights = { specificity = 1 }")
-    project(*model)
-    project("evaluate")
     found = project("compare", "--json").json
-    assert [run["group"] for run in found["runs"]] == [3, 3, 2, 1, 0]
-    tuned, untuned = found["runs"][:2]
+    assert [run["group"] for run in found["runs"]] == [1, 1, 1, 0]
+    untuned, tuned = found["runs"][:2]
     assert tuned["best"] and untuned["difference"]["specificity"]["value"] == pytest.approx(-2 / 3)
     assert tuned["cost"]["calls_per_item"] == 1
     shown = project("compare").out
-    assert "different test rows and score formulas" in shown
-    assert "with weights 3, 1, 1, without reasons:" in shown and "v1 on openai/scripted" in shown
+    assert "different rows or scales" in shown and "these cannot win" in shown
+    assert project("compare", "--keep", "--json").json["kept"] == {"tone": 2}
     assert "project's own" in project("compare", "--out", project.root / "judges/a.md", code=2).err
 
 
@@ -154,14 +156,61 @@ def entry(name, missed, price, errors=0, seconds=3, rows=60):
 )
 def test_a_cheaper_model_is_enough_only_if_it_is_not_clearly_worse(other, said):
     board = Board("", BINARY, Weights(), [entry("small", *other), entry("large", 0, 5.0)])
-    assert board.answer.startswith("large scores highest (1.00)") and said in board.answer
+    assert (
+        board.answer.startswith("large has the highest balanced accuracy (1.00)")
+        and said in board.answer
+    )
+
+
+def setting(name, *validations, missed=0, price=1.0, **more):
+    run = entry(name, missed, price)
+    runs = [
+        replace(run, run_id=f"{name}{n}", validation=v, **more) for n, v in enumerate(validations)
+    ]
+    return Entry.pooled(name, runs, BINARY, Weights())
+
+
+@pytest.mark.parametrize(
+    ("rival", "said"),
+    [
+        (lambda: setting("lucky", 0.95, 0.55), "steady wins on validation."),
+        (lambda: setting("strict", 0.9, 0.9, spare_recall=-0.1), "steady wins on validation."),
+        (lambda: setting("dear", 0.7, 0.9, price=2.0), "steady ties with dear on validation"),
+        (lambda: setting("cheap", 0.7, 0.9, price=0.5), "cheap ties with steady on validation"),
+        (lambda: setting("overfit", 0.9, missed=30), "but there steady is clearly better."),
+    ],
+)
+def test_the_winner_is_the_best_on_validation_over_its_seeds(rival, said):
+    assert said in Board("", BINARY, Weights(), [rival(), setting("steady", 0.8, 0.8)]).answer
+
+
+def test_more_seeds_do_not_pass_for_more_rows():
+    def gap(seeds):
+        pair = [setting("a", *[0.9] * seeds), setting("b", *[0.8] * seeds, missed=4)]
+        return Board("", BINARY, Weights(), pair).gap(pair[1])
+
+    assert gap(5).p == pytest.approx(gap(1).p, abs=0.03) and gap(5).p > 0.05
+
+
+@given(st.lists(st.tuples(*[st.sampled_from([0.5, 0.7, 0.9])] * 3), min_size=1, max_size=6))
+def test_the_test_rows_never_choose_between_tunes(figures):
+    def order(tested):
+        entries = [
+            Entry(
+                str(n), "", {"balanced_accuracy": Estimate(tested(test))}, Expense(price), 0, (), v
+            )
+            for n, (v, price, test) in enumerate(figures)
+        ]
+        return [each.run_id for each in ranked(entries, BINARY)]
+
+    assert order(lambda test: test) == order(lambda test: 1 - test)
 
 
 def test_the_report_ranks_the_judges_and_fits_a_phone(chromium):
     long = "<b>말투</b>/" + "a-long-name" * 8
     entries = [entry(long, 30, 0.002), entry("free", 9, 0.0), entry("large", 0, 5.0)]
     board = Board("tone", BINARY, Weights(), entries)
-    page = opened(chromium, comparison_report(board.answer, [board]))
+    page = opened(chromium, comparison_report(Comparison([board])))
     expect(page.locator("h1 + p")).to_have_text(board.answer)
     names = page.locator("table").first.locator("tbody th")
     expect(names).to_have_text(["1. large", "2. free", f"3. {long}"])

@@ -87,14 +87,9 @@ def test_the_test_split_has_no_say_in_the_cutoff(calibrating, server):
 
 def test_every_arm_gets_the_same_help(calibrating, server):
     server.judge = leaning(0.05, 0.3)
-    flags = ["--arms", "vanilla", "--seeds", 1, "--budget", 20, "--json"]
+    flags = ["--arms", "examples", "--seeds", 1, "--budget", 40, "--json"]
     arms = calibrating("experiment", "ablation", *flags).tone["arms"]
-    assert {name: arm["metrics"]["specificity"]["value"] for name, arm in arms.items()} == {
-        "seed": 0,
-        "seed + cutoff": 1,
-        "vanilla": 0,
-        "vanilla + cutoff": 1,
-    }
+    assert [arm["metrics"]["specificity"]["value"] for arm in arms.values()] == [1, 1]
 
 
 def fitted(pool, server, passes, fails, **options):

@@ -68,13 +68,15 @@ def test_a_team_tunes_in_one_folder_and_approves_in_another(
         assert "catches 6 of 6" in record.tags["mlflow.note.content"]
         assert record.metrics["headline_balanced_accuracy"] == 1
         view = store.client.get_experiment(store.experiment).tags["mlflow.sharedViewState.rart"]
-        assert "headline_balanced_accuracy" in view
+        assert "headline_balanced_accuracy" in view and "val_best_balanced_accuracy" in view
         traces = store.client.search_traces(locations=[store.experiment], run_id=record.id)
     assert len(traces) == 12
     (trace,) = [each for each in traces if each.info.tags["row"] == "test-1-f"]
-    said = {a.source.source_type: a for a in trace.info.assessments if a.name == "tone"}
-    assert said["HUMAN"].rationale == "RATIONALE of test-1: it has #price"
-    assert (said["LLM_JUDGE"].value, said["LLM_JUDGE"].rationale) == ("FAIL", "it has #price")
+    assert len({each.info.request_preview for each in traces}) == 12
+    assert trace.info.tags["version"] == "2" and record.id[:8] in trace.info.tags["run"]
+    said = {each.name: each for each in trace.info.assessments}
+    assert said["tone"].rationale == "RATIONALE of test-1: it has #price"
+    assert (said["tone_judge"].value, said["tone_judge"].rationale) == ("FAIL", "it has #price")
     assert trace.data.spans[0].outputs == "test-1 #price"
 
 

@@ -1,6 +1,7 @@
 """`rart tune --model` and `--set`."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ from scripted import Raw
 from rart.data.errors import InputError
 from rart.data.settings import Settings
 from rart.experiments.overrides import combinations, with_overrides
+
+FAIL = {"label": "FAIL", "reason": "it has #loud"}
 
 
 @pytest.mark.parametrize(
@@ -35,7 +38,7 @@ def test_values_are_read_as_in_the_settings_file(given, runs):
         ("gate.retries=1", "no key of"),
         ("max_rounds=-1", "tune.max_rounds"),
         ("max_rounds.x=1", "tune.max_rounds"),
-        ("method=gepa", "rart or vanilla"),
+        ("budget=0", "number of calls"),
         ("seed=x", "whole number"),
         ("model.api_key_env=sk-private", "not the key"),
         (f"seed={','.join(map(str, range(65)))}", "at most 64"),
@@ -77,7 +80,9 @@ def test_a_sweep_is_one_parent_run_and_makes_no_version(project, server):
     blind, able = done.tone["runs"]
     assert "model=openai/gone" in done.err
     assert done.tone["leaders"] == [able["run_id"]]
-    assert done.tone["answer"].startswith("Of 3 runs, model=openai/scripted did best")
+    assert done.tone["answer"].startswith("model=openai/scripted wins on validation")
+    for shown in (Path(done.tone["report"]).read_text(), project("compare").out):
+        assert "model=openai/gone (" in shown and "No such model" in shown
     assert {call.body["model"] for call in server.of("reflector")} == {"scripted"}
     assert (blind["cost"]["dollars_per_1000"], able["cost"]["dollars_per_1000"]) == (
         None,
@@ -87,6 +92,36 @@ def test_a_sweep_is_one_parent_run_and_makes_no_version(project, server):
     assert [run.parent for run in project.store().records("tune")] == [parent.id] * 3
     assert (blind["version"], able["version"], numbers(project)) == (None, None, [1])
     assert json.loads(Path(able["export"]).read_text())["rubric"] == able["rubric"] != scripted.SEED
+
+
+def test_seeds_are_pooled_and_a_sweep_compare_and_mlflow_name_one_winner(project, server):
+    project.rows(scripted.rows(decoy=True))
+    server.first = lambda call: (
+        "#loud" in call.rubric and "validation-0 #kind" in call.text and FAIL
+    )
+    swept = project("tune", "--set", "method=vanilla,rart", "--seeds", 2, "--json").tone
+    compared = project("compare", "--json").json
+    assert compared["answer"] == swept["answer"] and compared["groups"] == swept["groups"]
+    winner, other = swept["groups"][0]["settings"]
+    assert (winner["name"], len(winner["runs"]), len(other["runs"])) == ("method=rart", 2, 2)
+    top = max(
+        project.store().records("tune"), key=lambda r: r.metrics["val_best_balanced_accuracy"]
+    )
+    assert (
+        [top.id] == swept["leaders"] == [run["run_id"] for run in compared["runs"] if run["best"]]
+    )
+    assert top.metrics["test_after_balanced_accuracy"] == 1
+    assert top.metrics["test_gain_balanced_accuracy"] == pytest.approx(1 / 3)
+    shown = project("compare").out
+    assert "1.000 (1.00 to 1.00)" in shown and re.search(r"run +method +seed +validation", shown)
+
+    server.calls.clear()
+    assert "approve tone --version 2" in project("compare", swept["run_id"][:8], "--keep").out
+    kept = project("rubric", "show", "tone", "--version", 2, "--json").json
+    assert kept["test_metrics"] == swept["runs"][2]["after"] and not server.calls
+    project.write("guidelines/tone.md", "Another guideline.")
+    assert "has been edited since" in project("compare", "--keep", code=2).err
+    assert "not both" in project("tune", "--seeds", 2, "--set", "seed=1", code=2).err
 
 
 def test_only_a_run_on_the_projects_own_judge_makes_a_version(project):
