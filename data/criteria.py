@@ -1,7 +1,7 @@
 """A `[criteria.NAME]` table: a judge's inputs, scale and prompt, and the slots in that prompt."""
 
 import re
-from collections.abc import Callable, Collection, Container, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from keyword import iskeyword
@@ -22,6 +22,7 @@ SLOT = re.compile(r"\{\{\s*([^\W\d]\w*)\s*\}\}")
 # Not the braces of `${HOME}`, `x^{n}` or `\frac{a}{b}`.
 _SINGLE = re.compile(r"(?<![{}$^_\\A-Za-z])\{([^\W\d]\w*)\}(?!\})")
 _CODE = re.compile(r"(?<!`)`[^`\n]+`(?!`)")
+_BRACES = re.compile(f"{SLOT.pattern}|{_CODE.pattern}|{_SINGLE.pattern}|" + r"(\{\{|\}\})")
 _OURS = {
     "id",
     "criterion",
@@ -69,7 +70,13 @@ class CriterionSettings(Section):
     fields, or else `context` and `output`."""
     template: str | None = None
     """The file with your own prompt, from the project's folder. It has `{{rubric}}`, and a
-    `{{slot}}` for each input."""
+    slot for each input, in single or double braces."""
+    reply: str | None = None
+    """The reply that your template asks for, with `{label}` and perhaps `{reason}`, such as
+    "Verdict: {label}". With it, rart asks for no JSON of its own."""
+    reply_labels: dict[str, str | int] = {}
+    """The label that each word of that reply stands for, as in `{ yes = "PASS", no = "FAIL" }`.
+    By default the words are the scale's own."""
     program: str | None = None
     """Your own `dspy.Signature` or `dspy.Module`, as `module:Name`, in place of a template."""
     predictor: str | None = None
@@ -91,6 +98,10 @@ class CriterionSettings(Section):
         if not self.program and (self.predictor or self.label or self.reason):
             raise ValueError("`predictor`, `label` and `reason` name the parts of a `program`")
         scale = Scale.of(self.scale, self.pass_from)
+        if (self.reply is not None and not self.template) or (self.reply_labels and not self.reply):
+            raise ValueError("`reply` goes with a `template`, and `reply_labels` with a `reply`")
+        if self.reply is not None:
+            reply_words(self.reply, self.reply_labels, scale)
         if self.inputs:
             Shape.of(self.inputs, scale)
         return self
@@ -117,8 +128,7 @@ class CriterionSettings(Section):
             return None
         text = read_text(path := root / self.template).replace("\r\n", "\n")
         refuse_conflict(path, text, "Keep the lines that you want, and delete the markers.")
-        refuse_single_braces(text, str(path))
-        return text
+        return as_template(text, self.inputs, str(path))
 
 
 def _is_name(name: str) -> bool:
@@ -130,8 +140,41 @@ def slots(text: str) -> list[str]:
     return list(dict.fromkeys(SLOT.findall(text)))
 
 
+def as_template(text: str, inputs: tuple[str, ...] | None, what: str) -> str:
+    """A user's prompt with each slot in double braces. One that nothing fills is refused.
+
+    With no `inputs` they are its double slots or, if it has none, its single ones. Such a prompt
+    was written for `str.format`, where any other double brace stands for one.
+    """
+    double = [name for name in slots(text) if name != "rubric"]
+    names = {"rubric", *(inputs or double or single_slots(text))}
+    escapes = not double and "{{" in SLOT.sub("", text)
+    refuse_single_braces(text := with_double_slots(text, names, escapes=escapes), what)
+    return text
+
+
+def with_double_slots(text: str, names: Container[str], *, escapes: bool = False) -> str:
+    def spelled(found: re.Match[str]) -> str:
+        _, single, brace = found.groups()
+        if single and single in names:
+            return f"{{{found[0]}}}"
+        return brace[0] if brace and escapes else found[0]
+
+    return _BRACES.sub(spelled, text)
+
+
+def reply_words(reply: str, given: Mapping[str, object], scale: Scale) -> dict[str, str]:
+    """The label for each word that a user's own `reply` may have in the place of `{label}`."""
+    if reply.count("{label}") != 1 or reply.count("{reason}") > 1:
+        raise InputError('`reply` needs {label} once, as in "Verdict: {label}"')
+    words = {word.strip(): scale.find(label) or "" for word, label in given.items()}
+    if words and ("" in words or set(words.values()) != set(scale.labels)):
+        raise InputError(f"`reply_labels` needs words for {scale.listed}, and for no other label")
+    return words or {label: label for label in scale.labels}
+
+
 def single_slots(text: str) -> list[str]:
-    """The names written as `{slot}`, which nothing fills. In backticks they are meant as text."""
+    """The names written as `{slot}`. In backticks they are meant as text."""
     return list(dict.fromkeys(_SINGLE.findall(_CODE.sub("", text))))
 
 
@@ -140,8 +183,8 @@ def refuse_single_braces(text: str, what: str, among: Container[str] | None = No
         if among is None or name in among:
             raise InputError(
                 f"{what} has {{{name}}}, which is filled by nothing: the judge would read it as it "
-                f"is. Write a slot with two braces, as {{{{{name}}}}}. If it is meant as text, "
-                "put it in backticks."
+                "is. If it is a field of your rows, list it in `inputs` under [criteria.NAME]. If "
+                "it is meant as text, put it in backticks."
             )
 
 
@@ -212,7 +255,6 @@ def check_guideline(
 
 
 def check_template(template: str, names: Sequence[str], what: str) -> None:
-    refuse_single_braces(template, what)
     check_slots(template, ["rubric", *names], what)
     if absent := [name for name in ("rubric", *names) if name not in slots(template)]:
         raise InputError(

@@ -13,7 +13,7 @@ from filelock import BaseFileLock, FileLock
 from platformdirs import user_cache_path
 from pydantic import BaseModel
 
-from .criteria import CriterionSettings, Shape
+from .criteria import CriterionSettings, Shape, single_slots, with_double_slots
 from .errors import InputError, suggest
 from .files import read_text, refuse_conflict, to_json, write_text
 from .rejected import RejectedText, read_rejected
@@ -178,8 +178,11 @@ class Project:
         """With no file, a program's guideline is the instruction in its own code."""
         (name,) = self.criteria([criterion])
         path, said = self.guidelines()[name], self.described(name)
+        if said.program:
+            return read_instruction(path) if path.exists() else said.program_rubric()
+        text = read_instruction(path)
         return (
-            said.program_rubric() if said.program and not path.exists() else read_instruction(path)
+            with_double_slots(text, self.shape(name).inputs.names) if single_slots(text) else text
         )
 
     def rejected(self, criterion: str) -> list[str]:

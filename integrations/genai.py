@@ -112,7 +112,7 @@ class RARTAligner(base.AlignmentOptimizer):
                 frozen.rubric,
                 inputs=frozen.inputs,
                 scale=frozen.shape.scale,
-                template=frozen.template.get("prompt"),
+                **frozen.own_prompt,
             )
             student.predict.lm = lm
             rows = _rows(traces, judge.name, frozen.shape.scale, _as_context_and_output)

@@ -102,7 +102,14 @@ class Workspace:
         if template is not None:
             check_template(template, names, str(self.project.root / (said.template or "")))
         check_slots(rubric, names, f"The guideline of `{criterion}`")
-        judge = Judge(rubric, inputs=names, scale=shape.scale, template=template)
+        judge = Judge(
+            rubric,
+            inputs=names,
+            scale=shape.scale,
+            template=template,
+            reply=said.reply,
+            reply_labels=said.reply_labels,
+        )
         if self.settings.tune.calibrates(self.pool.model("judge").profile):
             judge = judge.with_probabilities()
         return self._with_model(judge, "judge")

@@ -49,7 +49,7 @@ PARAMETERS = JUDGE["parameters"]
 RESPONSE_FORMAT = {{
     "type": "json_schema",
     "json_schema": {{"name": "judge", "schema": JUDGE["response_schema"], "strict": True}},
-}}
+}} if JUDGE["response_schema"] else {{"type": "text"}}
 
 
 def judge({names}, send):
@@ -187,7 +187,7 @@ class Exported:
             served = None
         body = partial(chat_body, judge["model"], judge["parameters"], served)
         reasons = {label: body(procedure.reason_schema(label)) for label in procedure.explained}
-        return {"label": body(judge["response_schema"]), "reason": reasons}
+        return {"label": body(judge["response_schema"] or None), "reason": reasons}
 
     def _placeholders(self) -> list[Messages]:
         item = {name: f"{{{name}}}" for name in self.shape.inputs.names}

@@ -1,5 +1,6 @@
 """A judge with everything that decides its verdicts fixed."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -60,7 +61,9 @@ class Prompt:
             return Verdict(**self.procedure.read(reply.text, reply.logprobs, at))
 
         judge = self.procedure.judge
-        found = await model.ask(messages, judge["response_schema"], read, judge["parameters"])
+        found = await model.ask(
+            messages, judge["response_schema"] or None, read, judge["parameters"]
+        )
         return Verdict.or_error(found)
 
 
@@ -94,12 +97,13 @@ class FrozenJudge(BaseModel):
 
     With `checks` it asks each clause alone. Format 2 adds those, the keys after `cutoff`, and a
     template with the user's own `prompt` or with `slots` in the rubric. Format 3 adds a template
-    that shows the clauses `numbered`, for the reply to name one.
+    that shows the clauses `numbered`, for the reply to name one. Format 4 adds the user's
+    `own_reply`, which is asked for with no system message and no schema.
     """
 
     model_config = ConfigDict(frozen=True, extra="ignore")
 
-    format: Literal[1, 2, 3] = 1
+    format: Literal[1, 2, 3, 4] = 1
     rubric: str
     template: dict[str, str]
     demos: list[dict[str, Any]] = []
@@ -144,8 +148,14 @@ class FrozenJudge(BaseModel):
         """Whether the inputs, the scale, the template and the program are those of `later`."""
         old, new = self.program, later.program
         same = old.covers(new) if old and new else old == new
-        prompts = self.template.get("prompt"), later.template.get("prompt")
-        return same and self.shape == later.shape and prompts[0] == prompts[1]
+        return same and self.shape == later.shape and self.own_prompt == later.own_prompt
+
+    @property
+    def own_prompt(self) -> dict[str, Any]:
+        """The user's `template`, `reply` and `reply_labels`, as a `Judge` takes them."""
+        own = self.template.get
+        labels = json.loads(own("own_labels", "{}"))
+        return {"template": own("prompt"), "reply": own("own_reply"), "reply_labels": labels}
 
     @property
     def form(self) -> Form:
@@ -284,8 +294,10 @@ class FrozenJudge(BaseModel):
         return Verdict.or_error(said if isinstance(said, Failure) else replace(found, reason=said))
 
 
-def format_for(fields: Mapping[str, Any]) -> Literal[1, 2, 3]:
+def format_for(fields: Mapping[str, Any]) -> Literal[1, 2, 3, 4]:
     """The earliest format that holds a judge with these fields."""
+    if "own_reply" in fields["template"]:
+        return 4
     if "numbered" in fields["template"]:
         return 3
     later = ("follow_up", "checks", "inputs", "scale", "program")

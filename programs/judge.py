@@ -8,7 +8,15 @@ from typing import Any, ClassVar, Literal, Self, cast, get_args
 import dspy
 from pydantic_core import to_jsonable_python
 
-from ..data.criteria import Shape, check_slots, check_template, program_inputs, slots
+from ..data.criteria import (
+    Shape,
+    as_template,
+    check_slots,
+    check_template,
+    program_inputs,
+    reply_words,
+    slots,
+)
 from ..data.errors import InputError
 from ..data.profiles import Profile
 from ..data.rows import Context
@@ -52,13 +60,15 @@ class Predict(dspy.Predict):
 class Judge(PinnedModule):
     """Judges one criterion. The rubric is the instruction of its signature.
 
-    `form="clauses"` asks each of its clauses alone. `inputs`, `scale`, `pass_from` and the text of
-    a `template` are as in `[criteria.NAME]`. `cutoffs` are those that a tune fitted.
+    `form="clauses"` asks each of its clauses alone. `inputs`, `scale`, `pass_from`, `reply`,
+    `reply_labels` and the text of a `template` are as in `[criteria.NAME]`. `cutoffs` are those
+    that a tune fitted.
     """
 
     role = "judge"
     predictor = Predict
     _calibrating = False
+    own_reply: tuple[str, dict[str, str]] | None = None
 
     def __init__(
         self,
@@ -69,15 +79,23 @@ class Judge(PinnedModule):
         scale: Scale | Sequence[object] | None = None,
         pass_from: object = None,
         template: str | None = None,
+        reply: str | None = None,
+        reply_labels: Mapping[str, object] | None = None,
     ) -> None:
         if form not in get_args(Form):
             raise InputError(f"Judge: `{form}` is no form. Choose whole or clauses.")
+        if template is not None:
+            template = as_template(template, tuple(inputs or ()), "The template")
+        elif reply is not None:
+            raise InputError("Judge: a `reply` goes with the `template` that asks for it.")
         names = inputs or [name for name in slots(template or "") if name != "rubric"]
         shape = Shape.of(tuple(names), Scale.of(scale, pass_from))
         if template is not None:
             check_template(template, shape.inputs.names, "The template")
         super().__init__(_signature(shape), None if rubric is None else normal_rubric(rubric))
         self.form, self.scale, self.template = form, shape.scale, template
+        if reply is not None:
+            self.own_reply = reply, reply_words(reply, reply_labels or {}, shape.scale)
 
     @property
     def form(self) -> Form:
@@ -177,7 +195,7 @@ class Judge(PinnedModule):
             )
         if demos and self.template:
             raise InputError("A judge on your own template takes no demos. Write them in it.")
-        asking = Asking(self.predict.signature, self.shape, self.template)
+        asking = Asking(self.predict.signature, self.shape, self.template, self.own_reply)
         return FrozenJudge(
             rubric=rubric,
             demos=_demos(demos, asking.shape.inputs.names),

@@ -39,11 +39,15 @@ _FAULT = re.compile(
 
 @dataclass(frozen=True)
 class Asking:
-    """What a judge's prompt is made from, beside its rubric. `template` is the user's own."""
+    """What a judge's prompt is made from, beside its rubric. `template` is the user's own.
+
+    `reply` is the form of the reply that it asks for, and the label for each word in it.
+    """
 
     signature: Any = None
     shape: Shape = field(default_factory=Shape)
     template: str | None = None
+    reply: tuple[str, Mapping[str, str]] | None = None
 
     @property
     def added(self) -> dict[str, Any]:
@@ -61,6 +65,11 @@ def prompt(
     asking = asking or Asking()
     check_slots(rubric, asking.shape.inputs.names, "The rubric")
     fields = (_each_clause if form == "clauses" else _whole)(profile, rubric, cutoffs, asking)
+    if asking.reply:
+        # The user's prompt is then all that is sent.
+        own = {"own_reply": asking.reply[0], "own_labels": quote(asking.reply[1])}
+        fields |= {"template": {"prompt": asking.template, **own}, "response_schema": {}}
+        fields.pop("follow_up", None)
     if {*slots(rubric)} & {*asking.shape.inputs.names}:
         fields["template"]["slots"] = "filled"
     fields |= shape_fields(asking.shape)

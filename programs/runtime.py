@@ -7,13 +7,14 @@ It may use only the standard library.
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 # What chat templates take for the start or end of a turn.
 _TURN_MARK = re.compile(r"<(?=[|\uff5c]|/?s>|(?:start|end)_of_turn>)|\[(?=/?INST\])")
 _LINE_BREAK = re.compile("[\x85\u2028\u2029]")
 _SLOT = re.compile(r"\{\{\s*([^\W\d]\w*)\s*\}\}")
+_GAP = r"[\s*]{0,20}"
 _NO_PROBABILITY = "this judge has a cutoff, and the reply has no log-probabilities"
 
 
@@ -42,6 +43,9 @@ class Procedure:
         self, reply: str, logprobs: Sequence[Mapping[str, Any]] | None = None, at: int = 0
     ) -> dict[str, Any]:
         """The model's own answer to request number `at`. Raises ValueError if it is of no use."""
+        if form := self._template.get("own_reply"):
+            found = _read_own(reply, form, json.loads(self._template["own_labels"]))
+            return found | {"probability": None, "clause": None}
         if self._checks:
             answer, cutoff = (
                 _read_check(self._template, reply, logprobs),
@@ -210,6 +214,48 @@ def read_verdict(reply: str, scale: Sequence[str] | None = None) -> dict[str, An
     return {"label": label, "reason": reason.strip()}
 
 
+def _read_own(reply: str, form: str, labels: Mapping[str, str]) -> dict[str, Any]:
+    """The `label` and `reason` of a reply in a user's `form`. `labels` has each word's label."""
+    if _is_object(form):
+        keys = {str(slot): key for key, slot in read_object(form)[0].items()}
+        found = read_object(reply)[0]
+        words, reason = [found.get(keys.get("{label}", ""))], found.get(keys.get("{reason}", ""))
+    else:
+        words, reason = _in_text(reply.rpartition("</think>")[2].strip(), form, labels)
+    known = {word.casefold(): label for word, label in labels.items()}
+    # A reply may quote a verdict that the item planted, so two that differ are none.
+    said = {known.get(str(word).strip().casefold()) for word in words}
+    if len(said) != 1 or None in said:
+        raise ValueError(f"the reply needs one of {', '.join(labels)}, in the form {form!r}")
+    return {"label": said.pop(), "reason": str(reason or "").strip()}
+
+
+def _in_text(reply: str, form: str, words: Iterable[str]) -> tuple[list[str], str]:
+    """Each of the `words` that stands where the form has its label, and the rest as the reason."""
+
+    def beside(slot: str, other: str) -> tuple[str, str]:
+        """Patterns for the form's text on each side of a slot, in any spacing or emphasis."""
+        before, _, after = form.partition(slot)
+        lead = before.rpartition(other)[2].strip().rpartition("\n")[2]
+        trail = after.partition(other)[0].partition("\n")[0]
+        left, right = (_GAP.join(map(re.escape, "".join(s.split()))) for s in (lead, trail))
+        return left, right
+
+    left, right = beside("{label}", "{reason}")
+    if not (left or right):
+        first = form.strip().startswith("{label}")
+        left, right = (r"\A", "") if first else ("", r"[.*\s]*\Z")
+    choice = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
+    gaps = _GAP * bool(left), _GAP * bool(right)
+    verdict = rf"(?i){left}{gaps[0]}(?<!\w)({choice})(?!\w|\.\d){gaps[1]}{right}"
+    reason = reply
+    if "{reason}" in form:
+        left, right = beside("{reason}", "{label}")
+        inside = re.search(f"(?is){left or '^'}(.*){right}", reply)
+        reason = inside[1] if inside else reply
+    return re.findall(verdict, reply), re.sub(verdict, "", reason).strip("*.,:- \n")
+
+
 def log_odds(chance: float) -> float:
     inside = min(max(chance, 1e-7), 1 - 1e-7)
     return math.log(inside / (1 - inside))
@@ -344,8 +390,8 @@ def _fields(template: Mapping[str, str], values: Mapping[str, object]) -> str:
 
 
 def _chat(template: Mapping[str, str], parts: Sequence[str]) -> list[dict[str, str]]:
-    user = "\n\n".join(parts)
-    return [{"role": "system", "content": template["system"]}, {"role": "user", "content": user}]
+    system = [{"role": "system", "content": template["system"]}] if "system" in template else []
+    return [*system, {"role": "user", "content": "\n\n".join(parts)}]
 
 
 def _is_object(reply: str) -> bool:

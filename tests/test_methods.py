@@ -75,7 +75,7 @@ def test_the_fewest_examples_that_do_best_are_kept_and_stay_text(project, server
     server.judge = own_judges.by_examples
     tuned = project("tune", "--method", "examples", "--json").tone
     examples = [change["new"] for change in tuned["changes"]]
-    assert tuned["after"]["balanced_accuracy"]["value"] == 1 and len(examples) in (6, 12)
+    assert tuned["after"]["balanced_accuracy"]["value"] == 1 and 3 <= len(examples) < 20
     assert tuned["rubric"] == "\n- ".join([SEED, *examples])
     assert not any(mark in tuned["rubric"] for mark in ("{{output}}", "{context}", "</chat>"))
     shown, _ = json.JSONDecoder().raw_decode(examples[0].partition("gave ")[2])

@@ -135,19 +135,19 @@ def test_the_example_notebook_runs(server, tmp_path, monkeypatch):
     assert "offers money" in (tmp_path / "judge.py").read_text()
 
 
-def test_a_slot_with_single_braces_is_refused_before_any_label_is_stored(folder):
+def test_a_slot_that_nothing_fills_is_refused_before_any_label_is_stored(folder):
     folder.settings(tune='[criteria.tone]\ntemplate = "prompt.txt"')
     sound = '{{rubric}} {{answer}}\nReply {"label": 1}; not `{name}`, ${HOME} or \\frac{a}{b}.\n'
     folder.write("prompt.txt", sound + "Wanted: {정답}")
     rows = folder.rows([{"answer": "a", "정답": "b", "label": "PASS"}], "in.jsonl")
     done = folder("labels", "add", rows, "--criterion", "tone", code=2)
-    assert "{정답}, which is filled by nothing" in done.err and "{{정답}}" in done.err
+    assert "{정답}, which is filled by nothing" in done.err and "`inputs`" in done.err
     assert not (folder.root / "labels.jsonl").exists()
     folder.write("prompt.txt", sound)
     folder("labels", "add", rows, "--criterion", "tone")
 
 
-@pytest.mark.parametrize("slot", ["{output}", "{expected}", "{{expected}}"])
+@pytest.mark.parametrize("slot", ["{expected}", "{{expected}}"])
 def test_a_guideline_cannot_name_a_field_in_a_slot_that_nothing_fills(project, slot):
     project.rows([row | {"context": {"expected": row["context"]}} for row in scripted.rows()])
     project.write("guidelines/tone.md", f"Compare with {slot}.")

@@ -12,8 +12,6 @@ from rart.data.errors import InputError
 from rart.data.settings import Settings
 from rart.experiments.overrides import combinations, with_overrides
 
-FAIL = {"label": "FAIL", "reason": "it has #loud"}
-
 
 @pytest.mark.parametrize(
     ("given", "runs"),
@@ -96,9 +94,12 @@ def test_a_sweep_is_one_parent_run_and_makes_no_version(project, server):
 
 def test_seeds_are_pooled_and_a_sweep_compare_and_mlflow_name_one_winner(project, server):
     project.rows(scripted.rows(decoy=True))
-    server.first = lambda call: (
-        "#loud" in call.rubric and "validation-0 #kind" in call.text and FAIL
-    )
+
+    def judge(call):
+        misled = "#loud" in call.rubric and "validation-0 #kind" in call.text
+        return {"label": "FAIL", "reason": "it has #loud"} if misled else scripted.judge(call)
+
+    server.judge = judge
     swept = project("tune", "--set", "method=vanilla,rart", "--seeds", 2, "--json").tone
     compared = project("compare", "--json").json
     assert compared["answer"] == swept["answer"] and compared["groups"] == swept["groups"]
