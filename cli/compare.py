@@ -9,7 +9,7 @@ import click
 from .options import NEW_FILE, command, json_option, workspace
 
 if TYPE_CHECKING:
-    from ..reports.comparison import Board, Comparison
+    from ..reports.comparison import Board, Comparison, Entry
 
 _MOST_RUNS = 12
 
@@ -72,10 +72,15 @@ def show_board(board: "Board") -> None:
     from ..reports.wording import change, interval, named
     from .output import say, table
 
+    def by(entry: "Entry") -> str:
+        """Beside the validation figures there is no room for it, and the report has it."""
+        gap = board.gap(entry)
+        return f": {change(gap)}" if gap and not board.validated else ""
+
     seeds = any(entry.seeds for entry in board.entries)
     spread = ". In parentheses, the lowest and the highest seed" * seeds
     say(f"{board.title}. The figures are {named(board.scale.headline)}{spread}:")
-    header = ["validation"] * board.validated + [board.rows, "against the winner", ""]
+    header = ["validation"] * board.validated + [board.rows, "against the winner"]
     table(
         ["judge", *header, "cost for 1,000", "time for one"],
         (
@@ -83,8 +88,7 @@ def show_board(board: "Board") -> None:
                 entry.name + f", {entry.errors} in ERROR" * bool(entry.errors),
                 *[board.on_validation(entry)] * board.validated,
                 interval(board.figure(entry)) + board.spread(entry),
-                board.against_best(entry),
-                (gap := board.gap(entry)) and change(gap),
+                board.against_best(entry) + by(entry),
                 entry.expense.price,
                 entry.expense.latency,
             ]

@@ -34,6 +34,7 @@ RECENT = 10
 _BY_SEED = ("seed", "overrides", "max_calls", "train_rows", "validation_rows")
 _SEED = re.compile(r"\bseed=\S+|\barm=")
 _METHOD = re.compile(r"\bmethod=\S+")
+_WORSE = "A run did worse on the test rows than the judge that it started from."
 
 
 class _Summary(BaseModel):
@@ -46,6 +47,7 @@ class _Summary(BaseModel):
     gain: Mapping[str, Difference] | None = None
     warnings: Sequence[str] = ()
     unfinished: Sequence[str] = ()
+    worse: bool = False
 
 
 class _Lineage(BaseModel):
@@ -253,7 +255,7 @@ def _warnings(board: Board, runs: Sequence[_Read]) -> list[str]:
     summaries = {each.run.id: each.summary for each in runs}
     for entry in board.entries:
         for summary in (summaries[run.run_id] for run in entry.runs):
-            for text in (*summary.warnings, *summary.unfinished):
+            for text in (*[_WORSE] * summary.worse, *summary.warnings, *summary.unfinished):
                 said.setdefault(text, {})[entry.name] = None
     return found + [f"{', '.join(names)}: {text}" for text, names in said.items()]
 

@@ -316,9 +316,9 @@ class Comparison:
         # A run by an earlier release has no value for a later setting, which is no difference.
         differ = [name for name in names if len({each[name] for each in given if name in each}) > 1]
         differ = ["criterion"] * (len({each.get("criterion") for each in given}) > 1) + differ
-        table = [["run", *differ, "validation", "test", "gain on test", "calls"]]
+        table = [["run", *differ, "validation", "test", "gain on test", "calls to search"]]
         for run, parameters in zip(runs, given, strict=True):
-            name, calls = run.scale.headline, run.record.metrics.get("used_calls")
+            name, calls = run.scale.headline, run.record.metrics.get("used_search_requests")
             after, gain = (run.after or {}).get(name), (run.gain or {}).get(name)
             figures = (run.validation, after and after.value)
             table.append(
@@ -388,7 +388,7 @@ def _plots(board: Board) -> dict[str, str]:
             axes.annotate(", ".join(numbers), point, (6, 3), textcoords="offset points")
         amounts = [amount for amount, _ in points]
         # The embedded model is free, and a plot of zeros shows nothing.
-        if any(amounts):
+        if any(amounts) and len(board.entries) > 1:
             least, most = min(amounts), max(amounts)
             axes.set(xlabel=label, ylabel=named(board.scale.headline))
             if least and most > 20 * least:
