@@ -225,7 +225,7 @@ def test_a_program_can_be_streamed(model):
 
 
 def test_the_example_in_the_manual_prints_what_it_says(plain, server, capsys):
-    page = (Path(__file__).parent.parent / "docs/models.md").read_text()
-    code = page.partition("```python\n")[2].partition("```")[0]
+    page = (Path(__file__).parent.parent / "docs/python.md").read_text()
+    code = page.partition("## Counting")[2].partition("```python\n")[2].partition("```")[0]
     exec(code.replace("http://127.0.0.1:11434/v1", server.url), {})
     assert capsys.readouterr().out == code.rpartition("# ")[2]
