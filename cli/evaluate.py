@@ -8,14 +8,24 @@ import click
 
 from ..data.errors import InputError
 from .compare import show_board
-from .options import FILE, POSITIVE, SOURCE, json_option, reading_options, workspace
+from .options import (
+    FILE,
+    POSITIVE,
+    SOURCE,
+    command,
+    details_option,
+    json_option,
+    reading_options,
+    workspace,
+)
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions
     from ..reports.comparison import Board
     from ..reports.evaluation import Evaluation, Measured
 
-_LISTED = 20
+# The rows that are listed and the characters of a reason: in a summary, and with --details.
+_BRIEF, _DETAILED = (3, 45), (20, 200)
 
 
 @click.command()
@@ -56,6 +66,7 @@ _LISTED = 20
     help="Call the meta-judge. On for a judge, off for --verdicts.",
 )
 @reading_options(labels=True)
+@details_option
 @json_option
 def evaluate(
     criteria: tuple[str, ...],
@@ -69,6 +80,7 @@ def evaluate(
     verdicts: Path | None,
     reasons: bool | None,
     reading: "ReadOptions",
+    details: bool,
     as_json: bool,
 ) -> int:
     """Measure a judge, or recorded verdicts, against people's labels."""
@@ -105,8 +117,7 @@ def evaluate(
     if as_json:
         print_json({"criteria": {each.criterion: each for each in found}})
     else:
-        for each in found:
-            _show(each)
+        _show_all(found, details)
     return _exit_code(found, recorded=bool(verdicts))
 
 
@@ -150,7 +161,59 @@ def _exit_code(found: "list[Evaluation]", *, recorded: bool) -> int:
     return 1 if short or (lacking and not failed) else 3 if failed else 0
 
 
-def _show(found: "Evaluation") -> None:
+def _show_all(found: "list[Evaluation]", details: bool) -> None:
+    from ..reports.evaluation import disagreements, overall
+    from ..reports.wording import interval, named
+    from .output import say, table, warn
+
+    if len(found) == 1:
+        _show(found[0], details)
+        return _show_next(found)
+    say(f"{overall(found)}\n", "bold")
+    for each in found:
+        if details:
+            _show(each, details)
+            say()
+            continue
+        say(f"{each.criterion}: {each.answer}" + f"\n  Report: {each.report}" * bool(each.report))
+        for text in each.cautions:
+            warn(f"{each.criterion}: {text}")
+    if not details:
+        say("--details shows every metric, and the rows that disagree.\n")
+    models = any(model.name for each in found for model in each.models)
+    table(
+        ["criterion", *["model"] * models, "rows", "disagree", "metric", "value [95%]"],
+        (
+            [
+                each.criterion,
+                *[model.name] * models,
+                len(model.result.judged),
+                disagreements(model.result),
+                named(model.result.scale.headline),
+                interval(model.result.metrics[model.result.scale.headline]),
+            ]
+            for each in found
+            for model in each.models
+        ),
+    )
+    return _show_next(found)
+
+
+def _show_next(found: "list[Evaluation]") -> None:
+    """Only a version that ran on its own model can be tuned or approved as it was measured."""
+    from ..reports.evaluation import disagreements
+    from .output import say
+
+    own = [each for each in found if each.version and not each.models[0].name]
+    if wrong := [each.criterion for each in own if disagreements(each.result)]:
+        say(f"To improve on this: {command('tune', *wrong)}")
+    if waiting := [each for each in own if each.passed and not each.approved]:
+        say("To make what was measured live:")
+        for each in waiting:
+            say(f"  {command('rubric', 'approve', each.criterion, '--version', each.version)}")
+
+
+def _show(found: "Evaluation", details: bool) -> None:
     from .output import say, warn
 
     say(f"{found.criterion}: {found.answer}\n", "bold")
@@ -158,7 +221,7 @@ def _show(found: "Evaluation") -> None:
         show_board(found.board)
         _show_parts(found.board)
     else:
-        _show_one(found.models[0])
+        _show_one(found.models[0], details)
     for text in found.cautions:
         warn(text)
     if found.floors and found.passed:
@@ -179,32 +242,32 @@ def _show_parts(board: "Board") -> None:
     show_terms([board.scale.headline, *parts], board.scale)
 
 
-def _show_one(measured: "Measured") -> None:
-
-    from ..reports.wording import interval, term
+def _show_one(measured: "Measured", details: bool) -> None:
     from .output import clipped, say, show_confusion, table
 
-    result, expense = measured.result, measured.expense
-    names = dict.fromkeys([*result.scale.shown, *result.scale.metrics])
-    table(
-        ["", "value [95%]", "meaning"],
-        ([n, interval(result.metrics[n]), term(n, result.scale)] for n in names),
+    result, (most, width) = measured.result, _DETAILED if details else _BRIEF
+    scale = result.scale
+    header, *rows = result.rows(
+        dict.fromkeys([*scale.shown, *scale.metrics]) if details else scale.brief
     )
-    show_confusion(result.confusion)
+    table(header, rows)
+    if details or len(scale.labels) <= 5:
+        show_confusion(result.confusion)
     if wrong := result.mistakes:
-        more = f"; these are the first {_LISTED}, and --json has all" * (len(wrong) > _LISTED)
+        rest = "--json has all" if details else "--details has more"
+        more = f"; these are the first {most}, and {rest}" * (len(wrong) > most)
         say(f"{len(wrong)} row(s) disagree{more}:")
         table(
             ["id", "mistake", "person's rationale", "judge's reason"],
             (
                 [
                     item.row.id,
-                    result.scale.all_mistakes[item.mistake or ""].title,
-                    clipped(item.row.rationale),
-                    clipped(item.verdict.reason),
+                    scale.all_mistakes[item.mistake or ""].title,
+                    clipped(" ".join(item.row.rationale.split()), width),
+                    clipped(" ".join(item.verdict.reason.split()), width),
                 ]
-                for item in wrong[:_LISTED]
+                for item in wrong[:most]
             ),
         )
     if measured.model:
-        say(f"With {measured.model}, {expense.summary}.")
+        say(f"With {measured.model}, {measured.expense.summary}.")

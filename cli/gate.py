@@ -18,6 +18,7 @@ from .options import (
     allow_missing_option,
     api_key_option,
     base_url_option,
+    command,
     criteria_option,
     folder,
     host_option,
@@ -234,6 +235,7 @@ def _show(summary: "Gated") -> None:
     if (rate := summary.first_attempt_pass_rate) is not None:
         say(f"First-attempt pass rate: {rate:.1%}")
     say(f"Results: {summary.out}")
+    say(f"To have people check the judge: {command('monitor', 'sample', summary.out)}")
 
 
 @click.command()

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from ..data.scales import Words
     from ..lifecycle.labelling.stats import Stats
 
-_LISTED = 20
+_LISTED = 5
 _SHOWN = 500
 _WHY = {
     "varied": "typical of different kinds of output",

@@ -9,6 +9,7 @@ from ..data.errors import InputError
 from .options import (
     SOURCE,
     allow_missing_option,
+    details_option,
     json_option,
     max_calls_option,
     reading_options,
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
 @max_calls_option
 @click.option("--markdown", is_flag=True, help="Print a Markdown summary, for a pull request.")
 @reading_options()
+@details_option
 @json_option
 def measure(
     outputs: Path,
@@ -66,6 +68,7 @@ def measure(
     max_calls: int | None,
     markdown: bool,
     reading: "ReadOptions",
+    details: bool,
     as_json: bool,
 ) -> int:
     """Measure your app's pass rate, corrected for the judge's errors.
@@ -98,9 +101,9 @@ def measure(
         print_json({"criteria": found} | ledger.summary(["judge"]))
     elif markdown:
         print(measurement_summary.markdown(each), end="")
+    else:
+        _show_all(each, details)
     for measured in each:
-        if not (as_json or markdown):
-            _show(measured)
         for shortfall in measured.shortfalls:
             note(f"rart: {measured.criterion}: {shortfall}")
     return 1 if any(m.failures for m in each) else 0 if all(m.passed for m in each) else 3
@@ -123,12 +126,35 @@ def _floors(given: tuple[str, ...]) -> dict[str, float]:
     return floors
 
 
-def _show(found: "Measurement") -> None:
+def _show_all(found: "list[Measurement]", details: bool) -> None:
+    from ..reports.measurement_summary import overall, overview
+    from .output import say, table, warn
+
+    if len(found) == 1:
+        _show(found[0], details)
+    else:
+        say(f"{overall(found)}\n", "bold")
+        for each in found:
+            if details:
+                _show(each, details)
+                say()
+                continue
+            say(f"{each.criterion}: {each.answer}")
+            for text in each.warnings:
+                warn(f"{each.criterion}: {text}")
+        every = overview(found)
+        say("\n" * (not details) + f"{every.title}:")
+        table(every.header, every.rows)
+    if not details:
+        say("To read more of what failed, add --details.")
+
+
+def _show(found: "Measurement", details: bool) -> None:
     from ..reports.measurement_summary import tables
     from .output import say, table, warn
 
     say(f"{found.criterion}: {found.answer}\n", "bold")
-    for each in tables(found):
+    for each in tables(found, 20) if details else list(tables(found, 3, 60))[:3]:
         say(f"{each.title}:")
         table(each.header, each.rows)
     for text in found.notes:
@@ -137,4 +163,3 @@ def _show(found: "Measurement") -> None:
         warn(text)
     if found.passed and found.checked:
         say("The check passed.")
-    say()

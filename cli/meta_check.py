@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions
     from ..lifecycle.meta_check import MetaCheck
 
-_LISTED = 10
+_LISTED = 5
 _DRAWN = 100
 
 

@@ -20,7 +20,7 @@ from .options import (
     reading_options,
     workspace,
 )
-from .tune import report_unfinished, show_standing, show_tuned
+from .tune import report_unfinished, show_standing, show_tunes
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions
@@ -31,7 +31,7 @@ _COLUMNS = """\
 floor: the raters' own mean, less two standard deviations
 band: drift if the judge is under the floor
 paired: drift if, item by item, the judge is significantly behind a rater"""
-_LISTED = 3
+_LISTED, _CHECKS = 3, 10
 
 
 @click.group()
@@ -163,13 +163,16 @@ def drift(
         print_json(summary)
     else:
         _show_drift(summary)
-        for tuned in tunes:
-            show_tuned(tuned, space.project.root)
+        show_tunes(tunes, space.project.root)
         for each, earlier in summary.retuned.items():
             if earlier.version and all(tuned.criterion != each for tuned in tunes):
                 say(f"\n{each}, as retuned earlier: {earlier.answer}", "bold")
                 say(f"Report:  {earlier.report}")
                 show_standing(each, earlier.standing, space.project.root)
+        if summary.drift and not retune:
+            say("To tune a candidate on this week's labels too, run this again with --retune.")
+        elif not summary.drift:
+            say(f"To see every week: {command('monitor', 'trend')}")
     unfinished = report_unfinished({name: r.unfinished for name, r in summary.retuned.items()})
     if errors := summary.reason_errors:
         note(f"rart: {len(errors)} pair(s) of reasons are left out ({errors[0]}). Run this again.")
@@ -184,6 +187,13 @@ def _show_drift(summary: "CheckedWeek") -> None:
 
     checks, rule = summary.checks, summary.rule
     say(f"{summary.week}: {summary.answer}", "bold red" if summary.drift else "bold")
+    shown = checks
+    if len(checks) > _CHECKS:
+        # Drift first, and then what only the other rule calls drift.
+        shown = sorted(checks, key=lambda c: (not c.drift(rule), not (c.band or c.paired)))[
+            :_CHECKS
+        ]
+        say(f"These are {_CHECKS} of {len(checks)} checks, any drift first. --json has all.")
     table(
         ["criterion", "items", "metric", "n", "judge", "floor", "band", "paired"],
         (
@@ -192,14 +202,14 @@ def _show_drift(summary: "CheckedWeek") -> None:
                 *(None if x is None else f"{x:.2f}" for x in (check.judge, check.floor)),
                 *(_WORDS[check.band], _WORDS[check.paired]),
             ]
-            for check in checks
+            for check in shown
         ),
     )
     say(_COLUMNS, "dim")
-    show_terms(dict.fromkeys(check.metric for check in checks))
+    show_terms(dict.fromkeys(check.metric for check in shown))
     for cause, count in summary.left_out.items():
         say(f"{count} row(s) are left out: {cause}.")
-    for conflict in summary.conflicts[:20]:
+    for conflict in summary.conflicts[:_LISTED]:
         warn(conflict)
     if summary.labels:
         show_merge(summary.labels)

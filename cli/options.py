@@ -21,6 +21,9 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 PORT = click.IntRange(0, 65535)
 POSITIVE = click.IntRange(min=1)
 
+details_option = click.option(
+    "--details", is_flag=True, help="Show each criterion's every table, with up to 20 rows."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 criteria_option = click.option(
     "--criterion",

@@ -12,7 +12,7 @@ from rich.text import Text
 from ..data.files import to_json
 from ..data.progress import printable
 from ..data.scales import BINARY, Scale
-from ..reports.wording import change, dollars, finding, interval, plural, term
+from ..reports.wording import dollars, plural, term
 
 if TYPE_CHECKING:
     from ..models.ledger import Usage
@@ -34,8 +34,8 @@ def warn(text: str) -> None:
     say(f"Warning: {text}", "yellow")
 
 
-def clipped(text: str) -> str:
-    return text if len(text) <= _CELL_CHARACTERS else f"{text[:_CELL_CHARACTERS]}…"
+def clipped(text: str, most: int = _CELL_CHARACTERS) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -55,15 +55,8 @@ def show_diff(diff: str) -> None:
 
 
 def show_before_after(figures: "Figures", scale: Scale) -> None:
-    before, after, gain = figures.before, figures.after, figures.gain
     say(f"On {plural(figures.n, 'test row')}, with 95% intervals:")
-    table(
-        ["", "before", "after", "change", ""],
-        (
-            [n, interval(before[n]), interval(after[n]), change(gain[n]), finding(gain[n], n)]
-            for n in scale.shown
-        ),
-    )
+    table(["", "before", "after", "change", ""], ([n, *figures.row(n)] for n in scale.brief))
 
 
 def show_terms(names: Iterable[str], scale: Scale = BINARY) -> None:

@@ -61,7 +61,7 @@ def demo(directory: Path, as_json: bool) -> int:
     from ..data.project import SHORT_TUNE, Project
     from ..lifecycle.tuning.plan import plan_tune
     from ..lifecycle.tuning.tune import tune
-    from .output import print_json, say
+    from .output import print_json
 
     root = folder() / directory
     if not (root / "rart.toml").exists():
@@ -76,8 +76,7 @@ def demo(directory: Path, as_json: bool) -> int:
     if as_json:
         print_json({"criteria": {criterion: replace(result, export=str(export))}})
     else:
-        show_tuned(result, root)
-        say(f"Export:  {export}\nBrowse:  {command('ui', root=root)}")
+        show_tuned(result, root, [f"Export:  {export}", f"Browse:  {command('ui', root=root)}"])
     return report_unfinished({criterion: result.unfinished})
 
 

@@ -107,6 +107,7 @@ def _listed(versions: "Versions") -> dict[str, object]:
 @json_option
 def show(criterion: str, number: int | None, prompt: bool, as_json: bool) -> None:
     """Show a version's rubric, and the rows behind each tuned clause."""
+    from ..reports.wording import probability
     from .output import print_json, say, warn
 
     _, versions = _open(criterion)
@@ -120,9 +121,9 @@ def show(criterion: str, number: int | None, prompt: bool, as_json: bool) -> Non
     say(f"Form: {judge.form}, {asked}\n")
     say(version.export("text") if prompt else judge.rubric + "\n")
     if judge.cutoff and not prompt:
-        say(f"An item fails if the probability of FAIL is over {judge.cutoff.value}.")
+        say(f"An item fails if the probability of FAIL is over {probability(judge.cutoff.value)}.")
     for check in () if prompt else judge.checks:
-        cutoff = f"Cutoff {check.cutoff:.3g}" if check.cutoff else "No cutoff"
+        cutoff = f"Cutoff {probability(check.cutoff)}" if check.cutoff else "No cutoff"
         say(f"{cutoff}: {check.clause}")
     for change in version.changes:
         rows = f"\n  from rows {', '.join(change.rows)}" * bool(change.rows)

@@ -15,10 +15,11 @@ if TYPE_CHECKING:
     from ..experiments.sweep import Prepared
     from ..lifecycle.tuning.estimate import Forecast
     from ..lifecycle.workspace import Workspace
-    from ..programs.frozen import Form
-    from ..reports.before_after import Figures
     from ..reports.swept import Swept
-    from ..reports.tuned import Serving, Standing, Tuned
+    from ..reports.tuned import Standing, Tuned
+
+# What a summary has room for: lines of a diff, characters of such a line, and runs.
+_EDITS, _LINE, _RUNS = 4, 110, 20
 
 
 @click.command()
@@ -106,24 +107,29 @@ def run_planned(
     from ..data.progress import note
     from ..experiments.sweep import sweep, tune_once
     from ..models.ledger import Ledger
+    from ..reports.swept import Swept
+    from ..reports.tuned import Tuned
     from .output import print_json
 
     if dry_run:
         _estimate(planned, max_calls, as_json)
         return 0
     results: dict[str, Tuned | Swept] = {}
-    with Ledger().open() as used:
-        for name, runs in planned.items():
-            share = max_calls and (max_calls - used.calls) // (len(planned) - len(results))
-            note(f"Tuning {name}")
-            if len(runs) > 1:
-                results[name] = swept = sweep(space, runs, share)
-                if not as_json:
-                    show_swept(name, swept, space.project.root)
-            else:
-                results[name] = tuned = tune_once(space, runs[0], share)
-                if not as_json:
-                    show_tuned(tuned, space.project.root)
+    try:
+        with Ledger().open() as used:
+            for name, runs in planned.items():
+                share = max_calls and (max_calls - used.calls) // (len(planned) - len(results))
+                note(f"Tuning {name}")
+                one = len(runs) == 1
+                results[name] = (
+                    tune_once(space, runs[0], share) if one else sweep(space, runs, share)
+                )
+    finally:
+        # What was finished is shown even if a later criterion stops the command.
+        if not as_json:
+            root = space.project.root
+            show_tunes([each for each in results.values() if isinstance(each, Tuned)], root)
+            _show_sweeps({n: each for n, each in results.items() if isinstance(each, Swept)}, root)
     if as_json:
         print_json({"criteria": results})
     return report_unfinished({name: each.unfinished for name, each in results.items()})
@@ -135,8 +141,7 @@ def _estimate(
     from ..data.progress import note
     from ..lifecycle.tuning.estimate import estimate
     from ..models.hosts import destinations
-    from ..reports.wording import price
-    from .output import print_json, say
+    from .output import print_json
 
     runs = [run for each in planned.values() for run in each]
     roles: list[RoleName] = ["judge", "meta_judge", "reflector"]
@@ -145,18 +150,15 @@ def _estimate(
     for line in hosts:
         note(line)
     guesses: dict[str, list[dict[str, object]]] = {name: [] for name in planned}
-    spent, costs = 0, list[float | None]()
+    spent, forecasts = 0, list["Forecast"]()
     for at, run in enumerate(runs):
         guess = estimate(run.space, run.plan, max_calls and (max_calls - spent) // (len(runs) - at))
         spent += guess.calls
-        costs += (used.cost for used in guess.usage.values())
+        forecasts.append(guess)
         guesses[run.plan.criterion].append(guess.as_json() | {"overrides": run.overrides})
-        if not as_json:
-            _show_estimate(run, guess)
-    total = {"calls": spent, "cost": None if None in costs else sum(cost or 0 for cost in costs)}
+    total = {"calls": spent, "cost": _cost(forecasts)}
     if not as_json:
-        cost = "" if total["cost"] is None else f", for about {price(total['cost'])}"
-        say(f"In all, about {spent:,} calls{cost}.", "bold")
+        _show_estimate(runs, forecasts)
     else:
         results = {name: {"runs": g} if len(g) > 1 else g[0] for name, g in guesses.items()}
         about = {"dry_run": True, "total": total, "models": list(hosts.values())}
@@ -173,60 +175,140 @@ def report_unfinished(undone: Mapping[str, Sequence[str]]) -> int:
     return 3 if causes else 0
 
 
-def _show_estimate(run: "Prepared", guess: "Forecast") -> None:
-    from ..reports.wording import assigned
-    from .output import say, show_usage
-
-    name = f"{run.plan.criterion} {assigned(run.overrides)}".strip()
-    folds = f" (with {guess.folds} more searches for cross-validation)" * bool(guess.folds)
-    say(f"{name}: about this much{folds}, with no cache")
-    show_usage(guess.usage)
-    show_serving(guess.serving, "To serve a tuned rubric of the usual length")
+def _cost(spent: "Sequence[Forecast | Tuned]") -> float | None:
+    """Unknown if that of any role that was called is."""
+    costs = [used.cost for each in spent for used in each.usage.values() if used.calls]
+    return None if None in costs else sum(cost or 0 for cost in costs)
 
 
-def show_swept(criterion: str, swept: "Swept", root: Path) -> None:
-    from .output import say
+def _show_estimate(runs: "Sequence[Prepared]", guesses: "Sequence[Forecast]") -> None:
+    from ..reports.wording import assigned, price
+    from .output import say, show_usage, table
 
-    say(f"\n{criterion}: {swept.comparison.answer}\n", "bold")
-    show_runs(swept.comparison, swept.report, [swept.run_id[:8]], root)
+    cost = "" if (total := _cost(guesses)) is None else f", for about {price(total)}"
+    say(
+        f"In all, about {sum(each.calls for each in guesses):,} calls{cost}, with no cache.", "bold"
+    )
+    if folds := sum(each.folds for each in guesses):
+        say(f"That is with {folds} more searches for cross-validation.")
+    say()
+    if len(runs) == 1:
+        show_usage(guesses[0].usage)
+        say("To serve a tuned rubric of the usual length:")
+        for form, serving in guesses[0].serving.items():
+            say(f"  {serving.words(form)}")
+    else:
+        rows = [
+            [
+                f"{run.plan.criterion} {assigned(run.overrides)}",
+                f"{each.calls:,}",
+                price(_cost([each])),
+            ]
+            for run, each in zip(runs, guesses, strict=True)
+        ]
+        table(["run", "calls", "cost"], rows[:_RUNS])
+        if len(rows) > _RUNS:
+            say(f"These are the first {_RUNS} of {len(rows)} runs, and --json has all.")
+    say("To start, run this again without --dry-run.")
 
 
-def show_serving(costs: "Mapping[Form, Serving]", title: str) -> None:
-    from .output import say
+def _show_sweeps(sweeps: "Mapping[str, Swept]", root: Path) -> None:
+    from ..reports.wording import interval, listed, named
+    from .output import say, table, warn
 
-    say("\n  ".join([f"{title}:", *(cost.words(form) for form, cost in costs.items())]) + "\n")
+    if len(sweeps) < 2:
+        for name, swept in sweeps.items():
+            say(f"\n{name}: {swept.comparison.answer}\n", "bold")
+            show_runs(swept.comparison, swept.report, [swept.run_id[:8]], root)
+        return
+    boards = {name: board for name, each in sweeps.items() for board in each.comparison.boards[:1]}
+    winners = listed([f"{board.best.name} for {name}" for name, board in boards.items()])
+    say(f"\nThe winners are {winners}.\n" if boards else "\nNo run measured a judge.\n", "bold")
+    for name, swept in sweeps.items():
+        say(f"{name}: {swept.comparison.answer}\n  Report: {swept.report}")
+        for text in swept.comparison.cautions:
+            warn(f"{name}: {text}")
+    say()
+    table(
+        ["criterion", "winner", "metric", "validation", "test"],
+        (
+            [
+                *(name, board.best.name, named(board.scale.headline)),
+                *(board.on_validation(board.best), interval(board.figure(board.best))),
+            ]
+            for name, board in boards.items()
+        ),
+    )
+    if ids := [sweeps[name].run_id[:8] for name, board in boards.items() if board.validated]:
+        say(f"To make the winners candidates:\n  {command('compare', *ids, '--keep', root=root)}")
 
 
-def show_tuned(result: "Tuned", root: Path) -> None:
+def show_tunes(results: "Sequence[Tuned]", root: Path) -> None:
+    """One in some detail, or several in one table."""
+    from ..reports.tuned import overall
+    from ..reports.wording import named
+    from .output import say, table, warn
+
+    if len(results) < 2:
+        for result in results:
+            show_tuned(result, root)
+        return
+    say(f"\n{overall(results)}\n", "bold")
+    rows: list[list[object]] = []
+    for each in results:
+        say(f"{each.criterion}: {each.answer}")
+        if each.cross_validation:
+            say(f"  {each.cross_validation.answer}")
+        say(f"  Report: {each.report}")
+        for warning in each.warnings:
+            warn(f"{each.criterion}: {warning}")
+        figures, metric = each.test.figures, each.scale.headline
+        cells = figures.row(metric)[:3] if figures else [None] * 3
+        rows.append([each.criterion, named(metric), *cells, each.outcome])
+    say(f"{_spent(results)}\n\nOn each one's test rows, with 95% intervals:")
+    table(["criterion", "metric", "before", "after", "change", ""], rows)
+    steps = [words for each in results if (words := each.standing.next_step(each.criterion))]
+    for each in results:
+        if not each.standing.next_step(each.criterion):
+            say(f"{each.criterion}: {each.standing}")
+    if steps:
+        say("Nothing goes live until a person approves it. Next:")
+    for words in steps:
+        say(f"  {command(*words, root=root)}")
+
+
+def show_tuned(result: "Tuned", root: Path, links: Sequence[str] = ()) -> None:
+    """`links` are further lines to stand with the report's path."""
     from ..reports.tuned import dropped
-    from .output import say, show_diff, show_usage, table, warn
+    from .output import clipped, say, show_diff, warn
 
     say(f"\n{result.criterion}: {result.answer}\n", "bold")
-    if figures := result.test.figures:
-        _show_figures(result, figures)
-    for line in result.cross_validation.notes if result.cross_validation else ():
-        say(f"{line}\n")
+    _show_figures(result)
+    if crossed := result.cross_validation:
+        advice = f" {crossed.notes[-1]}" * bool(crossed.more_labels and crossed.gain)
+        say(f"{crossed.answer}{advice}\n")
     if result.diff:
-        show_diff(result.diff)
+        show_diff("\n".join(clipped(line, _LINE) for line in result.edits(_EDITS)))
     else:
-        tried = [f"  Tried: {each.change}: {each.cause}" for each in dropped(result.tuning)]
-        say("\n".join(["The rubric's text stays as it is.", *tried, ""]))
-    if result.clauses:
-        table(
-            ["clause cited", "FAILs caught", "for people's reason", "good rows failed"],
-            (
-                [c.clause[:57] + "…" * (len(c.clause) > 57), c.caught, c.same_reason, c.false_fails]
-                for c in result.clauses
-            ),
-        )
+        say("The rubric's text stays as it is.")
+        for each in dropped(result.tuning)[:_EDITS]:
+            say(f"  Tried: {clipped(str(each.change), _LINE)}: {each.cause.partition(' (')[0]}")
+        say()
+    say(f"{result.searched} {_spent([result])}")
     if result.judge.form == "clauses":
-        show_serving(result.serving, "To serve this rubric")
-    say(result.searched)
-    show_usage(result.usage)
+        say(f"The judge asks {result.serving['clauses'].words('clauses')}.")
     for warning in result.warnings:
         warn(warning)
-    say(f"Report:  {result.report}\nRun:     {result.run_id}")
+    say("\n".join([f"Report:  {result.report}", f"Run:     {result.run_id}", *links]))
     show_standing(result.criterion, result.standing, root)
+
+
+def _spent(results: "Sequence[Tuned]") -> str:
+    from ..reports.wording import dollars, plural
+
+    calls = sum(used.calls for each in results for used in each.usage.values())
+    cost = f", for {dollars(total)}" if (total := _cost(results)) else ""
+    return f"This took {plural(calls, 'new call')}{cost}."
 
 
 def show_standing(criterion: str, standing: "Standing", root: Path) -> None:
@@ -237,28 +319,21 @@ def show_standing(criterion: str, standing: "Standing", root: Path) -> None:
         say(f"  {command(*words, root=root)}")
 
 
-def _show_figures(result: "Tuned", figures: "Figures") -> None:
-    from ..reports.wording import LABEL_METRICS, PARTS, change, interval, named, plural
-    from .output import say, show_before_after, show_confusion, show_terms, table
+def _show_figures(result: "Tuned") -> None:
+    from ..reports.wording import PARTS, change, named, plural
+    from .output import say, show_before_after, show_terms, table
 
-    scale, test, metric = result.scale, result.test, named(result.scale.headline)
+    scale, test = result.scale, result.test
+    if not (test.figures and test.after):
+        return
     if result.changed:
-        show_before_after(figures, scale)
+        show_before_after(test.figures, scale)
+        show_terms(scale.brief, scale)
     else:
         say(f"On {plural(test.n, 'test row')}:")
-        table(["", "value [95%]"], ([name, interval(figures.after[name])] for name in scale.shown))
-    show_terms(scale.shown, scale)
-    if test.after and len(scale.labels) > 2:
-        show_confusion(test.after.confusion)
-    if test.baseline_gain and result.diff:
-        gain = change(test.baseline_gain["balanced_accuracy"])
-        say(f"Against the starting rubric with a cutoff of its own: balanced accuracy {gain}\n")
+        header, *rows = test.after.rows(scale.brief)
+        table(header, rows)
     for part, own in result.parts.items() if result.parts else ():
         if own.gain:
-            say(f"{PARTS[part]}, {own.n} rows: {metric} {change(own.gain[scale.headline])}")
-    if test.rubric_gain and test.cutoff_gain and result.judge.cutoff:
-        parts = test.rubric_gain, test.cutoff_gain
-        table(
-            ["", "from the rubric", f"from the cutoff, {result.judge.cutoff.value}"],
-            ([name, *(change(part[name]) for part in parts)] for name in LABEL_METRICS),
-        )
+            gain = change(own.gain[scale.headline])
+            say(f"{PARTS[part]}, {own.n} rows: {named(scale.headline)} {gain}")

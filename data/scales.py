@@ -167,6 +167,11 @@ class Scale(ABC):
         return tuple(dict.fromkeys((self.headline, *self.metrics)))
 
     @property
+    def brief(self) -> tuple[str, ...]:
+        """The metrics that a summary lists."""
+        return tuple(dict.fromkeys((self.headline, *self.label_metrics, self.reasoned)))
+
+    @property
     def all_mistakes(self) -> dict[str, Mistake]:
         """Each way in which a verdict can be wrong, by name, in the order to show."""
         return {each.name: each for each in (*self.mistakes, _WRONG_REASON, _NO_REPLY)}

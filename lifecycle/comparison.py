@@ -8,7 +8,7 @@ from ..metrics.alignment import Outcome, uneven
 from ..metrics.measures import measures
 from ..reports.before_after import Figures
 from ..reports.results import stored_outcomes
-from ..reports.wording import interval, rubric_diff
+from ..reports.wording import interval, probability, rubric_diff
 from ..tracking.records import Version
 from ..tracking.versions import Versions
 from .candidates import chosen_parameters
@@ -68,7 +68,9 @@ def compare_versions(space: Workspace, criterion: str, old: Version, new: Versio
     elif old.judge.checks and old.judge.cutoffs != new.judge.cutoffs:
         warnings.append("The clauses' cutoffs change.")
     if old.judge.cutoff != new.judge.cutoff:
-        was, now = (v.judge.cutoff.value if v.judge.cutoff else "none" for v in (old, new))
+        was, now = (
+            probability(v.judge.cutoff.value) if v.judge.cutoff else "none" for v in (old, new)
+        )
         warnings.append(f"The cutoff changes from {was} to {now}.")
     if criterion not in space.project.guidelines():
         warnings.append(f"`{criterion}` has no guideline file.")

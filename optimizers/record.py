@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from typing import Any, Literal, Self
 
 from ..data.folds import Fold
+from ..data.progress import printable
 from ..data.rows import Row
 from ..data.scales import Scale
 from ..data.settings import TuneSettings
@@ -115,6 +116,11 @@ class Compiled(Tuning):
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
+    def __repr__(self) -> str:
+        rounds = (f"Round {each.number}: {each.outcome}" for each in self.rounds)
+        warnings = (f"Warning: {text}" for text in self.warnings)
+        return printable("\n".join([*rounds, *warnings, "", self.best.rubric]))
+
     def _repr_html_(self) -> str:
         # Only Jupyter calls this, so the reports are loaded then, and no search depends on them.
         return resolve_name("rart.reports.fragment:tuning_fragment")(self, self.settings.weights)
@@ -141,6 +147,8 @@ class Plan:
     drafted: int = 0
     # The most different requests that a search may make, cached or not, over all roles.
     budget: int | None = None
+    # What was said of the rows before the tune began.
+    warnings: tuple[str, ...] = ()
 
     @property
     def verdicts(self) -> int:

@@ -10,7 +10,7 @@ from ..metrics.measures import measures
 from ..optimizers.objective import objective
 from .results import Result
 from .sentences import losses, performance, standing, under_floor
-from .wording import plural
+from .wording import change, finding, interval, plural
 
 Gain = dict[str, Difference]
 
@@ -23,6 +23,13 @@ class Figures:
     before: Mapping[str, Estimate]
     after: Mapping[str, Estimate]
     gain: Mapping[str, Difference]
+
+    def row(self, metric: str) -> list[str]:
+        """Before, after, the change, and that in words."""
+        gain = self.gain[metric]
+        sides = interval(self.before[metric]), interval(self.after[metric])
+        # The interval says what p does, and without p a row fits a terminal.
+        return [*sides, change(gain).partition(" p")[0], finding(gain, metric)]
 
     def cautions(self, min_recall: float) -> list[str]:
         """What speaks against the later one. A higher score can hide a loss in one of its terms."""

@@ -11,7 +11,7 @@ from .expense import Expense
 from .page import render_page
 from .results import Result, spending
 from .sentences import performance
-from .wording import plural
+from .wording import interval, listed, named, plural, printed
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,11 @@ class Evaluation:
     @property
     def metrics(self) -> dict[str, Estimate]:
         return self.result.metrics
+
+    @property
+    def leading(self) -> Result:
+        """That of the best model."""
+        return next(each.result for each in self.models if each.entry is self.board.best)
 
     @property
     def rows(self) -> str:
@@ -164,7 +169,35 @@ class Evaluation:
         ]
         return found | ({"models": models} if models else {})
 
+    def __repr__(self) -> str:
+        rows = self.result.rows(self.result.scale.shown)
+        if len(self.models) > 1:
+            rows = [["model", named(self.result.scale.headline)]]
+            rows += ([e.name, interval(self.board.figure(e))] for e in self.board.ranked)
+        more = (f"Warning: {text}" for text in (*self.cautions, *self.shortfalls))
+        return printed(f"{self.criterion}: {self.answer}", rows, more)
+
     def _repr_html_(self) -> str:
         if len(self.models) == 1:
             return render_page("result.html", result=self.result, names=self.result.scale.shown)
         return self.page
+
+
+def disagreements(result: Result) -> int:
+    return len(result.mistakes) - result.errors
+
+
+def overall(found: Sequence[Evaluation]) -> str:
+    """Several criteria in one sentence."""
+    judges = plural(len(found), "judge")
+    if any(each.floors for each in found):
+        short = [each.criterion for each in found if not each.passed]
+        if not short:
+            return f"All {judges} meet every floor."
+        return f"Of {judges}, the check fails for {listed(short)}."
+    wrong = {each.criterion: disagreements(each.leading) for each in found}
+    labels = plural(sum(len(e.leading.judged) - e.leading.errors for e in found), "label")
+    most = max(wrong.values())
+    worst = [name for name, count in wrong.items() if count == most]
+    where = f", most often on {listed(worst)}" * (len(worst) < len(found))
+    return f"The {judges} disagree with people on {sum(wrong.values()):,} of {labels}{where}."

@@ -22,7 +22,7 @@ from ..metrics.correction import (
 from ..metrics.intervals import Difference, Estimate
 from ..programs.intake import EMPTY
 from ..programs.verdict import Verdict
-from .wording import direction, plural
+from .wording import direction, plural, printed
 
 # Fewer labels on the outputs themselves say less than a test split does.
 LEAST_LABELLED = 20
@@ -360,6 +360,12 @@ class Measurement:
     def _how_to_learn_more(self) -> str:
         name = shlex.quote(self.criterion)
         return f"Add labels of outputs drawn at random, and run `rart evaluate {name}`."
+
+    def __repr__(self) -> str:
+        rows = [["raw", percent(self.raw)], ["corrected", percent(self.corrected)]]
+        rows += [["change", points(self.change)]] if self.baseline else []
+        more = (f"Warning: {text}" for text in (*self.warnings, *self.shortfalls))
+        return printed(f"{self.criterion}: {self.answer}", rows, more)
 
     def as_json(self) -> dict[str, object]:
         counts = {n: getattr(self.now.judge, n) for n in ("caught", "bad", "kept", "good")}

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 from ..data.progress import printable
 from .measurement import NO_CLAUSE, Measurement, percent, points
-from .wording import plural
+from .wording import direction, listed, plural
 
-_LISTED, _CELL_CHARACTERS = 10, 200
 _ACTS = re.compile(r"[`\\*_~<>@#&$]|\]\(|://|www\.")
 
 
@@ -19,8 +18,58 @@ class Table:
     rows: Sequence[Sequence[str]]
 
 
-def tables(found: Measurement) -> Iterator[Table]:
-    """The rates first. Those after it hold users' text, and are cut to a length to read."""
+def overall(found: Sequence[Measurement]) -> str:
+    """Several criteria in one sentence."""
+    criteria = f"{len(found)} criteria"
+    if failed := [each.criterion for each in found if each.checked and not each.passed]:
+        return f"Of {criteria}, the check fails on {listed(failed)}."
+    if checked := [each.criterion for each in found if each.checked]:
+        return f"The check passed{f' on {listed(checked)}' * (len(checked) < len(found))}."
+    if baseline := found[0].baseline:
+        moved = [
+            f"{word} on {listed(names)}"
+            for way, word in ((-1, "worse"), (1, "better"))
+            if (names := [each.criterion for each in found if direction(each.change) == way])
+        ]
+        how = ", and ".join(moved) or f"not clearly different on any of {criteria}"
+        return f"Against {baseline.file}, the outputs are {how}."
+    rates = {each.criterion: (each.corrected if each.now.method else each.raw) for each in found}
+    known = {name: rate.value for name, rate in rates.items() if rate.value is not None}
+    if not known:
+        return "The judges gave no usable verdict."
+    lowest = min(known, key=known.__getitem__)
+    return f"Of {criteria}, the lowest pass rate is {known[lowest]:.0%}, on {lowest}."
+
+
+def overview(found: Sequence[Measurement]) -> Table:
+    """A row for each criterion."""
+    against, checked = bool(found[0].baseline), any(each.checked for each in found)
+    header = [
+        "criterion",
+        "outputs",
+        "raw",
+        "corrected",
+        *["change"] * against,
+        *["check"] * checked,
+    ]
+    rows = [
+        [
+            *(
+                each.criterion,
+                f"{len(each.now.votes):,}",
+                percent(each.raw),
+                percent(each.corrected),
+            ),
+            *[points(each.change)] * against,
+            *["passed" * each.checked if each.passed else "failed"] * checked,
+        ]
+        for each in found
+    ]
+    return Table("Pass rates, with 95% intervals", header, rows)
+
+
+def tables(found: Measurement, most: int = 10, width: int = 200) -> Iterator[Table]:
+    """The rates first. Those after it hold users' text: `most` rows, cut to `width` characters."""
     old = found.baseline
     rates: list[list[str]] = []
     for side in filter(None, (old, found.now)):
@@ -39,7 +88,7 @@ def tables(found: Measurement) -> Iterator[Table]:
             for c in found.clauses
         ]
         header = ["before", "after", "clause"] if old else ["failed", "clause", "such as"]
-        yield _listed("Failures by clause", header, rows)
+        yield _listed("Failures by clause", header, rows, most, width)
     for flips, words, why in (
         (found.worse, "from pass to fail", "why it fails"),
         (found.better, "from fail to pass", "why the old one failed"),
@@ -47,12 +96,16 @@ def tables(found: Measurement) -> Iterator[Table]:
         if flips:
             rows = [[flip.after.id, flip.after.output, flip.reason] for flip in flips]
             title = f"{plural(len(flips), 'output')} went {words}"
-            yield _listed(title, ["id", "new output", why], rows)
+            yield _listed(title, ["id", "new output", why], rows, most, width)
 
 
 def markdown(measurements: Sequence[Measurement]) -> str:
     """GitHub's flavour. Users' text is in code spans, where it cannot link, mention or format."""
     parts: list[str] = []
+    if len(measurements) > 1:
+        every = overview(measurements)
+        named = [[_code(name), *figures] for name, *figures in every.rows]
+        parts += [_prose(overall(measurements)), _grid(every.header, named)]
     for found in measurements:
         verdict = ": passed" * found.checked if found.passed else ": failed"
         parts += [f"### {_code(found.criterion)}{verdict}", _prose(found.answer)]
@@ -68,14 +121,15 @@ def markdown(measurements: Sequence[Measurement]) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _listed(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
-    more = f" (the first {_LISTED}; --json has all)" * (len(rows) > _LISTED)
-    return Table(title + more, header, [list(map(_short, row)) for row in rows[:_LISTED]])
+def _listed(
+    title: str, header: Sequence[str], rows: Sequence[Sequence[str]], most: int, width: int
+) -> Table:
+    def short(text: str) -> str:
+        text = " ".join(text.split())
+        return text if len(text) <= width else f"{text[:width]}…"
 
-
-def _short(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= _CELL_CHARACTERS else f"{text[:_CELL_CHARACTERS]}…"
+    more = f" (the first {most}; --json has all)" * (len(rows) > most)
+    return Table(title + more, header, [list(map(short, row)) for row in rows[:most]])
 
 
 def _grid(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from ..data.files import as_text
-from .wording import change, dollars, finding, interval, named, plural, term
+from .wording import change, dollars, finding, interval, named, plural, probability, term
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
@@ -32,6 +32,7 @@ def render_page(template: str, **values: Any) -> str:
         "dollars": dollars,
         "finding": finding,
         "plural": plural,
+        "probability": probability,
         "term": term,
         "text": as_text,
     }

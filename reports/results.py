@@ -14,6 +14,7 @@ from ..models.ledger import Ledger, Usage
 from ..programs.assess import Judged
 from .page import render_page
 from .sentences import performance
+from .wording import interval, printed, term
 
 _ROLES = ("judge", "meta_judge", "reflector")
 
@@ -91,6 +92,14 @@ class Result:
     def stored(self) -> dict[str, object]:
         """The summary, and what a later paired test needs of each row."""
         return {"format": 1, **self.summary(), "outcomes": [o.stored() for o in self.outcomes]}
+
+    def rows(self, names: Iterable[str]) -> list[list[str]]:
+        """A table of these metrics, with its header first."""
+        found = ([name, interval(self.metrics[name]), term(name, self.scale)] for name in names)
+        return [["", "value [95%]", "meaning"], *found]
+
+    def __repr__(self) -> str:
+        return printed(self.answer, self.rows(self.scale.shown))
 
     def _repr_html_(self) -> str:
         return render_page("result.html", result=self, names=self.scale.shown)

@@ -50,10 +50,15 @@ def standing(scale: Scale, gain: Mapping[str, Difference], lead: float, rows: st
         return "is worse" if labels < 0 else f"did worse, though on {rows} that may be chance"
     if not lead:
         return "does no better"
-    reasons = direction(gain[scale.reasoned])
-    if labels > 0 or (reasons > 0 and (gain[scale.headline].value or 0) > -1e-12):
+    if surely_better(scale, gain):
         return "is better"
     return f"did better, but on {rows} that may be chance"
+
+
+def surely_better(scale: Scale, gain: Mapping[str, Difference]) -> bool:
+    """Whether its labels are significantly better, or its reasons are and its labels no worse."""
+    labels, reasons = gain[scale.headline], gain[scale.reasoned]
+    return direction(labels) > 0 or (direction(reasons) > 0 and (labels.value or 0) > -1e-12)
 
 
 def _right(outcomes: Outcomes) -> int:

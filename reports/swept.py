@@ -7,7 +7,7 @@ from statistics import fmean
 from ..metrics.intervals import sign_test
 from .comparison import Board, Comparison, Entry, paired_over_seeds
 from .tuned import Tuned
-from .wording import assigned
+from .wording import assigned, interval, named, printed
 
 _CURVE_POINTS = 40
 
@@ -26,6 +26,16 @@ class Swept:
     def unfinished(self) -> list[str]:
         found = (f"{assigned(r.overrides)}: {cause}" for r in self.runs for cause in r.unfinished)
         return [*self.stopped, *found]
+
+    def __repr__(self) -> str:
+        rows = [
+            [entry.name, board.on_validation(entry), interval(board.figure(entry))]
+            for board in self.comparison.boards
+            for entry in board.ranked
+        ]
+        header = [[named(run.scale.headline), "validation", "test"] for run in self.runs[:1]]
+        more = (f"Warning: {text}" for text in self.comparison.cautions)
+        return printed(self.comparison.answer, header + rows, more)
 
     def as_json(self) -> dict[str, object]:
         compared, boards = self.comparison.as_json(), self.comparison.boards

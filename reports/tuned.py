@@ -1,6 +1,7 @@
 """The result of one tune."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
 from ..data.scales import Scale
@@ -13,7 +14,8 @@ from .cross_validation import CrossValidation
 from .expense import Expense
 from .fragment import fragment
 from .results import spending
-from .wording import STOPPED, plural, price, rubric_diff
+from .sentences import surely_better
+from .wording import STOPPED, direction, listed, plural, price, printed, rubric_diff
 
 _SUPERSEDED = "a later round replaced or removed it"
 _LOST = "the rubric that had it was not the best on validation, or broke `min_recall`"
@@ -130,6 +132,22 @@ class Tuned:
         return self.changed and self.test.lead < 0
 
     @property
+    def outcome(self) -> str:
+        """`answer` in a word or two, to follow "is"."""
+        gain, lead = self.test.gain, self.test.lead
+        if self.tuning.failure:
+            return "not tuned"
+        if not self.changed:
+            return "unchanged"
+        if not gain:
+            return "not measured"
+        if lead < 0:
+            return "worse" if direction(gain[self.scale.headline]) < 0 else "perhaps worse"
+        if not lead:
+            return "no better"
+        return "better" if surely_better(self.scale, gain) else "perhaps better"
+
+    @property
     def standing(self) -> Standing:
         return Standing(self.version, self.live, self.worse, self.export)
 
@@ -149,6 +167,12 @@ class Tuned:
     @property
     def diff(self) -> str:
         return rubric_diff(self.start.rubric, self.rubric, "before", "after")
+
+    def edits(self, most: int) -> list[str]:
+        """The first of the diff's lines that were added or removed, and a count of the rest."""
+        lines = [line for line in self.diff.split("\n")[2:] if line[0] in "+-" and line[1:].strip()]
+        more = f"… and {plural(len(lines) - most, 'more line')}, in the report."
+        return lines if len(lines) <= most + 1 else [*lines[:most], more]
 
     @property
     def rounds(self) -> int:
@@ -225,10 +249,28 @@ class Tuned:
             "warnings": self.warnings,
         } | {name: path for name, path in files.items() if path}
 
+    def __repr__(self) -> str:
+        rows: list[list[str]] = []
+        if figures := self.test.figures:
+            rows = [["", "before", "after", "change", ""]]
+            rows += ([name, *figures.row(name)] for name in self.scale.brief)
+        more = [*self.edits(12), *(f"Warning: {each}" for each in self.unfinished + self.warnings)]
+        more += [f"Report: {self.report}"] if self.report else []
+        return printed(f"{self.criterion}: {self.answer}", rows, more)
+
     def _repr_html_(self) -> str:
         crossed = self.cross_validation
         notes = (*self.warnings, *self.unfinished, *(crossed.notes if crossed else ()))
         return fragment(self.start.rubric, self.rubric, self.test, answer=self.answer, notes=notes)
+
+
+def overall(results: Sequence[Tuned]) -> str:
+    """Several criteria in one sentence."""
+    counts = Counter(result.outcome for result in results).most_common()
+    if len(counts) == 1:
+        return f"All {len(results)} judges are {counts[0][0]}."
+    parts = [f"{count} {'is' if count == 1 else 'are'} {outcome}" for outcome, count in counts]
+    return f"Of {plural(len(results), 'judge')}, {listed(parts)}."
 
 
 def dropped(tuning: Tuning) -> list[Rejection]:

@@ -31,6 +31,7 @@ def tuning_report(
     parameters: Mapping[str, object],
     types: Mapping[str, Change],
     shape: Shape,
+    start_version: int | None = None,
 ) -> str:
     """`types` has the test rows' fault types. `MAX_LISTED_ERRORS` rows are listed for each."""
     tuning, before, after = result.tuning, result.test.before, result.test.after
@@ -51,6 +52,7 @@ def tuning_report(
         sources={row.id: row for row in plan.train},
         dropped=dropped(tuning),
         groups=fault_groups(after, before, types) if after else [],
+        start_version=start_version,
         kinds=Counter(item.mistake for item in after.mistakes) if after else {},
         plots=_plots(tuning, shape.scale, plan.settings.min_recall),
         names=shape.scale.shown,

@@ -1,9 +1,10 @@
 """Figures and terms as people read them, in the terminal and in reports alike."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import unified_diff
 
+from ..data.progress import printable
 from ..data.scales import BINARY, Scale
 from ..metrics.intervals import ALPHA, Difference, Estimate
 
@@ -69,6 +70,12 @@ def change(figure: Difference) -> str:
     return f"{figure.value:+.3f} [{_limit(figure.low)}, {_limit(figure.high)}] {p}"
 
 
+def probability(value: float) -> str:
+    """To three digits of its distance from 0 or 1, since a cutoff may lie very near either."""
+    near = min(value, 1 - value)
+    return f"{round(value, 2 - math.floor(math.log10(near))) if near else value:.12g}"
+
+
 def direction(figure: Difference) -> int:
     """1 for a significant gain, -1 for a significant loss, and 0 for what may be chance."""
     return figure.significant_gain - figure.significant_loss
@@ -100,6 +107,17 @@ def assigned(overrides: Mapping[str, object]) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def printed(answer: str, rows: Sequence[Sequence[str]], more: Iterable[str] = ()) -> str:
+    """A result as Python prints it: its answer, a table, and further lines."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return printable("\n\n".join(filter(None, [answer, table, "\n".join(more)])))
 
 
 def price(amount: float | None) -> str:

@@ -236,6 +236,11 @@ def test_hundreds_of_long_mistakes_fold_and_filter(chromium):
     expect(groups).to_have_count(3)
     page.get_by_label("Fault type").select_option(label=reasons[1])
     expect(groups).to_have_text(re.compile(f"100 of 100 wrong.*{reasons[1]}"))
+    expect(page.locator(".nothing")).to_be_hidden()
+    page.locator(".filters label", has_text="(30)").click()
+    expect(groups).to_have_count(0)
+    expect(page.get_by_text("No listed row fits both filters")).to_be_visible()
+    page.get_by_label("missed FAIL (300)").check()
     groups.locator("summary").first.click()
     (row := groups.locator(".row").first).locator("summary").click()
     assert 200 < row.bounding_box()["height"] < 1000

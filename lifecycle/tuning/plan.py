@@ -43,8 +43,9 @@ def plan_tune(
             f"{space.project.labels}: rows that share a context or group lie in several splits "
             f"({to_json(ids)}), which would leak into the test. Give them one `split`."
         )
+    warnings: list[str] = []
     if bare := sum(row.label == "FAIL" and not row.explained for row in everything):
-        note(f"{criterion}: {bare} FAIL row(s) have no rationale, and count in label metrics only.")
+        warnings.append(f"{bare} FAIL row(s) have no rationale, and count in label metrics only.")
     versions = space.versions(criterion, update=False)
     base = versions.get(from_version) if from_version else versions.approved()
     start, _ = replay(guideline, base.changes if base else ())
@@ -65,11 +66,14 @@ def plan_tune(
     # Not the run's seed, so that all runs are measured on the same rows.
     test = sample(stored["test"], settings.test_rows, 0)
     if 3 * (groups := len({row.cluster for row in test})) < len(test) and groups < _FEW_GROUPS:
-        note(
-            f"{criterion}: the {len(test)} test rows share only {groups} group(s) or context(s), "
+        warnings.append(
+            f"The {len(test)} test rows share only {groups} group(s) or context(s), "
             "so the intervals will be wide. Rows from other groups would narrow them most."
         )
     plan = Plan(criterion, method, seed, settings, guideline, start, train, validation, test)
+    plan = replace(plan, warnings=tuple(warnings))
+    for warning in warnings:
+        note(f"{criterion}: {warning}")
     few = len(everything) < settings.cross_validate_under or not can_learn(stored["test"])
     return _with_folds(space, plan) if few and cross_validate else plan
 

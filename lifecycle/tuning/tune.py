@@ -145,7 +145,8 @@ def _conduct(
         run.metrics(usage_metrics(ledger))
         _log_result(run, plan, result)
         shape = space.project.shape(plan.criterion)
-        page = tuning_report(plan, result, parameters, types, shape)
+        started = [each.number for each in versions.all() if each.judge == result.start]
+        page = tuning_report(plan, result, parameters, types, shape, max(started, default=None))
         result = replace(result, report=space.store.publish(run, result.as_json(), page))
     if test.after:
         log_traces(space.store, run, judge, test.after.judged, result.version)
