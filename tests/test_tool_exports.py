@@ -220,10 +220,10 @@ def test_an_export_that_was_edited_by_hand_loses_nothing(folder):
     first, second = (phoenix(*case) for case in CASES)
     folder("labels", "add", write(folder, [first | {"annotation_name": "TONE "}, second], "csv"))
     check(folder)
-    (folder.root / "labels.jsonl").unlink()
-    rows = [langfuse(*case) | {"comments": case[4]} for case in CASES]
-    folder("labels", "add", write(folder, rows, "csv"))
-    check(folder)
+    for shape, name in ((langfuse, "comments"), (langsmith_results, "notes")):
+        (folder.root / "labels.jsonl").unlink()
+        folder("labels", "add", write(folder, [shape(*c) | {name: c[4]} for c in CASES], "csv"))
+        check(folder)
 
 
 def test_map_reaches_into_an_export(folder):

@@ -32,7 +32,9 @@ def exported(record: Record, reading: ReadOptions) -> Assessed:
         return Assessed(item, list(map(_form, listed)), caveat=UNSURE * unsure)
     stats = as_object(record.get("feedback_stats"))
     stats |= {name: {"avg": score} for name, score in under(record, "feedback.").items()}
-    notes = as_list(as_object(stats.pop("note", None)).get("comments") or record.get("notes"))
+    notes = structure(as_object(stats.pop("note", None)).get("comments") or record.get("notes"))
+    # Text in place of the list was typed into the table.
+    notes = [notes] if isinstance(notes, str) else as_list(notes)
     forms: list[Form] = []
     left_out: list[str] = []
     caveat = ""
