@@ -3,18 +3,22 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from random import sample
 
 from ..data.errors import InputError, suggest
 from ..data.files import digest
 from ..data.items import Item
+from ..data.profiles import is_embedded
 from ..data.progress import note
 from ..data.project import drafted_from
 from ..data.readers.answers import content_id
 from ..data.readers.read_options import ReadOptions, Record
 from ..data.rows import OptionalName, Row, normal_name
+from ..data.scales import ERROR
 from ..data.splits import is_picked
 from ..metrics.correction import ErrorRates
 from ..metrics.intervals import Estimate
@@ -29,7 +33,11 @@ from ..tracking.versions import Versions
 from .approval import approved_judge
 from .comparison import with_true_figures
 from .serving.approved_gate import expected_by, known_criteria
+from .subject import CheckCache
 from .workspace import Workspace
+
+# Of the outputs that passed, and of those that failed, how many a check asks about again.
+_PROBES = 10
 
 
 def measure_outputs(
@@ -83,7 +91,12 @@ def measure_outputs(
     found: dict[str, Measurement] = {}
     for name, files in read.items():
         version = with_true_figures(space, judges[name])
-        now, *old = (_pass_rate(space, version, *side) for side in zip(names, files, strict=True))
+        every = [row for rows in files for row in rows]
+        verdicts = iter(_verdicts(space, version, every, is_check=checks_all or name in floors))
+        now, *old = (
+            _pass_rate(space, version, file, rows, [next(verdicts) for _ in rows])
+            for file, rows in zip(names, files, strict=True)
+        )
         baseline, floor = next(iter(old), None), floors.get(name, floors.get(""))
         found[name] = Measurement(name, version.number, now, baseline, floor, fail_if_worse)
     return found
@@ -142,14 +155,45 @@ def _floors(given: float | Mapping[str, float] | None, names: Sequence[str]) -> 
     return floors
 
 
-def _pass_rate(space: Workspace, version: Version, file: str, rows: list[Row]) -> PassRate:
-    judge, people = version.judge, peoples_labels(space, version, rows)
-    model, scale = space.pool.frozen(judge.model, judge.parameters), judge.shape.scale
+def _verdicts(
+    space: Workspace, version: Version, rows: list[Row], *, is_check: bool
+) -> list[Verdict]:
+    """A check takes cached verdicts only if the model still gives a sample of them."""
+    judge, name, pool = version.judge, version.criterion, copy(space.pool)
 
-    async def verdict(row: Row) -> Verdict:
-        return await verdict_on(judge, model, row.context, row.output)
+    def ask(some: list[Row]) -> list[Verdict]:
+        model = pool.frozen(judge.model, judge.parameters)
+        return for_rows(lambda r: verdict_on(judge, model, r.context, r.output), model, some, name)
 
-    verdicts = for_rows(verdict, model, rows, f"{version.criterion}: {file}")
+    if not is_check or is_embedded(judge.model):
+        return ask(rows)
+    pool.cache = check = CheckCache(pool.cache, f"outputs for {name}")
+    # Stored, since a run that is stopped halfway leaves the replies of two models in the cache.
+    doubt = f"the model of {name} has changed"
+    check.trusting = not space.pool.cache.get(doubt)
+    found = ask(rows)
+    if check.trusting:
+        check.trusting, sides = False, dict[bool, list[int]]()
+        for at, (row, verdict) in enumerate(zip(rows, found, strict=True)):
+            if row.output.strip() and verdict.label != ERROR:
+                sides.setdefault(judge.shape.scale.passes(verdict.label), []).append(at)
+        probes = [at for side in sides.values() for at in sample(side, min(_PROBES, len(side)))]
+        again = dict(zip(probes, ask([rows[at] for at in probes]), strict=True))
+        if any(now.label not in (found[at].label, ERROR) for at, now in again.items()):
+            space.pool.cache.put(doubt, "yes")
+            note(f"`{judge.model}` now gives other verdicts than the cache has. Asking for all.")
+            again = dict(enumerate(ask(rows)))
+        found = [again.get(at, verdict) for at, verdict in enumerate(found)]
+    if all(verdict.label != ERROR for verdict in found):
+        space.pool.cache.put(doubt, "")
+        check.end()
+    return found
+
+
+def _pass_rate(
+    space: Workspace, version: Version, file: str, rows: list[Row], verdicts: list[Verdict]
+) -> PassRate:
+    scale, people = version.judge.shape.scale, peoples_labels(space, version, rows)
     outputs = [
         JudgedOutput(row.id, row.cluster, row.output, found, scale.passes(found.label), said)
         for row, found, said in zip(rows, verdicts, people, strict=True)

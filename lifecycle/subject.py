@@ -95,17 +95,19 @@ class CheckCache:
     """Gives only the replies that this check was sent: a name may now mean another model, or none.
 
     A check that has not reached its `end` goes on where it stopped, until the day is over.
+    While it is `trusting`, it gives earlier replies too.
     """
 
     def __init__(self, cache: Cache, name: str) -> None:
         self._cache, self._name, today = cache, f"check of {name}", date.today().isoformat()
-        self._mark = cache.get(self._name) or ""
+        self._mark, self.trusting = cache.get(self._name) or "", False
         if not self._mark.startswith(today):
             self._mark = f"{today} {token_hex(8)}"
             cache.put(self._name, self._mark)
 
     def get(self, key: str) -> str | None:
-        return self._cache.get(key) if self._cache.get(f"check of {key}") == self._mark else None
+        holds = self.trusting or self._cache.get(f"check of {key}") == self._mark
+        return self._cache.get(key) if holds else None
 
     def put(self, key: str, reply: str) -> None:
         self._cache.put(key, reply)

@@ -126,7 +126,10 @@ def test_a_floor_holds_the_corrected_rate_of_each_criterion(app):
     file = app.rows(outputs(rude=18), "new.jsonl")
     assert "The check passed." in app("measure", file, "--fail-under", 0.5).out
     done = app("measure", file, "--fail-under", 0.52, code=1)
-    assert done.err == "rart: tone: the corrected pass rate, 50.0%, is under the floor of 52.0%.\n"
+    assert (
+        done.err.splitlines(keepends=True)[-1]
+        == "rart: tone: the corrected pass rate, 50.0%, is under the floor of 52.0%.\n"
+    )
     app("measure", file, "--fail-under", 0.52, "--fail-under", "tone=0.4")
 
 
@@ -340,3 +343,24 @@ def test_a_changes_p_allows_for_blank_outputs_as_its_interval_does(folder, blank
     found = folder("measure", *files, "--json").tone
     assert found["raw_change"]["p"] < found["change"]["p"]
     assert (found["change"]["p"] < 0.05) == (found["change"]["high"] < 0)
+
+
+def test_a_check_asks_about_a_few_cached_outputs_and_about_all_if_the_model_changed(app, server):
+    check = "measure", app.rows(outputs(rude=3, count=60), "new.jsonl"), "--fail-under", 0.5
+
+    def calls(*flags, code=0):
+        server.calls.clear()
+        app(*check, *flags, code=code)
+        return len(server.calls)
+
+    assert [calls(), calls()] == [60, 13]
+    server.judge = lambda call: {"label": "FAIL", "reason": "Another model."}
+    assert calls("--max-calls", 30, code=3) + calls(code=1) == 60
+    assert calls(code=1) == 10
+
+
+def test_a_check_does_not_pass_from_the_cache_when_the_model_is_gone(app, server):
+    app("measure", file := app.rows(outputs(), "new.jsonl"), "--fail-under", 0.5)
+    server.close()
+    app("measure", file)
+    app("measure", file, "--fail-under", 0.5, code=3)
