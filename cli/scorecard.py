@@ -99,6 +99,7 @@ def run(
         told(Card(verdict="SKIPPED", cause="it is an update" if update else few))
         return 0
     scorer: Any = _scorer(settings.model_copy(update={"scorecard": cuts}), cache)
+    scorer.calibrated = about["calibrated"]
 
     def score(text: str) -> Card:
         return told(Card(**scorer(text, change, kept)))
@@ -179,15 +180,9 @@ def calibrate(
 
 
 def _scorer(settings: "Settings", cache: Path) -> "Scorer":
-    from ..data.progress import note
     from ..models.pool import ModelPool
     from ..programs.scorer import Scorer
 
-    if (scorer_model := settings.model.for_role("scorer")).abilities.needs_help:
-        note(
-            f"Warning: the model `{scorer_model.name}` is too small to find a document's defects, "
-            "so its PASS means little. Choose another with --model, or [model.scorer] in rart.toml."
-        )
     pool = click.get_current_context().with_resource(ModelPool(settings.model, folder(), cache))
     scorer = Scorer(**dict(settings.scorecard))
     scorer.predict.lm = pool.model("scorer")

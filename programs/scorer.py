@@ -28,6 +28,10 @@ _SYSTEM = (
     'with one JSON object: {"components": {DIMENSION: {"justification": "one sentence", '
     '"score": from 0 to 1, "confidence": from 0 to 1}}}'
 )
+_TOO_SMALL = (
+    "`{}` found no fault, but a model this small passes flawed documents too. Choose a larger one "
+    "with --model or [model.scorer], or fit its floors with `rart scorecard calibrate DIR --accept`"
+)
 
 
 class _Reply(BaseModel):
@@ -49,12 +53,18 @@ class ScorerSignature(dspy.Signature):
 
 
 class Scorer(PinnedModule):
-    """Scores a document with no sight of how it was written. It takes `[scorecard]`'s keys."""
+    """Scores a document with no sight of how it was written. It takes `[scorecard]`'s keys.
+
+    A model that needs help gives ERROR in place of PASS, unless the cuts were `calibrated` for it.
+    """
 
     role = "scorer"
 
-    def __init__(self, instruction: str | None = None, **settings: Any) -> None:
+    def __init__(
+        self, instruction: str | None = None, *, calibrated: bool = False, **settings: Any
+    ) -> None:
         super().__init__(ScorerSignature, instruction)
+        self.calibrated = calibrated
         with validating("Scorer", "See docs/settings.md."):
             self.settings = ScorecardSettings(**settings)
 
@@ -68,7 +78,10 @@ class Scorer(PinnedModule):
             found = {"components": reply.components}
         except AdapterParseError as error:
             found = Failure(str(error).partition("\n\n")[0])
-        return dspy.Prediction(**self.card(found).as_json())
+        card, model = self.card(found), self.model()
+        if card.verdict == "PASS" and model.profile.needs_help and not self.calibrated:
+            card = self.card(Failure(_TOO_SMALL.format(model.model)))
+        return dspy.Prediction(**card.as_json())
 
     def compose(
         self, profile: Profile, instruction: str, demos: Sequence[Fields], inputs: Fields

@@ -163,9 +163,17 @@ def test_own_dimensions_and_no_project_folder(score, folder, server, monkeypatch
     assert (card["verdict"], card["model"], card["calibrated"]) == ("PASS", "other", False)
 
 
-def test_a_model_that_passes_everything_is_warned_of(score):
-    assert "too small" in score("Fine.", "--model", "openai/SmolLM2").err
-    assert "too small" not in score("Fine.").err
+def test_a_small_model_can_fail_a_document_but_passes_none_until_it_is_calibrated(score, folder):
+    small = "--model", "openai/SmolLM2"
+    card = score("Fine.", *small, code=3).json
+    assert card["verdict"] == "ERROR" and "scorecard calibrate" in card["cause"]
+    assert score("clarity=0.2", *small, code=1).json["dimension"] == "clarity"
+    for n in range(8):
+        folder.write(f"archive/{n}.md", f"Plan {n}.")
+    folder("scorecard", "calibrate", folder.root / "archive", "--accept")
+    score("Fine.", *small, code=3)
+    folder("scorecard", "calibrate", folder.root / "archive", "--accept", *small)
+    assert score("Fine.", *small).json["verdict"] == "PASS"
 
 
 @pytest.mark.parametrize(
