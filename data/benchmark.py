@@ -104,10 +104,16 @@ class Merge:
 
 
 def add_labels(
-    project: Project, answers: Sequence[Located[Row]], *, relabel: bool = False, widen: bool = False
+    project: Project,
+    answers: Sequence[Located[Row]],
+    *,
+    relabel: bool = False,
+    settle: bool = False,
+    widen: bool = False,
 ) -> Merge:
     """A stored output or split never changes, and a label or rationale only with `relabel`.
 
+    `settle` relabels only the rows that were settled, or whose settlement no longer holds.
     With `widen`, a stored context gives way to one that also holds other columns of its row.
     """
     merge = Merge()
@@ -129,12 +135,13 @@ def add_labels(
             if new.row.by_model and (tied or (old and not old.by_model)):
                 merge.unchanged += 1
                 continue
-            if before := tied or (old if old and _gives_way(old, new, relabel) else None):
-                if not (new := _joined(before, new, merge.conflicts, relabel, widen)):
+            anew = relabel or (settle and bool(new.row.settled_by or new.reopened))
+            if before := tied or (old if old and _gives_way(old, new, anew) else None):
+                if not (new := _joined(before, new, merge.conflicts, anew, widen)):
                     continue
                 row = new.decided()
             else:
-                row = _merged(old, new, merge.conflicts, relabel, widen) if old else new.decided()
+                row = _merged(old, new, merge.conflicts, anew, widen) if old else new.decided()
             if not row:
                 merge.ties.append(f"{new.place}: the raters of `{new.row.id}` tie")
                 ratings = sorted(new.ratings.values(), key=lambda rating: rating.rater)

@@ -131,7 +131,9 @@ def _alarms(week: TrendWeek) -> list[str]:
 def _outcomes(weeks: Sequence[TrendWeek], events: Sequence[TimedEvent]) -> str:
     figure, axes = new_panel(height=3.1)
     x, below = range(1, len(weeks) + 1), [0.0] * len(weeks)
-    for name, colour in (("served", COLOURS[0]), ("revised", COLOURS[5]), ("dropped", COLOURS[4])):
+    colours = {"served": COLOURS[0], "revised": COLOURS[5], "dropped": COLOURS[4]}
+    colours |= {"error": COLOURS[6]} if any("error" in w.outcomes for w in weeks) else {}
+    for name, colour in colours.items():
         shares = [w.outcomes.get(name, 0) / (sum(w.outcomes.values()) or 1) for w in weeks]
         axes.bar(x, shares, 0.7, below, color=colour, label=name)
         below = [a + b for a, b in zip(below, shares, strict=True)]

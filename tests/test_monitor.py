@@ -246,3 +246,35 @@ def test_a_week_whose_summary_is_damaged_is_named_and_left_out(live):
     file.write_text(json.dumps(json.loads(file.read_text()) | {"checks": 3}))
     said = live("monitor", "trend", code=2).err
     assert "is damaged: " in said and "`rart monitor drift` on their ratings again" in said
+
+
+def test_items_in_error_count_against_passing_at_once_but_not_against_the_generator(live):
+    live("monitor", "drift", rated_week(live, "w1"), "--no-add", "--no-reasons")
+    results = read(gate(live, "w2"))
+    results += [results[0] | {"id": f"lost {n}", "outcome": "error"} for n in range(120)]
+    sample = live.root / "w2.jsonl"
+    live("monitor", "sample", live.rows(results, "w2.results.jsonl"), "--out", sample)
+    live("monitor", "drift", rate(sample), "--no-add", "--no-reasons")
+    weeks = live("monitor", "trend", "--json").json["weeks"]
+    assert [week["first_attempt_pass_rate"] for week in weeks] == [0.6, 0.4]
+    assert (weeks[1]["outcomes"]["error"], weeks[1]["finding"]) == (120, "steady")
+
+
+@pytest.mark.parametrize(("raters", "code"), [("abc", 0), ("ab", 3)])
+def test_a_settlement_after_the_weeks_check_reaches_the_benchmark(live, raters, code):
+    path = rated_week(live, "w1", raters=raters)
+    lines = [row | {"guideline": "g", "rated_at": "2026-01-01"} for row in read(path)]
+    settlement = lines[0] | {"rater": None, "settled_by": "kim", "rated_at": "2026-01-02"}
+
+    def label(*more):
+        live("monitor", "drift", live.rows([*lines, *more], path.name), "--no-reasons", code=code)
+        rows = read(live.root / "labels.jsonl")
+        found = [(r["label"], r.get("settled_by")) for r in rows if r["id"] == lines[0]["id"]]
+        assert not any("rart_reopened" in row for row in rows)
+        return found
+
+    by_vote = [(lines[1]["label"], None)] * (raters == "abc")
+    assert label() == by_vote
+    assert label(settlement) == label(settlement) == [(lines[0]["label"], "kim")]
+    withdrawn = settlement | {"rart_withdrawn": True, "rated_at": "2026-01-03"}
+    assert label(settlement, withdrawn) == by_vote

@@ -49,6 +49,7 @@ class Drawn(BaseModel):
     chance: float | None = Field(default=None, gt=0, le=1)
     week: Annotated[str | None, BeforeValidator(str)] = None
     week_ended: str | None = None
+    week_errors: int = Field(default=0, ge=0)
     version: int | str | None = None
 
 
@@ -130,10 +131,12 @@ class Week:
         return found, failures
 
     def outcomes(self) -> dict[str, int]:
-        """How many results the sample stands for."""
+        """How many results the sample stands for, and how many ended in error and are not in it."""
         counts = defaultdict[str, float](float)
         for drawn in self._items().values():
             counts[str(drawn.outcome)] += 1 / (drawn.chance or 1)
+        if errors := max((drawn.week_errors for drawn in self._items().values()), default=0):
+            counts["error"] = errors
         return {outcome: round(count) for outcome, count in counts.items()}
 
     def served_defects(self) -> Estimate:
@@ -268,12 +271,19 @@ def _panel(week: Week, criterion: str) -> Panel:
 def _add(space: Workspace, week: Week) -> Merge:
     rows = [
         Located(
-            each.row.model_copy(update={"ratings": list(each.ratings.values()), "voted": True}),
+            each.row.model_copy(
+                update={
+                    "ratings": [*each.ratings.values()],
+                    "voted": True,
+                    "rart_reopened": each.reopened,
+                }
+            ),
             each.place,
         )
-        for each in week.panels
+        for each in week.rated
+        if len(each.ratings) >= MIN_RATERS or each.row.settled_by or each.reopened
     ]
-    merge = add_labels(space.project, rows)
+    merge = add_labels(space.project, rows, settle=True)
     space.reload()
     return merge
 

@@ -128,6 +128,8 @@ def draw_sample(
         raise InputError(f"{paths[0]} has no served, revised or dropped item. Give gate results.")
     rows: list[Record] = []
     verdicts: list[Record] = []
+    left_out = {o: population[o, True] + population[o, False] for o in ("blocked", "error")}
+    whole = {"week_ended": ended.isoformat(), "week_errors": left_out["error"]}
     # In the order drawn, a rater could tell each item's outcome.
     for identity, (result, about) in dice.sample(sorted(drawn.items()), len(drawn)):
         last = result.attempts[-1]
@@ -138,8 +140,7 @@ def draw_sample(
                 "label": as_labelled(result, criterion, shape)
             }
             rows.append(key | _as_judged(result, criterion, shape.inputs) | about)
-            verdicts.append(key | said | about | {"week_ended": ended.isoformat()})
-    left_out = {o: population[o, True] + population[o, False] for o in ("blocked", "error")}
+            verdicts.append(key | said | about | whole)
     return Sample(rows, verdicts, week, len(drawn), strata, left_out)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from statistics import median
 
 from ...data.errors import InputError
-from ...metrics.intervals import rate
+from ...metrics.intervals import Estimate, rate
 from ...reports.trend import Alarm, TimedEvent, Trend, TrendWeek
 from ...reports.week import CheckedWeek
 from ..workspace import Workspace
@@ -81,11 +81,15 @@ def finding(week: CheckedWeek, earlier: Sequence[CheckedWeek]) -> str:
         return "unknown"
     if paired or (not hard and any(check.band for check in week.checks)):
         return "doubt"
-    if (passed := week.first_attempt_pass_rate) is not None:
-        at_most = rate(passed, sum(week.outcomes.values())).high
-        if fall(lambda each: each.first_attempt_pass_rate, at_most) >= _PASS_RATE_FALL:
-            return "generator" if _versions(week) == _versions(earlier[-1]) else "version"
+    if fall(lambda each: _passed(each).value, _passed(week).high) >= _PASS_RATE_FALL:
+        return "generator" if _versions(week) == _versions(earlier[-1]) else "version"
     return "hard" if hard else "steady"
+
+
+def _passed(week: CheckedWeek) -> Estimate:
+    """Without the errors, since an outage says nothing of the generator's writing."""
+    decided = sum(week.outcomes.values()) - week.outcomes.get("error", 0)
+    return rate(week.outcomes.get("served", 0) / decided, decided) if decided else Estimate()
 
 
 def _agreement(week: CheckedWeek) -> float | None:
