@@ -106,9 +106,13 @@ def review(
             warn("links and items travel as plain HTTP. Use a network that you trust, or a tunnel.")
         then = _next_command(batch, file, out, settles=bool(owners))
         say(f"Each answer is saved to {out}. Ctrl-C stops the page. Then: {then}")
-        current = followed(file, batch, read)
+        current = followed(file, batch, read, ratings)
         app = review_service(current, ratings, links, local_only=is_loopback(host), owners=owners)
-        return run_server(app, listener)
+        try:
+            return run_server(app, listener)
+        finally:
+            # The file may have been corrected since the last rater left.
+            current()
 
 
 def _next_command(batch: "Batch", file: Path, ratings: Path, *, settles: bool = False) -> str:

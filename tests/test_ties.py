@@ -75,3 +75,27 @@ def test_a_row_keeps_its_split_through_a_tie(folder):
     answers(folder, *(f"{n} b FAIL" for n in range(10)))
     answers(folder, *(f"{n} c {'PASS' if n % 2 else 'FAIL'}" for n in range(10)))
     assert {row["id"]: row["split"] for row in stored(folder)} == before
+
+
+def test_the_import_says_which_answers_are_to_a_text_that_was_corrected(folder, monkeypatch):
+    def batch(text):
+        return folder.rows([{"id": "1", "output": text}, {"id": "2", "output": "x"}], "in.jsonl")
+
+    def rate_and_correct(app, listener):
+        listener.close()
+        (link,) = [word for word in folder._capsys.readouterr().out.split() if "http:" in word]
+        page = TestClient(app)
+        for item in page.get(f"{link}batch").json()["items"]:
+            said = {"label": "PASS", "rationale": "", "guideline": ""}
+            assert page.post(f"{link}items/{item['key']}", json=said).is_success
+        batch("corrected")
+
+    monkeypatch.setattr("rart.web.guards.run_server", rate_and_correct)
+    folder("review", batch("first"), "--port", 0)
+    add = "labels", "add", folder.root / "in.ratings.jsonl"
+    assert "corrected afterwards, and is yet to be rated again" in folder(*add).out
+    assert [row["id"] for row in stored(folder)] == ["2"]
+    monkeypatch.setattr("rart.web.guards.run_server", lambda app, listener: listener.close())
+    folder("review", batch("first"), "--port", 0)
+    assert not folder(*add, "--json").json["skipped"]
+    assert [row["output"] for row in stored(folder)] == ["x", "first"]

@@ -16,7 +16,7 @@ from ..nested import as_list, structure
 from ..rows import MODEL, Label, OptionalName, Rating, Row
 from ..scales import BINARY, FAIL, PASS, Scale
 from .label_words import OPPOSITE, Written, folded, names_a_fault
-from .rating_history import WITHDRAWN, History
+from .rating_history import CORRECTED, WITHDRAWN, History
 from .read_options import BY_MODEL, NO_LABEL, WRITTEN, ReadOptions, Record, plain, spellings
 from .row_files import Located, read_rows
 from .turns import awaits_reply
@@ -147,15 +147,17 @@ def _still_holding(answers: list[Located[Answer]], reading: ReadOptions) -> list
     history, newest = History[int](), dict[tuple[str, str], str]()
     for at in sorted(lines, key=lambda at: str(lines[at]["rated_at"])):
         history.take(items[at], lines[at], at)
-        if not lines[at][WITHDRAWN]:
+        if lines[at].get(CORRECTED) or not lines[at][WITHDRAWN]:
             newest[answers[at].row.key] = items[at]
     holding = {*history.given.values(), *history.settled.values()}
+    rated = {items[at] for at in holding}
     kept: list[Located[Answer]] = []
     for at, each in enumerate(answers):
         if at not in lines:
             kept.append(each)
         elif at in holding and newest[each.row.key] != items[at]:
-            reading.skip("its item was corrected afterwards, and rated again")
+            again = "rated again" if newest[each.row.key] in rated else "is yet to be rated again"
+            reading.skip(f"its item was corrected afterwards, and {again}")
         elif at in holding:
             marked = {"rart_reopened": items[at] in history.reopened}
             kept.append(replace(each, row=each.row.model_copy(update=marked)))

@@ -6,6 +6,8 @@ from typing import Any, Generic, TypeVar
 
 # Marks a line that takes back its giver's earlier answer.
 WITHDRAWN = "rart_withdrawn"
+# Marks a line that is no answer. It has an item's text as the batch has it from then on.
+CORRECTED = "rart_corrected"
 LineT = TypeVar("LineT")
 
 
@@ -23,6 +25,8 @@ class History(Generic[LineT]):
 
     def take(self, item: str, fields: Mapping[str, Any], line: LineT) -> None:
         """Lines must come oldest first."""
+        if fields.get(CORRECTED):
+            return
         rater, holds = fields.get("rater"), not fields.get(WITHDRAWN)
         if rater:
             label = fields.get("label") if holds else None

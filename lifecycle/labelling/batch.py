@@ -13,7 +13,7 @@ from ...data.nested import as_list, as_object
 from ...data.progress import note
 from ...data.project import Project
 from ...data.readers.answers import content_id
-from ...data.readers.rating_history import WITHDRAWN
+from ...data.readers.rating_history import CORRECTED, WITHDRAWN
 from ...data.readers.read_options import ReadOptions, Record
 from ...data.readers.row_files import Located, read_rows
 from ...data.readers.unlabelled import project_shapes
@@ -27,6 +27,7 @@ __all__ = ["Batch", "Ratings", "followed", "key_of"]
 _ANSWERS = (
     *("label", "rationale", "ratings", "rater", "note", "agree", "guideline", "rated_at"),
     *("settled_by", "shown_first", "voted", "rart_shape", "also_failed", WITHDRAWN, ADDED_ON),
+    CORRECTED,
 )
 _PAIR_QUESTION = (
     "A person and the judge both failed this output. Do the two reasons name the same fault?\n\n"
@@ -148,13 +149,19 @@ class Batch:
         return paired and int(digest([rater, key]), 16) % 2 == 1
 
 
-def followed(path: Path, batch: Batch, read: Callable[[], Batch]) -> Callable[[], Batch]:
+def followed(
+    path: Path, batch: Batch, read: Callable[[], Batch], ratings: Ratings
+) -> Callable[[], Batch]:
     """Gives the batch as its file has it now, so that a corrected text reaches the raters."""
 
     def state() -> tuple[int, int] | None:
         return (path.stat().st_size, path.stat().st_mtime_ns) if path.is_file() else None
 
+    def mark() -> None:
+        ratings.mark_corrected(() if batch.pairs else batch.items.values())
+
     seen = state()
+    mark()
 
     def current() -> Batch:
         nonlocal batch, seen
@@ -162,6 +169,7 @@ def followed(path: Path, batch: Batch, read: Callable[[], Batch]) -> Callable[[]
             seen = now
             try:
                 before, batch = batch, read()
+                mark()
             except InputError as error:
                 note(f"{error} Until then, raters see the items as they were.")
             else:

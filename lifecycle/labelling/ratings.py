@@ -1,7 +1,7 @@
 """The file of ratings that grows beside a batch."""
 
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -13,7 +13,7 @@ from ...data.destinations import RATINGS, check_destination
 from ...data.errors import InputError
 from ...data.files import append_to, digest, held, to_json
 from ...data.progress import note
-from ...data.readers.rating_history import WITHDRAWN, History
+from ...data.readers.rating_history import CORRECTED, WITHDRAWN, History
 from ...data.readers.read_options import Record
 from ...data.readers.row_files import iter_rows
 from ...data.results import MAX_RESULT_CHARACTERS
@@ -49,6 +49,7 @@ class Ratings:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._history = History[Record]()
+        self._newest: dict[tuple[object, object], Record] = {}
         self._latest = ""
         self._seen: tuple[int, ...] | None = None
 
@@ -95,7 +96,7 @@ class Ratings:
                 f"{self.path} was changed, and {len(lost)} answer(s) are no longer in it. They are "
                 f"kept in {aside}. To restore them, add its lines to the end of the ratings."
             )
-        self._history, self._seen = History[Record](), now
+        self._history, self._newest, self._seen = History[Record](), {}, now
         # As in `labels add`, the later `rated_at` holds, wherever its line stands.
         for row in sorted(rows, key=lambda row: row["rated_at"]):
             self._keep(row)
@@ -110,6 +111,14 @@ class Ratings:
     def withdraw(self, line: Record) -> None:
         """Take back an answer or a settlement."""
         self._append(line | {WITHDRAWN: True})
+
+    def mark_corrected(self, items: Iterable[Record]) -> None:
+        """Record which items' texts have changed since they were rated, for the import to see."""
+        self.refresh()
+        for item in items:
+            last = self._newest.get((item["id"], item["criterion"]))
+            if last and key_of(last) != key_of(item):
+                self._append(last | texts_of(item, False) | {WITHDRAWN: True, CORRECTED: True})
 
     def of(self, key: str) -> list[Record]:
         """Each rater's answer to one item."""
@@ -141,6 +150,8 @@ class Ratings:
     def _keep(self, row: Record) -> None:
         self._history.take(key_of(row), row, row)
         self._latest = row["rated_at"]
+        if row.get(CORRECTED) or not row.get(WITHDRAWN):
+            self._newest[row.get("id"), row.get("criterion")] = row
 
 
 def key_of(item: Record) -> str:
