@@ -21,11 +21,12 @@ from rart.data.settings import load_settings
 from rart.lifecycle.tuning.plan import plan_tune
 from rart.lifecycle.workspace import Workspace
 from rart.metrics import Estimate
-from rart.metrics.measures import measures
+from rart.metrics.intervals import paired
 from rart.models.ledger import Ledger
 from rart.programs.assess import compare_reasons
-from rart.reports.results import Result, stored_outcomes
+from rart.reports.results import Result
 from rart.reports.wording import change, interval
+from rart.tracking.records import StoredResult
 
 
 def opened(rows: Path, guideline: Path, root: Path, settings: Path | None) -> Project:
@@ -74,13 +75,14 @@ def attempted(attempt: Attempt, arm: str, *, test: bool) -> dict:
 
 def show(folder: Path, scale) -> None:
     arms = {path.stem: json.loads(path.read_text()) for path in sorted(folder.glob("*.json"))}
-    tested, metrics = {n: arm for n, arm in arms.items() if "outcomes" in arm}, measures(scale)
-    names = metrics.headline, metrics.reasoned
+    tested = {n: arm for n, arm in arms.items() if "outcomes" in arm}
+    names = scale.headline, scale.reasoned
     print("arm", *names, "rart's lead in each", "calls", "tokens to tune", "to serve", sep=" | ")
     for name, arm in tested.items():
         leads = ""
         if "rart" in tested:
-            gain = metrics.paired(stored_outcomes(arm), stored_outcomes(tested["rart"]))
+            old, new = (StoredResult(**each).outcomes for each in (arm, tested["rart"]))
+            gain = paired(old, new, scale=scale)
             leads = "; ".join(change(gain[metric]) for metric in names)
         figures = (interval(Estimate(**arm["metrics"][metric])) for metric in names)
         costs = arm["calls"], arm["tokens_to_tune"], arm["tokens_to_serve"]

@@ -446,7 +446,6 @@ def _new_wording(reviewing: "RubricReview", number: int) -> str:
 
 def _show_effect(effect: "Effect", reviewing: "RubricReview") -> None:
 
-    from ..metrics.measures import measures
     from ..reports.wording import change, finding
     from .output import clipped, say, table
 
@@ -456,9 +455,9 @@ def _show_effect(effect: "Effect", reviewing: "RubricReview") -> None:
         f"Of {effect.n} validation rows, it corrects {len(effect.gained)} "
         f"and makes {len(effect.lost)} wrong{errors}."
     )
-    measured = measures(reviewing.version.judge.shape.scale)
-    names = measured.scale.label_metrics
-    figures = {name: effect.gain[name] for name in (measured.headline, *names, measured.reasoned)}
+    scale = reviewing.version.judge.shape.scale
+    names = scale.label_metrics
+    figures = {name: effect.gain[name] for name in (scale.headline, *names, scale.reasoned)}
     table(
         ["", "the difference it makes [95%]", ""],
         ([name, change(figure), finding(figure, name)] for name, figure in figures.items()),

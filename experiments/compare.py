@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from pydantic import BaseModel
 
 from ..data.errors import InputError
+from ..data.progress import note
 from ..data.project import Lost
 from ..data.rows import Row
 from ..data.scales import BINARY, PAIRWISE, Graded, Scale
@@ -17,13 +17,11 @@ from ..data.settings import Weights
 from ..lifecycle.importing import as_candidate
 from ..lifecycle.workspace import Workspace
 from ..metrics.alignment import Outcome, uneven
-from ..metrics.intervals import ALPHA, Difference, Estimate
-from ..metrics.measures import measures
+from ..metrics.intervals import ALPHA, Difference, Estimate, estimates, paired
 from ..optimizers.edits import Change
 from ..programs.frozen import FrozenJudge
 from ..reports.comparison import Board, Comparison, Entry, ListedRun
 from ..reports.expense import Expense
-from ..reports.results import stored_outcomes
 from ..reports.wording import direction, plural
 from ..tracking.records import RunRecord, Version, VersionTest
 from ..tracking.store import Store, named_run
@@ -281,29 +279,33 @@ def _chosen(store: Store, asked: Sequence[str]) -> list[RunRecord]:
 def _read(store: Store, run: RunRecord, rows: Sequence[Row]) -> _Read:
     if not run.finished:
         return _Read(run, _Summary())
-    stored: dict[str, Any] = {}
-    if run.kind == "evaluate":
-        stored, version = store.summary(run.id, "result.json"), run.parameters.get("version", "")
-        summary = _Summary(after=stored.get("metrics"), version=_number(version))
+    evaluated = run.kind == "evaluate"
+    try:
+        stored = store.result(run.id, "result.json" if evaluated else "test/after.json")
+    except Lost as error:
+        stored = None
+        if evaluated:
+            note(f"Warning: {error} rart goes on without it.")
+    if evaluated:
+        version = _number(run.parameters.get("version", ""))
+        summary = _Summary(after=stored and stored.metrics, version=version)
     else:
         summary = store.read(run.id, _Summary) or _from_metrics(run)
-        with suppress(Lost):
-            stored = store.read_json(run.id, "test/after.json")
     if not stored:
         return _Read(run, summary)
     own = [row for row in rows if row.criterion == run.parameters.get("criterion")]
-    after = stored_outcomes(stored, own)
-    found = _Read(run, summary, tuple(stored["confusion"]), after, stored["errors"])
-    if not (_contradictory(summary) or (uneven(after) and not uneven(stored_outcomes(stored)))):
+    after = stored.weighted(own)
+    found = _Read(run, summary, tuple(stored.confusion), after, stored.errors)
+    if not (_contradictory(summary) or (uneven(after) and not uneven(stored.outcomes))):
         return found
     # Earlier releases did not weight a weekly sample, and took a gain's p from another test than
     # its interval, so those figures are made again from the rows.
-    measured, weights = measures(found.scale), found.weights
-    summary.after, summary.before, summary.gain = measured.estimates(after, weights), None, None
+    scale, weights = found.scale, found.weights
+    summary.after, summary.before, summary.gain = estimates(after, weights, scale=scale), None, None
     with suppress(Lost):
-        before = stored_outcomes(store.read_json(run.id, "test/before.json"), own)
-        summary.before = measured.estimates(before, weights)
-        summary.gain = measured.paired(before, after, weights)
+        before = store.result(run.id, "test/before.json").weighted(own)
+        summary.before = estimates(before, weights, scale=scale)
+        summary.gain = paired(before, after, weights, scale=scale)
     return found
 
 

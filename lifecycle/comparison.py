@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from ..data.progress import note
 from ..data.project import Lost
 from ..metrics.alignment import Outcome, uneven
-from ..metrics.measures import measures
+from ..metrics.intervals import estimates, paired
 from ..reports.before_after import Figures
-from ..reports.results import stored_outcomes
 from ..reports.wording import interval, probability, rubric_diff
 from ..tracking.records import Version
 from ..tracking.versions import Versions
@@ -89,7 +88,7 @@ def compare_versions(space: Workspace, criterion: str, old: Version, new: Versio
     for version, test in ((old, old.test), (new, new.test)):
         number = version.number
         try:
-            sides.append(stored_outcomes(versions.test_result(version), rows))
+            sides.append(versions.test_result(version).weighted(rows))
         except Lost as error:
             warnings.append(
                 f"Version {number} scored {interval(test.metrics['score'])} on {test.n} test "
@@ -100,9 +99,9 @@ def compare_versions(space: Workspace, criterion: str, old: Version, new: Versio
         return Comparison(old, new, diff, None, warnings)
     shared = {(o.id, o.human) for o in sides[0]} & {(o.id, o.human) for o in sides[1]}
     before, after = ([o for o in side if (o.id, o.human) in shared] for side in sides)
-    weights, measured = space.settings.tune.weights, measures(scale)
-    was, now = (measured.estimates(side, weights) for side in (before, after))
-    figures = Figures(len(shared), was, now, measured.paired(before, after, weights))
+    weights = space.settings.tune.weights
+    was, now = (estimates(side, weights, scale=scale) for side in (before, after))
+    figures = Figures(len(shared), was, now, paired(before, after, weights, scale=scale))
     warnings += figures.cautions(space.settings.tune.min_recall)
     if errors := new.test.errors:
         warnings.append(f"Version {new.number} left {errors} test row(s) in ERROR.")
@@ -121,7 +120,7 @@ def with_true_figures(space: Workspace, version: Version) -> Version:
     if not uneven(row for row in rows if row.id in ids or not ids):
         return version
     try:
-        outcomes = stored_outcomes(Versions(space, name).test_result(version), rows)
+        outcomes = Versions(space, name).test_result(version).weighted(rows)
     except Lost:
         note(
             f"The test figures of version {version.number} of `{name}` did not weight the weekly "
@@ -129,5 +128,5 @@ def with_true_figures(space: Workspace, version: Version) -> Version:
             f"--version {version.number}"
         )
         return replace(version, test=None, confusion=None, test_ids=())
-    found = measures(version.judge.shape.scale).estimates(outcomes, space.settings.tune.weights)
+    found = estimates(outcomes, space.settings.tune.weights, scale=version.judge.shape.scale)
     return replace(version, test=replace(version.test, metrics=found, weighted=True))

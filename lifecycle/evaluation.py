@@ -13,7 +13,6 @@ from ..data.rows import RecordedVerdict, Row, normal_name
 from ..data.sampling import shuffled
 from ..data.scales import ERROR
 from ..data.selection import Selection
-from ..metrics.measures import REASON_METRICS, measures
 from ..models.ledger import Ledger
 from ..models.model import Model
 from ..programs.assess import Judged, compare_reasons, judge_rows
@@ -30,11 +29,13 @@ from ..tracking.traces import log_traces
 from .subject import CheckCache, Subject, file_subject, project_subject, served
 from .workspace import Workspace
 
+_ON_REASONS = ("reason_agreement", "reasoned_specificity", "reasoned_accuracy")
+# Fewer flips are better, and a lean to the longer text is neither better nor worse.
+_NOT_GAINS = ("order_flips", "longer_judge", "longer_people")
 
-def measure(
-    space: Workspace, judge: FrozenJudge, rows: Sequence[Row], title: str, *, reasons: bool = True
-) -> Result:
-    return measure_with_cost(space, judge, rows, title, reasons=reasons)[0]
+
+def measure(space: Workspace, judge: FrozenJudge, rows: Sequence[Row], title: str) -> Result:
+    return measure_with_cost(space, judge, rows, title)[0]
 
 
 def measure_with_cost(
@@ -88,32 +89,6 @@ class EvaluationPlan:
     floors: Mapping[str, float]
 
 
-def evaluate(
-    space: Workspace,
-    criterion: str,
-    *,
-    version: int | None = None,
-    frozen: str | Path | None = None,
-    models: Sequence[str] = (),
-    split: str = "test",
-    since: date | None = None,
-    source: str | None = None,
-    reasons: bool = True,
-    fail_under: Mapping[str, float] | None = None,
-) -> Evaluation:
-    """Measure a judge against people's labels: by default the approved one, or else the newest.
-
-    `frozen` is a json export to measure instead. `models` try the judge's rubric on each model
-    named. Neither adds a version. `fail_under` has the floors, by metric, that `passed` tests.
-    With floors, a changed guideline or model is measured in place of the approved version, and the
-    judge's model is asked again, whatever the cache holds. `since` and `source` take only the rows
-    that were added from that day on, or that have that source.
-    """
-    chosen = Selection(split, since, source)
-    plan = plan_evaluation(space, criterion, version, frozen, models, chosen, reasons, fail_under)
-    return run_evaluation(space, plan)
-
-
 def plan_evaluation(
     space: Workspace,
     criterion: str,
@@ -122,10 +97,15 @@ def plan_evaluation(
     models: Sequence[str],
     chosen: Selection,
     reasons: bool,
-    fail_under: Mapping[str, float] | None,
+    fail_under: Mapping[str, float],
 ) -> EvaluationPlan:
+    """By default it is of the approved judge, or else the newest. `frozen` is a json export.
+
+    With floors in `fail_under`, a changed guideline or model is measured in place of the approved
+    version, and the judge's model is asked again, whatever the cache holds.
+    """
     criterion = normal_name(criterion)
-    names = [models] if isinstance(models, str) else list(dict.fromkeys(models))
+    names = list(dict.fromkeys(models))
     if frozen and version:
         raise InputError("Give --frozen or --version, not both.")
     if not all(name.strip() for name in names):
@@ -136,7 +116,7 @@ def plan_evaluation(
             "some to rate: rart labels pick ITEMS --count 30 --random 1 --out FILE"
         )
     rows = shuffled(_peoples_rows(space, criterion, chosen), 0)
-    floors = _checked_floors(fail_under or {}, rows[0], reasons)
+    floors = _checked_floors(fail_under, rows[0], reasons)
     if frozen:
         subject = file_subject(space, criterion, Path(frozen))
     else:
@@ -252,14 +232,14 @@ def _warnings(space: Workspace, plan: EvaluationPlan) -> list[str]:
 
 
 def _checked_floors(floors: Mapping[str, float], row: Row, reasons: bool) -> dict[str, float]:
-    known = measures(row.on_scale).higher_is_better
+    known = [name for name in row.on_scale.metrics if name not in _NOT_GAINS]
     for metric, floor in floors.items():
         if metric not in known:
             raise InputError(
                 f"`{row.criterion}` has no metric `{metric}` that a floor can be set on."
                 f"{suggest(metric, known)} Choose from {', '.join(known)}."
             )
-        if metric in REASON_METRICS and not reasons:
+        if metric in _ON_REASONS and not reasons:
             raise InputError(f"`{metric}` needs the meta-judge. Add --reasons.")
         if not (-1 if "kappa" in metric else 0) <= floor <= 1:
             raise InputError(f"A floor of {floor:g} is out of range. Write 80% as {metric}=0.8.")
@@ -270,13 +250,13 @@ def evaluate_recorded(
     space: Workspace,
     path: Path,
     reading: ReadOptions,
-    asked: Sequence[str] = (),
-    split: str = "test",
+    asked: Sequence[str],
+    split: str,
     *,
-    since: date | None = None,
-    source: str | None = None,
-    reasons: bool = False,
-    fail_under: Mapping[str, float] | None = None,
+    since: date | None,
+    source: str | None,
+    reasons: bool,
+    fail_under: Mapping[str, float],
 ) -> list[Evaluation]:
     """Measure a file of verdicts, for each criterion. Only `reasons` calls a model."""
     recorded = read_verdicts(path, reading)
@@ -284,7 +264,7 @@ def evaluate_recorded(
     chosen, found = Selection(split, since, source), list[Evaluation]()
     for criterion in criteria:
         rows = _peoples_rows(space, criterion, chosen)
-        floors = _checked_floors(fail_under or {}, rows[0], reasons)
+        floors = _checked_floors(fail_under, rows[0], reasons)
         judged = [
             Judged(row, Verdict(_on_scale(given, row, path), given.reason.strip()))
             for row in rows

@@ -9,8 +9,7 @@ from typing import Literal
 from ..data.errors import InputError
 from ..data.rejected import RejectedChange, read_rejected, write_rejected
 from ..data.rows import Row
-from ..metrics.intervals import Difference
-from ..metrics.measures import measures
+from ..metrics.intervals import Difference, paired
 from ..models.ledger import Ledger
 from ..optimizers.edits import Change, Draft, Refused, replay
 from ..optimizers.evaluator import Evaluator
@@ -103,14 +102,14 @@ class RubricReview:
         """What each change gains and costs. Each side is at cutoffs of its own, if it has any."""
         _, whole = self._fitted(self._draft(self.version.changes), "All the changes")
         by_id = {row.id: row for row in self._space.rows(self.criterion)}
-        compared = measures(self.version.judge.shape.scale).paired
+        scale, weights = self.version.judge.shape.scale, self._space.settings.tune.weights
         found: list[Effect] = []
         for number, change in self.changes.items():
             others = [each for at, each in self.changes.items() if at != number]
             _, without = self._fitted(self._draft(others), f"Without change {number}")
             pairs = list(zip(without, whole, strict=True))
             usable = [(a, b) for a, b in pairs if "ERROR" not in (a.verdict.label, b.verdict.label)]
-            outcomes = ([item.outcome for item in side] for side in (without, whole))
+            before, after = ([item.outcome for item in side] for side in (without, whole))
             found.append(
                 Effect(
                     number,
@@ -121,7 +120,7 @@ class RubricReview:
                     errors=len(pairs) - len(usable),
                     gained=[a.row.id for a, b in usable if _right(b) and not _right(a)],
                     lost=[a.row.id for a, b in usable if _right(a) and not _right(b)],
-                    gain=compared(*outcomes, weights=self._space.settings.tune.weights),
+                    gain=paired(before, after, weights, scale=scale),
                 )
             )
         return found

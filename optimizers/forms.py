@@ -13,7 +13,7 @@ from ..data.rows import Row
 from ..data.sampling import balanced
 from ..data.scales import ERROR, FAIL, PASS
 from ..data.settings import TuneSettings
-from ..metrics.measures import measures
+from ..metrics.alignment import alignment
 from ..programs.clauses import standalone
 from ..programs.frozen import WHOLE
 from ..programs.judge import Judge, ProgramJudge
@@ -86,7 +86,7 @@ class Whole:
 
     def _on_labels(self, draft: Draft) -> tuple[float, float]:
         judged = self.evaluator.labels(draft, self.validation)
-        metrics = measures().values((item.outcome for item in judged), errors_as_misses=True)
+        metrics = alignment((item.outcome for item in judged), errors_as_misses=True)
         return -shortfall(metrics, self.settings), objective(judged)
 
     def _levelled(self, draft: Draft, rows: Sequence[Row]) -> Draft:

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ..data.scales import ERROR, Scale
 from ..data.settings import TuneSettings
-from ..metrics.alignment import Outcome, row_weights
-from ..metrics.measures import measures
+from ..metrics.alignment import Outcome, alignment, row_weights
 from ..programs.assess import Judged
 
 Metrics = Mapping[str, float | None]
@@ -21,7 +20,7 @@ def objective(judged: Sequence[Judged]) -> float:
     choice that flips with the order is half right. An ERROR is a miss.
     """
     scale, outcomes = judged[0].row.on_scale, [item.outcome for item in judged]
-    labels = measures(scale).values(outcomes, errors_as_misses=True)[scale.headline] or 0
+    labels = alignment(outcomes, errors_as_misses=True, scale=scale)[scale.headline] or 0
     rows = zip(outcomes, row_weights(outcomes).tolist(), strict=True)
     faulty = [(o, weight) for o, weight in rows if scale.needs_reason(o.human)]
     lost = sum(weight * _overrated(o) for o, weight in faulty) / (sum(w for _, w in faulty) or 1)

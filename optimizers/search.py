@@ -8,7 +8,7 @@ from ..data.rows import Row
 from ..data.sampling import dealt
 from ..data.scales import ERROR, Scale
 from ..data.settings import TuneSettings
-from ..metrics.measures import measures
+from ..metrics.alignment import alignment
 from ..models.ledger import BudgetSpent, Ledger
 from ..programs.assess import Judged
 from .edits import Draft
@@ -39,8 +39,11 @@ def as_candidate(
             f"The judge gave no usable verdict on any validation row "
             f"({judged[0].verdict.reason}). Check its model's settings, and run this again."
         )
-    metrics = measures(judged[0].row.on_scale).values(
-        (item.outcome for item in judged), settings.weights, errors_as_misses=True
+    metrics = alignment(
+        (item.outcome for item in judged),
+        settings.weights,
+        errors_as_misses=True,
+        scale=judged[0].row.on_scale,
     )
     errors = sum(item.mistake == "error" for item in judged)
     return Candidate(draft, metrics, objective(judged), errors, number, tuple(judged))

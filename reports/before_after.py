@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..data.scales import BINARY, Scale
-from ..metrics.intervals import Difference, Estimate
-from ..metrics.measures import measures
+from ..metrics.intervals import Difference, Estimate, paired
 from ..optimizers.objective import objective
 from .results import Result
 from .sentences import losses, performance, standing, under_floor
@@ -135,4 +134,4 @@ class BeforeAfter:
         old, new = self.sides[first], self.sides[second]
         if "uncut" in (first, second):
             old, new = old.on_labels(), new.on_labels()
-        return measures(self.scale).paired(old.outcomes, new.outcomes, new.weights)
+        return paired(old.outcomes, new.outcomes, new.weights, scale=self.scale)

@@ -9,8 +9,7 @@ from statistics import fmean
 from ..data.scales import Scale
 from ..data.settings import Weights
 from ..metrics.alignment import Outcome
-from ..metrics.intervals import Difference, Estimate
-from ..metrics.measures import measures
+from ..metrics.intervals import Difference, Estimate, estimates, paired
 from ..tracking.records import RunRecord
 from .expense import Expense
 from .page import COLOURS, as_image, new_panel, render_page
@@ -51,7 +50,7 @@ class Entry:
         return cls(
             kept.run_id,
             name,
-            measures(scale).estimates(outcomes, weights) if outcomes else kept.metrics,
+            estimates(outcomes, weights, scale=scale) if outcomes else kept.metrics,
             Expense.mean([run.expense for run in runs]),
             sum(run.errors for run in runs),
             outcomes,
@@ -101,7 +100,7 @@ def paired_over_seeds(
     """Row by row and seed by seed. The one with fewer seeds repeats its runs."""
     count = max(len(old.runs), len(new.runs))
     before, after = (_pooled(([*each.runs] * count)[:count]) for each in (old, new))
-    return measures(scale).paired(before, after, weights)
+    return paired(before, after, weights, scale=scale)
 
 
 def _pooled(runs: Sequence[Entry]) -> list[Outcome]:

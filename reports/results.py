@@ -7,9 +7,8 @@ from typing import Any
 from ..data.rows import Row
 from ..data.scales import BINARY, Scale
 from ..data.settings import Weights
-from ..metrics.alignment import DEFAULT_WEIGHTS, Outcome, drawn
-from ..metrics.intervals import Estimate
-from ..metrics.measures import measures
+from ..metrics.alignment import DEFAULT_WEIGHTS, Outcome, confusion, drawn
+from ..metrics.intervals import Estimate, estimates
 from ..models.ledger import Ledger, Usage
 from ..programs.assess import Judged
 from .page import render_page
@@ -28,7 +27,7 @@ class Result:
     @classmethod
     def of(cls, judged: Sequence[Judged], weights: Weights = DEFAULT_WEIGHTS) -> "Result":
         outcomes = [item.outcome for item in judged]
-        return cls(judged, measures(_scale(judged)).estimates(outcomes, weights), weights)
+        return cls(judged, estimates(outcomes, weights, scale=_scale(judged)), weights)
 
     @property
     def scale(self) -> Scale:
@@ -36,7 +35,7 @@ class Result:
 
     @property
     def confusion(self) -> dict[str, dict[str, int]]:
-        return measures(self.scale).confusion(self.outcomes)
+        return confusion(self.outcomes, self.scale)
 
     @property
     def answer(self) -> str:

@@ -6,7 +6,8 @@ from random import Random
 
 from rart.data.scales import Scale
 from rart.metrics import Outcome
-from rart.metrics.measures import measures
+from rart.metrics.alignment import alignment
+from rart.metrics.intervals import estimates, paired
 
 POPULATION = 30_000
 
@@ -59,18 +60,18 @@ class Design:
 
 @cache
 def truth(scale, judge):
-    return measures(scale).values(Design(scale, POPULATION).draw([judge], Random(1))[0])
+    return alignment(Design(scale, POPULATION).draw([judge], Random(1))[0], scale=scale)
 
 
 def coverage(design, judge, trials, after=None):
     """For each metric, the share of intervals that hold the truth, and their mean width."""
-    found, true, dice = measures(design.scale), truth(design.scale, judge), Random(0)
+    figures, true, dice = paired if after else estimates, truth(design.scale, judge), Random(0)
     if after:
         true = {name: value - true[name] for name, value in truth(design.scale, after).items()}
-    seen = {name: [] for name in found.names}
+    seen = {name: [] for name in design.scale.metrics}
     for _ in range(trials):
         sides = design.draw([judge, after] if after else [judge], dice)
-        for name, e in (found.paired(*sides) if after else found.estimates(*sides)).items():
+        for name, e in figures(*sides, scale=design.scale).items():
             if e.value is not None:
                 seen[name].append((e.low <= true[name] <= e.high, e.high - e.low))
     return {n: tuple(sum(c) / len(c) for c in zip(*rows, strict=True)) for n, rows in seen.items()}

@@ -18,8 +18,7 @@ from rart.data.models import Models
 from rart.data.scales import BINARY
 from rart.data.settings import Weights
 from rart.metrics.alignment import Outcome
-from rart.metrics.intervals import Estimate
-from rart.metrics.measures import measures
+from rart.metrics.intervals import Estimate, estimates
 from rart.models.ledger import Usage
 from rart.reports.comparison import Board, Comparison, Entry, comparison_report, ranked
 from rart.reports.expense import Expense
@@ -138,7 +137,7 @@ def entry(name, missed, price, errors=0, seconds=3, rows=60):
         for n in range(rows)
     ]
     expense = Expense(price, seconds)
-    return Entry(name, name, measures().estimates(outcomes), expense, errors, outcomes)
+    return Entry(name, name, estimates(outcomes), expense, errors, outcomes)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ from sklearn.metrics import cohen_kappa_score
 from rart.data.scales import BINARY, PAIRWISE, Scale
 from rart.metrics import Outcome, alignment, estimates, paired
 from rart.metrics.alignment import confusion
-from rart.metrics.measures import measures
 
 GRADES = Scale.of(["bad", "fair", "good", "best"], "good")
 SCALES = [BINARY, GRADES, Scale.of([1, 2, 3]), PAIRWISE]
@@ -30,21 +29,12 @@ def listed(*rows):
     return [Outcome(str(n), str(n), *row) for n, row in enumerate(rows)]
 
 
-def test_pass_and_fail_are_measured_as_ever():
-    old, new, found = drawn(BINARY, 40, 0), drawn(BINARY, 40, 1), measures(BINARY)
-    assert found.values(old) == alignment(old)
-    assert found.estimates(old) == estimates(old)
-    assert found.paired(old, new) == paired(old, new)
-    assert found.confusion(old) == confusion(old)
-    assert list(old[0].stored()) == ["id", "cluster", "human", "judge", "explained", "match"]
-
-
 @pytest.mark.parametrize("seed", range(5))
 def test_weighted_kappa_is_scikit_learns(seed):
     rows = drawn(GRADES, 30, seed)
     sides = [o.human for o in rows], [o.judge for o in rows]
     expected = cohen_kappa_score(*sides, labels=list(GRADES.labels), weights="quadratic")
-    assert measures(GRADES).values(rows)["weighted_kappa"] == pytest.approx(expected)
+    assert alignment(rows, scale=GRADES)["weighted_kappa"] == pytest.approx(expected)
 
 
 def test_the_rates_of_grades():
@@ -57,7 +47,7 @@ def test_the_rates_of_grades():
         ("best", "best"),
         ("best", "ERROR"),
     )
-    found = measures(GRADES).values(rows)
+    found = alignment(rows, scale=GRADES)
     kappa = found.pop("weighted_kappa")
     assert found == pytest.approx(
         {
@@ -70,9 +60,9 @@ def test_the_rates_of_grades():
             "score": (4 * kappa + 3 / 8) / 5,
         }
     )
-    ranked = measures(GRADES).values(rows, errors_as_misses=True)
+    ranked = alignment(rows, errors_as_misses=True, scale=GRADES)
     assert (ranked["recall"], ranked["reasoned_accuracy"]) == (1 / 3, 1 / 4)
-    assert measures(GRADES).confusion(rows)["best"] == {
+    assert confusion(rows, GRADES)["best"] == {
         "bad": 0, "fair": 0, "good": 0, "best": 1, "ERROR": 1,
     }  # fmt: skip
 
@@ -85,7 +75,7 @@ def test_the_rates_of_pairs():
         ("A", "A"),
         ("A", "ERROR", False, None, False, "B"),
     )
-    assert measures(PAIRWISE).values(rows) == pytest.approx(
+    assert alignment(rows, scale=PAIRWISE) == pytest.approx(
         {
             "agreement": 3 / 4,
             "order_flips": 1 / 4,
@@ -101,38 +91,39 @@ def test_the_rates_of_pairs():
 
 @pytest.mark.parametrize("scale", SCALES[1:], ids=lambda scale: scale.listed)
 def test_an_error_never_ranks_above_a_label(scale):
-    found = measures(scale)
     for seed in range(6):
         rows = random.Random(seed).sample(drawn(scale, 30, seed), 9)
         for at, row in enumerate(rows):
             broken = [*rows[:at], replace(row, judge="ERROR", match=None), *rows[at + 1 :]]
-            old, new = (found.values(side, errors_as_misses=True) for side in (rows, broken))
-            assert all(new[name] <= old[name] + 1e-12 for name in (found.headline, "score"))
+            old, new = (
+                alignment(side, errors_as_misses=True, scale=scale) for side in (rows, broken)
+            )
+            assert all(new[name] <= old[name] + 1e-12 for name in (scale.headline, "score"))
 
 
 @pytest.mark.parametrize("scale", SCALES, ids=lambda scale: scale.listed)
 def test_every_figure_has_its_name_and_lies_in_its_interval(scale):
-    found, weak, strong = measures(scale), drawn(scale, 80, 0, 0.1), drawn(scale, 80, 1, 1)
-    assert {found.headline, found.reasoned, "score"} <= set(found.higher_is_better)
-    for figures in (found.estimates(strong), found.paired(weak, strong)):
-        assert tuple(figures) == found.names
+    weak, strong = drawn(scale, 80, 0, 0.1), drawn(scale, 80, 1, 1)
+    assert {scale.headline, scale.reasoned, "score"} <= set(scale.metrics)
+    for figures in (estimates(strong, scale=scale), paired(weak, strong, scale=scale)):
+        assert tuple(figures) == scale.metrics
         assert all(e.low <= e.value <= e.high for e in figures.values() if e.value is not None)
-    assert found.estimates(strong)[found.headline].low < 0.99
-    assert found.paired(weak, strong)[found.headline].significant_gain
-    same = found.paired(weak, weak)[found.headline]
+    assert estimates(strong, scale=scale)[scale.headline].low < 0.99
+    assert paired(weak, strong, scale=scale)[scale.headline].significant_gain
+    same = paired(weak, weak, scale=scale)[scale.headline]
     assert same.low < 0 < same.high
     assert same.p == 1
     nothing = [replace(row, judge="ERROR", match=None) for row in weak]
     for rows in ([], nothing):
-        assert set(found.values(rows).values()) == {None}
-        assert {e.value for e in found.estimates(rows).values()} == {None}
-        assert {e.value for e in found.paired(weak, rows).values()} == {None}
+        assert set(alignment(rows, scale=scale).values()) == {None}
+        assert {e.value for e in estimates(rows, scale=scale).values()} == {None}
+        assert {e.value for e in paired(weak, rows, scale=scale).values()} == {None}
 
 
 def test_copies_of_a_row_narrow_no_interval():
     rows = [replace(row, cluster=row.id) for row in drawn(GRADES, 40, 0)]
     copied = [replace(row, id=f"{row.id}.{n}") for row in rows for n in range(5)]
-    once, often = (measures(GRADES).estimates(each)["weighted_kappa"] for each in (rows, copied))
+    once, often = (estimates(each, scale=GRADES)["weighted_kappa"] for each in (rows, copied))
     assert (often.low, often.high) == pytest.approx((once.low, once.high), abs=0.02)
 
 

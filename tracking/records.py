@@ -1,14 +1,16 @@
 """What is recorded: runs, a judge's versions, and who made which one live."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from ..data.benchmark import Shares
 from ..data.models import ModelSettings
+from ..data.rows import Row
+from ..metrics.alignment import Outcome, drawn
 from ..metrics.intervals import Estimate
 from ..optimizers.edits import Change, Draft
 from ..programs.frozen import FrozenJudge
@@ -40,6 +42,20 @@ class VersionTest:
 
 
 _TEST = TypeAdapter(VersionTest)
+
+
+class StoredResult(BaseModel):
+    """What a run keeps of one judge on some rows."""
+
+    errors: int
+    metrics: dict[str, Estimate]
+    confusion: dict[str, dict[str, int]]
+    outcomes: list[Outcome]
+
+    def weighted(self, rows: Iterable[Row]) -> list[Outcome]:
+        """Earlier releases stored no `chance`, so it comes from the criterion's `rows`."""
+        draws = {row.id: dict(zip(("chance", "week"), drawn(row), strict=True)) for row in rows}
+        return [o if o.chance else replace(o, **draws.get(o.id, {})) for o in self.outcomes]
 
 
 @dataclass(frozen=True)
@@ -78,10 +94,10 @@ class Version:
     def tuned(self) -> bool:
         return bool(self.changes or self.run_id)
 
-    def counted(self, result: Mapping[str, Any]) -> "Version":
+    def counted(self, result: StoredResult) -> "Version":
         """With the rows' ids and the confusion counts of its test run's stored result."""
-        ids = tuple(sorted(outcome["id"] for outcome in result["outcomes"]))
-        return replace(self, confusion=result["confusion"], test_ids=ids)
+        ids = tuple(sorted(outcome.id for outcome in result.outcomes))
+        return replace(self, confusion=result.confusion, test_ids=ids)
 
     def export(self, form: str, served: ModelSettings | None = None) -> str:
         return self.judge.exported(form, self.about(), served)

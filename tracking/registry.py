@@ -147,7 +147,7 @@ class Registry:
                 held[entry.number] = version = self._version(entry)
                 with suppress(Lost):
                     if test := version.test:
-                        result = self._store.read_json(test.run_id, test.artifact)
+                        result = self._store.result(test.run_id, test.artifact)
                         held[entry.number] = version.counted(result)
         return Approvals(self.criterion, tuple(events), held)
 

@@ -21,7 +21,7 @@ from ..data.files import digest, replacing, to_json, write_text
 from ..data.progress import note
 from ..data.project import Lost, Project
 from .database import Database
-from .records import PARENT, PromptVersion, RunRecord
+from .records import PARENT, PromptVersion, RunRecord, StoredResult
 
 Json = dict[str, Any]
 _VIEW = "rart"
@@ -251,28 +251,22 @@ class Store:
                     + why * bool(self.withheld)
                 ) from None
 
-    def summary(self, run_id: str, path: str = "summary.json") -> dict[str, Any]:
-        """A finished run's summary. If that is lost, it warns and gives an empty one."""
-        try:
-            return self.read_json(run_id, path)
-        except Lost as error:
-            note(f"Warning: {error} rart goes on without it.")
-            return {}
+    def result(self, run_id: str, path: str) -> StoredResult:
+        """A judge's results, row by row. Raises `Lost`."""
+        return self._validated(run_id, path, StoredResult)
 
     def read(self, run_id: str, kind: type[Stored]) -> Stored | None:
-        """`summary`, as the result that it was written from."""
+        """A finished run's summary, as the result that it was written from. It warns if lost."""
         try:
-            return (
-                TypeAdapter(kind).validate_python(found)
-                if (found := self.summary(run_id))
-                else None
-            )
+            return self._validated(run_id, "summary.json", kind)
+        except Lost as error:
+            return note(f"Warning: {error} rart goes on without it.")
+
+    def _validated(self, run_id: str, path: str, kind: type[Stored]) -> Stored:
+        try:
+            return TypeAdapter(kind).validate_python(self.read_json(run_id, path))
         except ValidationError as error:
-            note(
-                f"Warning: the summary of run {run_id[:8]} is damaged: {explain(error)}. "
-                "rart goes on without it."
-            )
-            return None
+            raise Lost(f"`{path}` of run {run_id[:8]} is damaged: {explain(error)}.") from None
 
     def _close_killed_runs(self, running: Path) -> None:
         """A lock that nobody holds was left by a process that could not end its run."""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 from ..data.benchmark import labelled_fields
 from ..data.errors import InputError
@@ -19,7 +19,7 @@ from ..models.faults import without_keys
 from ..optimizers.edits import Change
 from ..programs.frozen import FrozenJudge
 from .judge_files import Approvals, JudgeFiles, held_criteria
-from .records import Action, Event, Version, VersionTest, live_number, moment
+from .records import Action, Event, StoredResult, Version, VersionTest, live_number, moment
 from .registry import Alias, Registry, early_approvals
 from .store import Store
 
@@ -150,11 +150,11 @@ class Versions:
             return version.counted(self.test_result(version))
         return version
 
-    def test_result(self, version: Version) -> dict[str, Any]:
+    def test_result(self, version: Version) -> StoredResult:
         """What its test run stored, row by row. Raises `Lost`."""
         if not (version.test and self._project.has_store):
             raise Lost("The run that measured it is not in this copy of the project.")
-        return self._home.store.read_json(version.test.run_id, version.test.artifact)
+        return self._home.store.result(version.test.run_id, version.test.artifact)
 
     def make_live(self, version: Version, action: Literal["approve", "rollback"], by: str) -> Event:
         """A version that is live already gets no new event, but its latest figures are kept."""

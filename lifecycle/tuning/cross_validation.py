@@ -13,8 +13,7 @@ from ...data.folds import Fold
 from ...data.progress import note
 from ...data.rows import Row
 from ...data.sampling import can_learn
-from ...metrics.intervals import ALPHA, Difference
-from ...metrics.measures import measures
+from ...metrics.intervals import ALPHA, Difference, estimates, paired
 from ...models.ledger import BudgetSpent
 from ...optimizers.edits import Draft
 from ...optimizers.record import Plan, Tuning
@@ -33,7 +32,7 @@ def cross_validate(
 ) -> CrossValidation:
     """`search` is the one that made the candidate. It gets a plan for each fold."""
     guideline, scale = Draft(plan.guideline), space.project.shape(plan.criterion).scale
-    untuned, metrics = space.frozen(guideline, plan.criterion), measures(scale)
+    untuned, weights = space.frozen(guideline, plan.criterion), plan.settings.weights
     result = CrossValidation(
         n=len(plan.test) + sum(len(fold.scored) for fold in plan.folds),
         test_rows=len(plan.test),
@@ -41,7 +40,7 @@ def cross_validate(
         changed=0,
         picked=plan.picked,
         drafted=plan.drafted,
-        headline=metrics.headline,
+        headline=scale.headline,
         from_tuned=space.frozen(plan.start, plan.criterion) != untuned,
     )
     before: list[Judged] = []
@@ -82,14 +81,14 @@ def cross_validate(
     if not result.n:
         return result
     old, new = ([item.outcome for item in side] for side in (before, after))
-    gain, same = metrics.paired(old, new, plan.settings.weights), old == new
+    gain, same = paired(old, new, weights, scale=scale), old == new
     return replace(
         result,
-        before=metrics.estimates(old, plan.settings.weights),
-        after=metrics.estimates(new, plan.settings.weights),
+        before=estimates(old, weights, scale=scale),
+        after=estimates(new, weights, scale=scale),
         gain=gain,
         errors=len({item.row.id for item in (*before, *after) if item.mistake == "error"}),
-        more_labels=None if same else labels_to_settle(gain[metrics.headline], result.n),
+        more_labels=None if same else labels_to_settle(gain[scale.headline], result.n),
         same_verdicts=same,
     )
 
