@@ -166,7 +166,7 @@ def show_merge(merge: "Merge") -> None:
     for fault in merge.conflicts[:_LISTED] + merge.ties[:_LISTED]:
         warn(fault)
     if merge.conflicts:
-        say("No stored label was changed for these; --json lists all. --relabel replaces labels.")
+        say("These changed no label; --json lists all. `labels add --relabel` replaces labels.")
     if merge.ties:
         say(f"Tied rows are kept, with no label yet. {how_to_settle()}")
 

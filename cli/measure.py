@@ -83,7 +83,7 @@ def measure(
     from .output import print_json
 
     if markdown and as_json:
-        raise InputError("Give --markdown or --json, not both. A second run makes no new call.")
+        raise InputError("Give --markdown or --json, not both. A second run uses the cache.")
     with Ledger(max_calls).open() as ledger:
         found = measure_outputs(
             workspace(),
