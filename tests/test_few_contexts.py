@@ -47,4 +47,4 @@ def test_each_question_reaches_every_split_and_each_output_only_one(folder):
 def test_a_tune_says_when_its_test_rows_come_from_few_groups(project):
     assert "share only" not in project("tune", "--dry-run").err
     project.rows([row | {"group": row["split"]} for row in scripted.rows()])
-    assert "the 12 test rows share only 1 group" in project("tune", "--dry-run").err
+    assert "The 12 test rows share only 1 group" in project("tune", "--dry-run").err
