@@ -98,3 +98,8 @@ def test_a_method_that_cannot_run_is_refused_before_any_call(project, server):
     own_judge(project, server, "template")
     assert "`mlflow` cannot tune" in project("tune", "--set", "method=rart,mlflow", code=2).err
     assert not server.calls
+
+
+def test_examples_never_reach_a_store_that_is_to_get_no_rows(project, server, mlflow):
+    assert "`tracking.uri`" in project("tune", "--method", "examples", code=2).err
+    assert not server.calls
