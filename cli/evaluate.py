@@ -84,7 +84,7 @@ def evaluate(
     as_json: bool,
 ) -> int:
     """Measure a judge, or recorded verdicts, against people's labels."""
-    from ..data.selection import Selection
+    from ..data.sampling import Selection
     from ..lifecycle.evaluation import evaluate_recorded, plan_evaluation, run_evaluation
     from ..programs.frozen import Origin
     from .output import print_json
@@ -95,17 +95,7 @@ def evaluate(
         for flag, given in (("--version", version), ("--frozen", frozen), ("--model", models)):
             if given:
                 raise InputError(f"Give --verdicts or {flag}, not both.")
-        found = evaluate_recorded(
-            space,
-            verdicts,
-            reading,
-            criteria,
-            split,
-            since=chosen.since,
-            source=source,
-            reasons=bool(reasons),
-            fail_under=floors,
-        )
+        found = evaluate_recorded(space, verdicts, reading, criteria, chosen, bool(reasons), floors)
     else:
         own = Origin.load(frozen).criterion if frozen and not criteria else None
         names = [own] if own else space.project.criteria(criteria)

@@ -64,7 +64,8 @@ def review(
 
     from ..data.progress import note
     from ..data.rows import normal_name
-    from ..lifecycle.labelling.batch import Batch, Ratings, followed
+    from ..lifecycle.labelling.batch import Batch, followed
+    from ..lifecycle.labelling.ratings import Ratings
     from ..web.guards import is_loopback, listen, run_server
     from ..web.review import owner_token, private_links, review_service
     from .output import say, warn

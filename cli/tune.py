@@ -140,7 +140,7 @@ def _estimate(
 ) -> None:
     from ..data.progress import note
     from ..lifecycle.tuning.estimate import estimate
-    from ..models.hosts import destinations
+    from ..models.routes import destinations
     from .output import print_json
 
     runs = [run for each in planned.values() for run in each]

@@ -9,11 +9,11 @@ from ..integrations.gepa import with_gepa, with_mlflow_aligner
 from ..lifecycle.tuning.tune import Optimizer, with_rart
 from ..lifecycle.workspace import Workspace
 from ..models.ledger import BudgetSpent, Ledger
-from ..optimizers.contest import Contest
 from ..optimizers.evaluator import Evaluator
 from ..optimizers.examples import with_examples
-from ..optimizers.meta_trial import checked
 from ..optimizers.record import Plan, Round, Tuning
+from ..optimizers.search import Contest
+from ..optimizers.teleprompter import checked
 
 _MLFLOW_LEAST_TRACES = 10
 

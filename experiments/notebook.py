@@ -24,9 +24,8 @@ from ..metrics.alignment import DEFAULT_WEIGHTS
 from ..models.routes import LMRoute
 from ..optimizers.edits import Draft
 from ..optimizers.evaluator import Evaluator
-from ..optimizers.meta_trial import SWITCHED_OFF, checked
 from ..optimizers.record import Compiled, Plan
-from ..optimizers.teleprompter import Labelled, as_rows, unseen
+from ..optimizers.teleprompter import SWITCHED_OFF, Labelled, as_rows, checked, unseen
 from ..programs.adapter import described
 from ..programs.frozen import shape_fields
 from ..programs.judge import Judge, ProgramJudge

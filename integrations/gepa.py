@@ -24,9 +24,9 @@ from ..models.ledger import exhausted
 from ..models.loop import run
 from ..models.model import Model
 from ..models.replies import Failure, Reply, text_messages
-from ..optimizers.contest import Contest
 from ..optimizers.edits import Draft
 from ..optimizers.record import Tuning
+from ..optimizers.search import Contest
 from ..programs.adapter import Fields, PinnedModule, object_schema
 from ..programs.clauses import clauses
 from ..programs.frozen import FrozenJudge

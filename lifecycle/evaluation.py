@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
 from pathlib import Path
 
 from ..data.benchmark import data_digest
@@ -10,13 +9,12 @@ from ..data.errors import InputError, suggest
 from ..data.readers.read_options import ReadOptions
 from ..data.readers.verdicts import read_verdicts
 from ..data.rows import RecordedVerdict, Row, normal_name
-from ..data.sampling import shuffled
+from ..data.sampling import Selection, shuffled
 from ..data.scales import ERROR
-from ..data.selection import Selection
 from ..models.ledger import Ledger
 from ..models.model import Model
 from ..programs.assess import Judged, compare_reasons, judge_rows
-from ..programs.export import as_text
+from ..programs.export import transcript
 from ..programs.frozen import FrozenJudge
 from ..programs.meta_judge import MetaJudge
 from ..programs.verdict import Verdict
@@ -189,7 +187,7 @@ def _run_model(
             run.json("result.json", result.stored())
             if plan.reasons:
                 meta_judge = space.meta_judge(_all_test(plan.rows))
-                run.text("meta_judge.txt", as_text(meta_judge.messages()))
+                run.text("meta_judge.txt", transcript(meta_judge.messages()))
             whole = split == "test" and not only
             if version and not name and whole and (plan.reasons or not version.test):
                 record = test_record(result, run.id, "result.json")
@@ -251,17 +249,14 @@ def evaluate_recorded(
     path: Path,
     reading: ReadOptions,
     asked: Sequence[str],
-    split: str,
-    *,
-    since: date | None,
-    source: str | None,
+    chosen: Selection,
     reasons: bool,
     fail_under: Mapping[str, float],
 ) -> list[Evaluation]:
     """Measure a file of verdicts, for each criterion. Only `reasons` calls a model."""
     recorded = read_verdicts(path, reading)
     criteria = [normal_name(name) for name in asked] or sorted({name for _, name in recorded})
-    chosen, found = Selection(split, since, source), list[Evaluation]()
+    split, found = chosen.split, list[Evaluation]()
     for criterion in criteria:
         rows = _peoples_rows(space, criterion, chosen)
         floors = _checked_floors(fail_under, rows[0], reasons)

@@ -15,7 +15,7 @@ from ..metrics.alignment import Outcome, confusion
 from ..metrics.intervals import Difference, Estimate, estimates, paired
 from ..models.ledger import Ledger, Usage
 from ..models.replies import Failure
-from ..programs.export import as_text
+from ..programs.export import transcript
 from ..programs.meta_judge import MetaJudge
 from ..reports.results import spending, usage, usage_metrics
 from ..reports.tuned import LastCheck
@@ -151,7 +151,7 @@ def meta_check(
         found = MetaCheck(run.id, parameters, figures(pairs, ours), other, usage(ledger))
         values = {name: figure.value for name, figure in found.ours.metrics.items()}
         run.metrics(values | usage_metrics(ledger))
-        run.text("meta_judge.txt", as_text(meta_judge.messages()))
+        run.text("meta_judge.txt", transcript(meta_judge.messages()))
         run.summary(found.as_json())
     return found
 

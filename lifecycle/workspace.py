@@ -16,7 +16,7 @@ from ..data.rows import Row
 from ..models.pool import ModelPool
 from ..models.routes import Route
 from ..optimizers.edits import Draft
-from ..optimizers.meta_trial import SWITCHED_OFF, checked
+from ..optimizers.teleprompter import SWITCHED_OFF, checked
 from ..programs.adapter import PinnedModule
 from ..programs.assess import Judged, judge_rows
 from ..programs.frozen import FrozenJudge

@@ -20,12 +20,11 @@ from ..data.progress import note
 from . import faults
 from .catalogue import cost, profile
 from .concessions import CONCEDED, LONGEST_WAIT, Attempts, Concessions
-from .hosts import Destination
 from .internals import as_lm_error
 from .ledger import Usage, record
 from .plain import PlainRoute
 from .replies import Failure, Tokens, tokens_of
-from .routes import DEFAULT_TIMEOUT, EngineRoute, Route
+from .routes import DEFAULT_TIMEOUT, Destination, EngineRoute, Route
 from .throttle import Throttle
 from .wire import caches_only_if_marked, known_refusals, optional_in, without
 

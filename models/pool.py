@@ -12,11 +12,10 @@ from .cache import Cache, CallCache
 from .catalogue import price, profile
 from .endpoint import Endpoint
 from .faults import MOVE_JUDGE
-from .hosts import host
 from .local import LocalRoute, slots
 from .loop import run
 from .model import Model
-from .routes import Route, remote_route
+from .routes import Route, host, remote_route
 from .weights import fingerprint
 from .wire import switched_off
 

@@ -1,16 +1,18 @@
-"""Ways to send one request once. Retries, limits and the cache sit above them."""
+"""Where a request goes, and ways to send it once. Retries, limits and the cache sit above them."""
 
 import asyncio
 import os
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
+from urllib.parse import urlsplit
 
 import dspy
 from dspy import lm15
 
 from ..data.errors import InputError
-from ..data.models import ModelSettings
-from ..data.profiles import SERVER_PREFIX
+from ..data.models import Models, ModelSettings, RoleName
+from ..data.profiles import SERVER_PREFIX, prefix
 from .faults import read_whole
 from .internals import Backend, async_router, backend, posts_to_responses, reread_errors, unwatched
 
@@ -112,3 +114,31 @@ def _lm(settings: ModelSettings, key: str | None = None) -> dspy.LM:
         return dspy.LM(name, cache=False, num_retries=0, timeout=timeout, **options)
     except (ValueError, lm15.LM15Error) as error:
         raise InputError(f"Model `{name}`: {error}. Correct `name` in rart.toml.") from None
+
+
+@dataclass(frozen=True)
+class Destination:
+    role: str
+    model: str
+    host: str
+
+    def __str__(self) -> str:
+        return f"The {self.role} is `{self.model}`, on {self.host}."
+
+
+def destinations(models: Models, roles: Iterable[RoleName]) -> list[Destination]:
+    """Each role's model and host. It needs no key, and calls nothing."""
+    found: dict[str, ModelSettings] = {role: models.for_role(role) for role in roles}
+    if "meta_judge" in found and models.test_meta_judge:
+        found["test_meta_judge"] = models.under(models.test_meta_judge)
+    return [Destination(role, own.name, host(own)) for role, own in found.items()]
+
+
+def host(settings: ModelSettings) -> str:
+    """The host and port, also where a variable of the environment moves a provider's address."""
+    if settings.embedded:
+        return "this machine"
+    url: str | None = settings.base_url or getattr(idle_client(settings), "base_url", None)
+    if url:
+        return urlsplit(url).netloc.rpartition("@")[2]
+    return f"the host that is set up for `{prefix(settings.name) or settings.name}`"

@@ -13,9 +13,9 @@ from itertools import zip_longest
 from ..data.rows import Row
 from ..data.sampling import dealt
 from ..programs.runtime import quote
-from .contest import Contest
 from .edits import Change, Draft, Refused
 from .record import Plan, Tuning
+from .search import Contest
 
 # What would end a tag of the user's template, or be taken for a slot.
 _MARKUP = re.compile(r"<(?=/)|\{(?=\{?\s*\w+\s*\})")

@@ -19,9 +19,8 @@ from ..programs.frozen import WHOLE
 from ..programs.judge import Judge, ProgramJudge
 from .cutoffs import clause_cutoffs, failed, has_probabilities, scores, separation, whole_cutoff
 from .edits import Change, Draft, Refused
-from .evaluator import Evaluator
+from .evaluator import Evaluator, objective, shortfall
 from .guards import Guards
-from .objective import objective, shortfall
 from .record import Rejection
 
 # Each list holds wordings of one edit, of which at most one is taken.

@@ -194,7 +194,7 @@ class Exported:
         return (self.program or self.procedure).requests(item)
 
     def _whole_text(self) -> str:
-        text, judge = as_text(self._placeholders()[0]), self.document
+        text, judge = transcript(self._placeholders()[0]), self.document
         if self.shape.scale.paired:
             text += (
                 "\n[orders]\n"
@@ -216,12 +216,12 @@ class Exported:
             when = f"the reply is {word}"
             if check["cutoff"]:
                 when = f"the probability of {word} is over {check['cutoff']}"
-            parts.append(f"{as_text(messages)}\n[clause]\nIt fires if {when}\n")
+            parts.append(f"{transcript(messages)}\n[clause]\nIt fires if {when}\n")
         end = "[verdict]\nEach clause above is a request of its own. FAIL if any of them fires\n"
         return "\n".join([*parts, end])
 
 
-def as_text(messages: Messages) -> str:
+def transcript(messages: Messages) -> str:
     return "\n".join(f"[{message['role']}]\n{message['content']}\n" for message in messages)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ..data.criteria import Shape, check_slots, slots
@@ -44,14 +44,14 @@ class Asking:
     `reply` is the form of the reply that it asks for, and the label for each word in it.
     """
 
-    signature: Any = None
-    shape: Shape = field(default_factory=Shape)
+    signature: Any
+    shape: Shape
     template: str | None = None
     reply: tuple[str, Mapping[str, str]] | None = None
 
     @property
     def added(self) -> dict[str, Any]:
-        return added_fields(self.signature.output_fields if self.signature else {}, _REPLIED)
+        return added_fields(self.signature.output_fields, _REPLIED)
 
 
 def prompt(
@@ -59,10 +59,9 @@ def prompt(
     form: Form,
     rubric: str,
     cutoffs: Mapping[str, float],
-    asking: Asking | None = None,
+    asking: Asking,
 ) -> dict[str, Any]:
     """The fields of a `FrozenJudge` that say what is asked."""
-    asking = asking or Asking()
     check_slots(rubric, asking.shape.inputs.names, "The rubric")
     fields = (_each_clause if form == "clauses" else _whole)(profile, rubric, cutoffs, asking)
     if asking.reply:
@@ -144,8 +143,7 @@ def _template(
     *first, last = (name.replace("_", " ") for name in names)
     what = f"{applied} {', '.join(first)} and {last}" if first else f"{applied} {last}"
     system = (_SHORT if profile.needs_help else _FULL).format(what=what, reply=reply)
-    inputs: Mapping[str, Any] = asking.signature.input_fields if asking.signature else {}
-    notes = field_notes(added_fields(inputs, ("context", "output")))
+    notes = field_notes(added_fields(asking.signature.input_fields, ("context", "output")))
     return {"system": system + notes, "item": item_lines(names)}
 
 
@@ -162,7 +160,7 @@ def _schema(profile: Profile, asking: Asking, *, cites: bool = False) -> Schema:
 
 def _ordered(asking: Asking, names: Collection[str]) -> list[str]:
     """In the signature's order, so that reasoning which is put first is written first."""
-    order = asking.signature.output_fields if asking.signature else _REPLIED
+    order = asking.signature.output_fields
     return [name for name in dict.fromkeys([*order, *names]) if name in names]
 
 

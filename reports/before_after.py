@@ -6,7 +6,7 @@ from functools import cached_property
 
 from ..data.scales import BINARY, Scale
 from ..metrics.intervals import Difference, Estimate, paired
-from ..optimizers.objective import objective
+from ..optimizers.evaluator import objective
 from .results import Result
 from .sentences import losses, performance, standing, under_floor
 from .wording import change, finding, interval, plural

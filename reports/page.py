@@ -40,22 +40,14 @@ def render_page(template: str, **values: Any) -> str:
     return environment.get_template(template).render(values)
 
 
-def new_plot(
-    columns: int = 1, rows: int = 1, width: float = 8.5, height: float = 3.2
-) -> tuple[Any, list[Any]]:
-    import matplotlib.figure
-
-    figure: Any = matplotlib.figure.Figure(figsize=(width, height), layout="constrained")
-    panels: list[Any] = list(figure.subplots(rows, columns, squeeze=False).flat)
-    for axes in panels:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.25)
-    return figure, panels
-
-
 def new_panel(height: float = 2.9) -> tuple[Any, Any]:
     """A plot that can be read on a phone. In `<div class="plots">`, several share a wide page."""
-    figure, (axes,) = new_plot(width=4.2, height=height)
+    import matplotlib.figure
+
+    figure: Any = matplotlib.figure.Figure(figsize=(4.2, height), layout="constrained")
+    axes = figure.subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
     return figure, axes
 
 

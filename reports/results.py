@@ -1,13 +1,11 @@
 """A judge's results on some rows, as they are shown and stored."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
-from ..data.rows import Row
 from ..data.scales import BINARY, Scale
 from ..data.settings import Weights
-from ..metrics.alignment import DEFAULT_WEIGHTS, Outcome, confusion, drawn
+from ..metrics.alignment import DEFAULT_WEIGHTS, Outcome, confusion
 from ..metrics.intervals import Estimate, estimates
 from ..models.ledger import Ledger, Usage
 from ..programs.assess import Judged
@@ -123,16 +121,6 @@ def logged(
 
 def _scale(judged: Sequence[Judged]) -> Scale:
     return judged[0].row.on_scale if judged else BINARY
-
-
-def stored_outcomes(stored: Mapping[str, Any], rows: Iterable[Row] = ()) -> list[Outcome]:
-    """Earlier releases stored no `chance`, so it comes from the criterion's `rows`."""
-    draws = {row.id: dict(zip(("chance", "week"), drawn(row), strict=True)) for row in rows}
-    return [Outcome(**draws.get(each["id"], {}) | each) for each in stored["outcomes"]]
-
-
-def as_json(metrics: Mapping[str, Estimate]) -> dict[str, dict[str, float | None]]:
-    return {name: asdict(estimate) for name, estimate in metrics.items()}
 
 
 def described(item: Judged) -> dict[str, object]:

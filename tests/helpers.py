@@ -20,7 +20,8 @@ from rart.data import project
 from rart.data.project import Project
 from rart.data.readers.read_options import ReadOptions
 from rart.data.rows import Row
-from rart.lifecycle.labelling.batch import Batch, Ratings
+from rart.lifecycle.labelling.batch import Batch
+from rart.lifecycle.labelling.ratings import Ratings
 from rart.programs import Judge
 from rart.programs.assess import judge_rows
 

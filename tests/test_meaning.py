@@ -7,7 +7,8 @@ from helpers import stored
 from rart.data.benchmark import load_benchmark
 from rart.data.project import Project
 from rart.data.readers.read_options import BY_MODEL, ReadOptions
-from rart.lifecycle.labelling.batch import Batch, Ratings
+from rart.lifecycle.labelling.batch import Batch
+from rart.lifecycle.labelling.ratings import Ratings
 
 
 def add(folder, text, *flags, criterion="tone", code=0):

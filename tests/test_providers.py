@@ -23,10 +23,10 @@ from rart.data.criteria import load_program
 from rart.data.models import Models, ModelSettings
 from rart.models import throttle
 from rart.models.cuts import dropped_text
-from rart.models.hosts import destinations
 from rart.models.ledger import Ledger
 from rart.models.loop import run
 from rart.models.pool import LOGPROBS, parameters
+from rart.models.routes import destinations
 from rart.models.wire import chat_body
 from rart.programs import FrozenJudge, Judge
 from rart.programs.judge import ProgramJudge

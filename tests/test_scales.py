@@ -13,6 +13,7 @@ from rart.data.files import digest
 from rart.data.profiles import Profile
 from rart.data.scales import Scale
 from rart.programs import MetaJudge, Reflector
+from rart.programs.judge import JudgeSignature
 from rart.programs.prompts import Asking, prompt
 from rart.programs.reflector import drafting
 
@@ -26,7 +27,7 @@ def test_the_prompts_on_which_measurements_rest_keep_their_bytes(declared):
     reasons = dict.fromkeys(("context", "output", "human_reason", "judge_reason"), "a fault")
     meta_judge, reflector, sent = MetaJudge().on(scale), Reflector(), []
     for profile in (Profile(), Profile(help="some")):
-        judge = prompt(profile, "whole", "One.\n\nTwo.", {}, Asking(shape=shape))
+        judge = prompt(profile, "whole", "One.\n\nTwo.", {}, Asking(JudgeSignature, shape))
         sent.append({name: str(value) for name, value in judge.items()})
         requests = [meta_judge.compose(profile, meta_judge.instruction, [], reasons)]
         for wording, strict in ((0, False), (1, False), (0, True)):

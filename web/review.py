@@ -25,7 +25,8 @@ from ..data.progress import note
 from ..data.project import Project
 from ..data.readers.read_options import Record
 from ..data.rows import Label
-from ..lifecycle.labelling.batch import Batch, Ratings, key_of
+from ..lifecycle.labelling.batch import Batch
+from ..lifecycle.labelling.ratings import Ratings, key_of
 from .guards import Body, Guard, new_app, refusal
 from .review_views import OWN, Said, View
 

@@ -6,8 +6,8 @@ from typing import Any
 from ..data.files import as_text
 from ..data.inputs import PAIR
 from ..data.readers.read_options import Record
-from ..lifecycle.labelling.batch import Batch, Ratings
-from ..lifecycle.labelling.ratings import key_of, texts_of
+from ..lifecycle.labelling.batch import Batch
+from ..lifecycle.labelling.ratings import Ratings, key_of, texts_of
 from .review_layout import Node, guideline_laid_out, laid_out, unescaped
 
 _TITLES = {"human_reason": "The person's reason", "judge_reason": "The judge's reason"}

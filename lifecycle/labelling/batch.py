@@ -21,8 +21,6 @@ from ...data.readers.unused_columns import hidden_from_raters
 from ...data.rows import ADDED_ON, MACHINES, AnyContext, OptionalName, Text, normal_name
 from .ratings import REASONS, Ratings, key_of, texts_of
 
-__all__ = ["Batch", "Ratings", "followed", "key_of"]
-
 # What a file may hold of earlier answers. A rating must not pass them on as its own.
 _ANSWERS = (
     *("label", "rationale", "ratings", "rater", "note", "agree", "guideline", "rated_at"),

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, get_args
 
 from ...data.folds import Fold
@@ -77,7 +78,7 @@ def estimate(space: Workspace, plan: Plan, max_calls: int | None) -> Forecast:
     )
     reasons = {"human_reason": _CLAUSE, "judge_reason": _CLAUSE}
     meta_judge, small = space.meta_judge(), space.pool.model("reflector").profile.needs_help
-    asked = [meta_judge.messages(context=r.context, output=r.output, **reasons) for r in rows]
+    asked = [meta_judge.messages(**r.packed, **reasons) for r in rows]
     compared = sum(map(prompt_tokens, asked)) / len(rows)
     shown = sum(estimate_tokens(f"{r.context}{r.output}{r.rationale}") + 20 for r in rows) / len(
         rows
@@ -148,7 +149,7 @@ def _usual(space: Workspace, plan: Plan) -> Draft:
 def _requests(space: Workspace, plan: Plan, rows: Sequence[Row]) -> list[list[Any]]:
     """Those that judge the rows, before a tune and after it."""
     judges = (space.frozen(draft, plan.criterion) for draft in (plan.start, _usual(space, plan)))
-    return [[m for row in rows for m in j.requests(row.context, row.output)] for j in judges]
+    return [[m for row in rows for m in j.asker.requests(j.item_of(row))] for j in judges]
 
 
 def takes_clauses(space: Workspace, criterion: str) -> bool:
@@ -164,9 +165,8 @@ def serving(space: Workspace, draft: Draft, rows: Sequence[Row]) -> dict[Form, S
     divisible = takes_clauses(space, rows[0].criterion) and standalone(draft.rubric)
     for form in get_args(Form) if divisible else ("whole",):
         judge = space.frozen(replace(draft, form=form, cutoffs={}), rows[0].criterion)
-        calls = len(judge.requests(rows[0].context, rows[0].output))
-        asked = (each for row in rows for each in judge.requests(row.context, row.output))
-        read = sum(map(prompt_tokens, asked)) // len(rows)
+        asked = [judge.asker.requests(judge.item_of(row)) for row in rows]
+        calls, read = len(asked[0]), sum(map(prompt_tokens, chain(*asked))) // len(rows)
         endpoint = space.pool.model("judge").endpoint
         cost = endpoint.cost(1000 * read, 1000 * calls * REPLY_TOKENS["judge"])
         found[form] = Serving(calls, read, cost)

@@ -16,11 +16,11 @@ from ...data.rows import Row
 from ...models.ledger import Ledger
 from ...optimizers.record import Method, Plan, Round, Tuning
 from ...optimizers.teleprompter import RART, SearchFailed
-from ...programs.export import as_text
+from ...programs.export import transcript
 from ...programs.frozen import FrozenJudge
 from ...reports.before_after import BeforeAfter
 from ...reports.expense import Expense
-from ...reports.results import Result, as_json, described, logged, score_name, usage, usage_metrics
+from ...reports.results import Result, described, logged, score_name, usage, usage_metrics
 from ...reports.tuned import Tuned
 from ...reports.tuning import tuning_report
 from ...reports.wording import assigned, rubric_diff
@@ -86,7 +86,7 @@ def tune(
     return _conduct(space, plan, searched, max_calls, variant)
 
 
-def record(space: Workspace, plan: Plan, tuning: Tuning, *, max_calls: int | None = None) -> Tuned:
+def record(space: Workspace, plan: Plan, tuning: Tuning) -> Tuned:
     """All of `tune` but the search: log a finished one, register its result, and test that."""
 
     def replayed(run: Run) -> Tuning:
@@ -95,7 +95,7 @@ def record(space: Workspace, plan: Plan, tuning: Tuning, *, max_calls: int | Non
         return tuning
 
     # Cross-validation would search again, and not as this search did.
-    return _conduct(space, replace(plan, cross_validated=False), replayed, max_calls, Variant())
+    return _conduct(space, replace(plan, cross_validated=False), replayed, None, Variant())
 
 
 def _conduct(
@@ -112,7 +112,7 @@ def _conduct(
     name = f"{plan.criterion} {plan.method} seed {plan.seed} {assigned(others)}".strip()
     opened = space.store.run("tune", name, parameters, variant.sweep)
     with opened as run, _noting_failure(space, run), Ledger(max_calls).open() as ledger:
-        run.text("meta_judge.txt", as_text(space.meta_judge().messages()))
+        run.text("meta_judge.txt", transcript(space.meta_judge().messages()))
         tuning = searched(run)
         judge = space.frozen(tuning.best, plan.criterion)
         version = None if variant.trial else _register(space, versions, plan, tuning, judge, run)
@@ -224,7 +224,7 @@ def _export(space: Workspace, plan: Plan, tuning: Tuning, test: BeforeAfter, run
         "criterion": plan.criterion,
         "run_id": run.id,
         "test_rows": test.n,
-        "test_metrics": test.after and as_json(test.after.metrics),
+        "test_metrics": test.after and test.after.metrics,
         "tuned": True,
         "guideline": plan.guideline,
         "changes": [asdict(change) for change in tuning.best.changes],
