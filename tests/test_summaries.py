@@ -12,7 +12,8 @@ from playwright.sync_api import expect
 from scripted import SEED, Raw, add
 
 from rart.data.project import Project
-from rart.lifecycle.evaluation import evaluate
+from rart.data.sampling import Selection
+from rart.lifecycle.evaluation import plan_evaluation, run_evaluation
 from rart.lifecycle.measuring import measure_outputs
 from rart.lifecycle.tuning.plan import plan_tune
 from rart.lifecycle.tuning.tune import tune
@@ -114,7 +115,8 @@ def test_a_long_rubric_with_many_edits_still_fits(project, server):
 
 def test_results_are_readable_in_python(project):
     with Workspace(Project.open(project.root)) as space:
-        found = evaluate(space, "tone")
+        plan = plan_evaluation(space, "tone", None, None, (), Selection("test"), True, {})
+        found = run_evaluation(space, plan)
         tuned = tune(space, plan_tune(space, "tone", "rart", 0, space.settings.tune))
         project("rubric", "approve", "tone", "--yes")
         measured = measure_outputs(space, project.rows(outputs(["fine", "#rude"]), "out.jsonl"))
