@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .options import NEW_FILE, command, json_option, workspace
+from .output import print_json, say, table, warn
 
 if TYPE_CHECKING:
     from ..reports.comparison import Board, Comparison, Entry
@@ -29,7 +30,6 @@ def compare(runs: tuple[str, ...], keep: bool, out: Path | None, as_json: bool) 
     from ..data.files import write_text
     from ..experiments.compare import compare, keep_winners
     from ..reports.comparison import comparison_report
-    from .output import print_json, say, warn
 
     space = workspace()
     check_destination(out := out or space.project.state / "reports" / "compare.html", COMPARISON)
@@ -53,7 +53,6 @@ def compare(runs: tuple[str, ...], keep: bool, out: Path | None, as_json: bool) 
 
 def show_runs(found: "Comparison", report: str | None, asked: Sequence[str], root: Path) -> None:
     """`asked` are the words that name these runs to `rart compare`."""
-    from .output import say, table, warn
 
     for board in found.boards:
         show_board(board)
@@ -70,7 +69,6 @@ def show_runs(found: "Comparison", report: str | None, asked: Sequence[str], roo
 
 def show_board(board: "Board") -> None:
     from ..reports.wording import change, interval, named
-    from .output import say, table
 
     def by(entry: "Entry") -> str:
         """Beside the validation figures there is no room for it, and the report has it."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..data.errors import InputError
+from ..data.progress import note
 from .compare import show_board
 from .options import (
     FILE,
@@ -18,6 +19,7 @@ from .options import (
     reading_options,
     workspace,
 )
+from .output import clipped, print_json, say, show_confusion, show_terms, table, warn
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions
@@ -87,7 +89,6 @@ def evaluate(
     from ..data.sampling import Selection
     from ..lifecycle.evaluation import evaluate_recorded, plan_evaluation, run_evaluation
     from ..programs.frozen import Origin
-    from .output import print_json
 
     floors, space = _floors(fail_under), workspace()
     chosen = Selection(split, since and since.date(), source)
@@ -127,7 +128,6 @@ def _floors(given: tuple[str, ...]) -> dict[str, float]:
 
 
 def _exit_code(found: "list[Evaluation]", *, recorded: bool) -> int:
-    from ..data.progress import note
 
     judged = (item for each in found for model in each.models for item in model.result.mistakes)
     # A recorded ERROR is part of the data, and no rerun would change it.
@@ -154,7 +154,6 @@ def _exit_code(found: "list[Evaluation]", *, recorded: bool) -> int:
 def _show_all(found: "list[Evaluation]", details: bool) -> None:
     from ..reports.evaluation import disagreements, overall
     from ..reports.wording import interval, named
-    from .output import say, table, warn
 
     if len(found) == 1:
         _show(found[0], details)
@@ -192,7 +191,6 @@ def _show_all(found: "list[Evaluation]", details: bool) -> None:
 def _show_next(found: "list[Evaluation]") -> None:
     """Only a version that ran on its own model can be tuned or approved as it was measured."""
     from ..reports.evaluation import disagreements
-    from .output import say
 
     own = [each for each in found if each.version and not each.models[0].name]
     if wrong := [each.criterion for each in own if disagreements(each.result)]:
@@ -204,7 +202,6 @@ def _show_next(found: "list[Evaluation]") -> None:
 
 
 def _show(found: "Evaluation", details: bool) -> None:
-    from .output import say, warn
 
     say(f"{found.criterion}: {found.answer}\n", "bold")
     if len(found.models) > 1:
@@ -224,7 +221,6 @@ def _show(found: "Evaluation", details: bool) -> None:
 
 def _show_parts(board: "Board") -> None:
     from ..reports.wording import interval, named
-    from .output import show_terms, table
 
     if parts := board.parts:
         rows = ([e.name, *(interval(e.figure(name)) for name in parts)] for e in board.ranked)
@@ -233,7 +229,6 @@ def _show_parts(board: "Board") -> None:
 
 
 def _show_one(measured: "Measured", details: bool) -> None:
-    from .output import clipped, say, show_confusion, table
 
     result, (most, width) = measured.result, _DETAILED if details else _BRIEF
     scale = result.scale

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..data.errors import InputError
+from ..data.progress import note
 from .gate import GateOptions
 from .options import (
     FOLDER,
@@ -17,6 +18,7 @@ from .options import (
     reading_options,
     workspace,
 )
+from .output import print_json, say, show_usage, table, warn
 from .tune import run_planned
 
 if TYPE_CHECKING:
@@ -144,10 +146,8 @@ def retries(
     **options: Any,
 ) -> int:
     """Plot pass rate and cost against retries, for each of [gate.generators]."""
-    from ..data.progress import note
     from ..experiments.retries import draw, retries_study
     from ..reports.wording import dollars, interval
-    from .output import print_json, say, show_usage, table
 
     spec = GateOptions(**options).source()()
     study = retries_study(workspace(), spec, draw(spec, items, sample, reading), max_calls)
@@ -222,7 +222,6 @@ def abtest(
 ) -> int:
     """Estimate each arm's effect in an online test. A sample-ratio mismatch exits with 1."""
     from ..experiments.abtest import abtest, read_table
-    from .output import print_json
 
     planned = dict(map(_share, shares))
     reading.columns = {n: c for n, c in (("unit", unit), ("arm", arm)) if n != c} | {
@@ -242,7 +241,6 @@ def _share(given: str) -> tuple[str, float]:
 
 
 def _show_abtest(result: "ABTest") -> None:
-    from .output import say, table, warn
 
     def shown(found: "Effect") -> list[str]:
         means = ["" if mean is None else f"{mean:.4g}" for mean in (found.control_mean, found.mean)]
@@ -286,12 +284,10 @@ def separation(documents: Path | None, rounds: int | None, as_json: bool) -> int
 
     DIR holds sound documents and defects.jsonl. By default it is the bundled example.
     """
-    from ..data.progress import note
     from ..data.scorecard import EXAMPLES, Calibration
     from ..experiments.separation import read_cases, separation_study
     from ..programs.scorer import Scorer
     from ..reports.wording import interval
-    from .output import print_json, say, show_usage, table
 
     space = workspace()
     settings, _ = Calibration.applied(space.project.root, space.settings.scorecard)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from ..data.errors import InputError
+from ..data.progress import note
 from .options import (
     FILE,
     NEW_FILE,
@@ -30,6 +31,7 @@ from .options import (
     settings_and_cache,
     workspace,
 )
+from .output import print_json, say, show_usage, table
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions
@@ -185,10 +187,8 @@ def gate(
 
     Run again, it goes on where it stopped, and retries the items that ended in error.
     """
-    from ..data.progress import note
     from ..lifecycle.serving.bulk import gate_file, local_engine
     from ..lifecycle.serving.ray_engine import RayEngine
-    from .output import print_json
 
     if engine == "ray" and max_calls:
         raise InputError("--max-calls cannot be held over Ray's workers. Leave one of them out.")
@@ -211,7 +211,6 @@ def gate(
 
 
 def _show(summary: "Gated") -> None:
-    from .output import say, show_usage, table
 
     served, revised = (summary.outcomes[name] for name in ("served", "revised"))
     say(
@@ -256,7 +255,6 @@ def serve(host: str, port: int, max_requests: int, out: Path | None, **options: 
     If RART_TOKEN is set, each request must send it as a bearer token. It must be set if other
     machines can reach --host.
     """
-    from ..data.progress import note
     from ..lifecycle.serving.reloading_gate import ReloadingGate
     from ..web.gate_service import gate_service
     from ..web.guards import is_loopback, listen, run_server

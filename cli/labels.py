@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..data.errors import InputError, suggest
+from ..data.progress import note
 from .options import (
     NEW_FILE,
     POSITIVE,
@@ -20,6 +21,7 @@ from .options import (
     reading_options,
     workspace,
 )
+from .output import clipped, print_json, say, table, warn
 
 if TYPE_CHECKING:
     from ..data.benchmark import Merge
@@ -85,12 +87,10 @@ def add(
     mlflow:EXPERIMENT. Conflicts overwrite nothing, and ties wait in ties.jsonl.
     """
     from ..data.benchmark import add_labels
-    from ..data.progress import note
     from ..data.readers.sheets import SHEETS, read_labels, remember
     from ..data.readers.unused_columns import cautions, unseen_columns
     from ..data.rows import MODEL
     from ..data.scales import FAIL
-    from .output import print_json, say
 
     opened = project()
     reading.model_labels, reading.api_labels = model_labels or source == MODEL, api_labels
@@ -140,7 +140,6 @@ def _asked(criteria: tuple[str, ...]) -> dict[str, str | None]:
 
 def _show_as_judged(row: "Answer") -> None:
     from ..data.files import to_json
-    from .output import clipped, say
 
     say(f"\nThis is how the judge will see row `{row.id}`:")
     for name, value in row.inputs.items():
@@ -157,7 +156,6 @@ def _show_as_judged(row: "Answer") -> None:
 
 
 def show_merge(merge: "Merge") -> None:
-    from .output import say, warn
 
     say(
         f"Added {merge.added} row(s); {merge.updated} updated, {merge.unchanged} were there "
@@ -177,7 +175,6 @@ def stats(as_json: bool) -> None:
     """Count the labels, measure rater agreement, and find near-duplicates across splits."""
     from ..data.benchmark import load_ties, stored_rows
     from ..lifecycle.labelling.stats import describe
-    from .output import print_json, say, warn
 
     opened = project()
     rows, guidelines = stored_rows(opened), opened.guidelines()
@@ -210,7 +207,6 @@ def how_to_settle() -> str:
 
 def _show_stats(name: str, found: "Stats", words: "Words") -> None:
     from ..lifecycle.labelling.stats import TYPICAL_RATE
-    from .output import say, table, warn
 
     say(f"{name}: {found.n} rows in {found.groups} groups", "bold")
     parts = dict(found.splits) | {f"source: {s or 'none'}": n for s, n in found.by_source.items()}
@@ -288,7 +284,6 @@ def pick(
     """
     from ..lifecycle.labelling.picking import pick_rows
     from ..models.ledger import Ledger
-    from .output import print_json, say
 
     if not 0 <= random_share <= 1:
         raise InputError("--random is a share from 0 to 1, such as 0.3.")
@@ -341,7 +336,6 @@ def draft(criterion: str, out: Path | None, as_json: bool) -> None:
     from ..data.rows import normal_name
     from ..lifecycle.labelling.drafting import draft_guideline
     from ..models.ledger import Ledger
-    from .output import print_json, say, warn
 
     space, criterion = workspace(), normal_name(criterion)
     with Ledger().open() as ledger:
@@ -382,11 +376,9 @@ def boundary(criteria: tuple[str, ...], count: int, out: Path, seed: int, as_jso
     """Have a model write borderline outputs, for people to rate."""
     from ..data.destinations import BATCH, check_destination
     from ..data.files import write_lines
-    from ..data.progress import note
     from ..data.readers.read_options import Record
     from ..lifecycle.labelling.boundary import boundary_cases, why_no_cases
     from ..models.ledger import Ledger
-    from .output import print_json, say
 
     space = workspace()
     check_destination(out, BATCH)
@@ -441,9 +433,7 @@ def audit(criteria: tuple[str, ...], out: Path, versions: int, as_json: bool) ->
     """List training and validation labels that the judge keeps disagreeing with."""
     from ..data.destinations import BATCH, check_destination
     from ..data.files import write_lines
-    from ..data.progress import note
     from ..lifecycle.labelling.audit import audit
-    from .output import print_json, say
 
     space = workspace()
     check_destination(out, BATCH)

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from ..data.errors import RartError
+from ..data.progress import note
 from .compare import compare
 from .evaluate import evaluate
 from .experiment import experiment
@@ -105,7 +106,6 @@ def _explained(error: Exception) -> tuple[str, int] | None:
 
 
 def _fail(message: str, code: int) -> int:
-    from ..data.progress import note
 
     note(f"rart: {message}")
     return code

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..data.errors import InputError
+from ..data.progress import note
 from .options import (
     SOURCE,
     allow_missing_option,
@@ -15,6 +16,7 @@ from .options import (
     reading_options,
     workspace,
 )
+from .output import print_json, say, table, warn
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions
@@ -76,11 +78,9 @@ def measure(
     OUTPUTS is a file of the app's outputs or traces, or mlflow:EXPERIMENT. It needs no labels.
     The approved judges are used, and nothing is written but the cache of calls.
     """
-    from ..data.progress import note
     from ..lifecycle.measuring import measure_outputs
     from ..models.ledger import Ledger
     from ..reports import measurement_summary
-    from .output import print_json
 
     if markdown and as_json:
         raise InputError("Give --markdown or --json, not both. A second run uses the cache.")
@@ -128,7 +128,6 @@ def _floors(given: tuple[str, ...]) -> dict[str, float]:
 
 def _show_all(found: "list[Measurement]", details: bool) -> None:
     from ..reports.measurement_summary import overall, overview
-    from .output import say, table, warn
 
     if len(found) == 1:
         _show(found[0], details)
@@ -151,7 +150,6 @@ def _show_all(found: "list[Measurement]", details: bool) -> None:
 
 def _show(found: "Measurement", details: bool) -> None:
     from ..reports.measurement_summary import tables
-    from .output import say, table, warn
 
     say(f"{found.criterion}: {found.answer}\n", "bold")
     for each in tables(found, 20) if details else list(tables(found, 3, 60))[:3]:

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 import click
 
 from ..data.errors import InputError
+from ..data.progress import note
 from .options import NEW_FILE, POSITIVE, SOURCE, command, json_option, reading_options, workspace
+from .output import clipped, print_json, say, table
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions
@@ -58,11 +60,9 @@ def meta_check(
     """Check the model that compares reasons (the meta-judge) against people."""
     from ..data.destinations import BATCH, INSTRUCTION, check_destination
     from ..data.files import write_lines, write_text
-    from ..data.progress import note
     from ..data.readers.pairs import read_pairs
     from ..experiments.meta_tuning import tune_meta_judge
     from ..lifecycle.meta_check import draw_pairs, meta_check
-    from .output import print_json, say
 
     if bool(pairs) == bool(draw) or (tune and (draw or recorded or test_model)):
         raise InputError("Give PAIRS to check, PAIRS and --tune, or --draw RUN.")
@@ -98,7 +98,6 @@ def meta_check(
 
 def _show(result: "MetaCheck") -> None:
     from ..reports.wording import change, interval
-    from .output import clipped, say, table
 
     ours, theirs = result.ours, result.recorded
     held_out = " held-out" * bool(ours.gain)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from ..data.errors import InputError
+from ..data.progress import note
 from .labels import show_merge
 from .options import (
     FILE,
@@ -20,6 +21,7 @@ from .options import (
     reading_options,
     workspace,
 )
+from .output import clipped, print_json, say, show_diff, show_terms, table, warn
 from .tune import report_unfinished, show_standing, show_tunes
 
 if TYPE_CHECKING:
@@ -73,10 +75,8 @@ def sample(
     as_json: bool,
 ) -> None:
     """Draw items for people to rate from a week's gate results."""
-    from ..data.progress import note
     from ..data.readers.unlabelled import project_shapes
     from ..lifecycle.monitor.sample import draw_sample, verdicts_beside
-    from .output import print_json, say, table
 
     opened = project()
     given = {name: value for name, value in (("size", size), ("new_field", new_field)) if value}
@@ -140,10 +140,8 @@ def drift(
     as_json: bool,
 ) -> int:
     """Check the judge against a week's raters. Drift exits with 1."""
-    from ..data.progress import note
     from ..lifecycle.monitor.drift import Week, check_week
     from ..lifecycle.monitor.sample import verdicts_beside
-    from .output import print_json, say
 
     if retune and no_add:
         raise InputError("--retune learns from the week's labels. Leave out --no-add.")
@@ -183,7 +181,6 @@ def drift(
 
 def _show_drift(summary: "CheckedWeek") -> None:
     from ..reports.wording import interval
-    from .output import say, show_terms, table, warn
 
     checks, rule = summary.checks, summary.rule
     say(f"{summary.week}: {summary.answer}", "bold red" if summary.drift else "bold")
@@ -228,7 +225,6 @@ def trend(out: Path | None, as_json: bool) -> None:
     from ..data.files import write_text
     from ..lifecycle.monitor.trend import trend
     from ..reports.trend import FINDINGS, trend_report
-    from .output import print_json, say, table
 
     space = workspace()
     check_destination(out := out or space.project.state / "reports" / "trend.html", TREND)
@@ -260,10 +256,8 @@ def patterns(
 ) -> int:
     """Group raters' rationales and notes, and draft a guideline edit or a rule for each group."""
     from ..data.files import to_json
-    from ..data.progress import note
     from ..data.readers.answers import read_answers
     from ..lifecycle.monitor.patterns import find_patterns
-    from .output import clipped, print_json, say
 
     if bool(ratings) == bool(accept):
         raise InputError("Give RATINGS to find patterns in, or --accept with a pattern's id.")
@@ -295,7 +289,6 @@ def _accept(pattern_id: str, yes: bool, as_json: bool) -> int:
     from ..data.files import write_text
     from ..lifecycle.monitor.patterns import remedy
     from ..reports.wording import rubric_diff
-    from .output import print_json, say, show_diff
 
     path, old, new = remedy(project(), pattern_id)
     diff = rubric_diff(old, new, str(path), str(path))

@@ -4,17 +4,12 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
-from ..data.files import to_json
 from ..data.progress import printable
 from ..data.scales import BINARY, Scale
-from ..reports.wording import dollars, plural, term
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from ..models.ledger import Usage
     from ..reports.before_after import Figures
 
@@ -23,10 +18,14 @@ _CELL_CHARACTERS = 200
 
 
 def print_json(document: object) -> None:
+    from ..data.files import to_json
+
     print(to_json(document, indent=2))
 
 
 def say(text: str = "", style: str = "") -> None:
+    from rich.text import Text
+
     _console().print(Text(printable(text), style), soft_wrap=True)
 
 
@@ -39,6 +38,10 @@ def clipped(text: str, most: int = _CELL_CHARACTERS) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for name in header:
         grid.add_column(Text(printable(name)), overflow="fold")
@@ -55,11 +58,15 @@ def show_diff(diff: str) -> None:
 
 
 def show_before_after(figures: "Figures", scale: Scale) -> None:
+    from ..reports.wording import plural
+
     say(f"On {plural(figures.n, 'test row')}, with 95% intervals:")
     table(["", "before", "after", "change", ""], ([n, *figures.row(n)] for n in scale.brief))
 
 
 def show_terms(names: Iterable[str], scale: Scale = BINARY) -> None:
+    from ..reports.wording import term
+
     for name in names:
         say(f"{name}: {term(name, scale)}", "dim")
     say()
@@ -73,6 +80,8 @@ def show_confusion(counts: Mapping[str, Mapping[str, int]]) -> None:
 
 
 def show_usage(usage: "Mapping[str, Usage]") -> None:
+    from ..reports.wording import dollars
+
     table(
         ["role", "calls", "cached", "tokens in", "tokens out", "cost"],
         (
@@ -89,5 +98,7 @@ def show_usage(usage: "Mapping[str, Usage]") -> None:
     )
 
 
-def _console() -> Console:
+def _console() -> "Console":
+    from rich.console import Console
+
     return Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)

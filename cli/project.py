@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from ..data.errors import InputError
+from ..data.progress import note
 from .options import FOLDER, command, folder, json_option, workspace
+from .output import print_json, say, warn
 from .tune import report_unfinished, show_tuned
 
 if TYPE_CHECKING:
@@ -31,7 +33,6 @@ def init(directory: Path | None, example: bool, tutorial: bool) -> None:
     DIR is the working folder by default. No file that is already there is overwritten.
     """
     from ..data.project import SHORT_TUNE, TUNE, Project
-    from .output import say
 
     if example and tutorial:
         raise InputError("--example and --tutorial fill the folder differently. Give one of them.")
@@ -57,11 +58,9 @@ def demo(directory: Path, as_json: bool) -> int:
     where it stopped if you run it again.
     """
     from ..data.files import write_text
-    from ..data.progress import note
     from ..data.project import SHORT_TUNE, Project
     from ..lifecycle.tuning.plan import plan_tune
     from ..lifecycle.tuning.tune import tune
-    from .output import print_json
 
     root = folder() / directory
     if not (root / "rart.toml").exists():
@@ -106,7 +105,6 @@ def status(exports: tuple[Path, ...], check: bool, as_json: bool) -> int:
 
 def _check(exports: tuple[Path, ...], as_json: bool) -> int:
     from ..lifecycle.status import out_of_step
-    from .output import print_json, say
 
     problems = out_of_step(workspace(), exports)
     if as_json:
@@ -127,7 +125,6 @@ def _check(exports: tuple[Path, ...], as_json: bool) -> int:
 
 def _show_status(as_json: bool) -> None:
     from ..lifecycle.status import project_status
-    from .output import print_json, say, warn
 
     space = workspace()
     found, model = project_status(space), space.settings.model.for_role("judge").name
@@ -186,7 +183,6 @@ def ui(port: int) -> None:
     import sys
 
     from ..tracking.ui import serve_ui
-    from .output import say
 
     store = workspace().store
     if store.uri.startswith("http"):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..data.errors import InputError, suggest
+from ..data.progress import note
 from .options import (
     FOLDER,
     NEW_FILE,
@@ -19,6 +20,7 @@ from .options import (
     project,
     reading_options,
 )
+from .output import say, warn
 
 if TYPE_CHECKING:
     from ..data.readers.read_options import ReadOptions
@@ -62,13 +64,11 @@ def review(
     import getpass
     import socket
 
-    from ..data.progress import note
     from ..data.rows import normal_name
     from ..lifecycle.labelling.batch import Batch, followed
     from ..lifecycle.labelling.ratings import Ratings
     from ..web.guards import is_loopback, listen, run_server
     from ..web.review import owner_token, private_links, review_service
-    from .output import say, warn
 
     opened = project()
     read = partial(Batch.read, opened, file, reading, criteria)
@@ -132,7 +132,6 @@ def _write_tasks(batch: "Batch", file: Path, folder: Path) -> None:
     from ..data.destinations import TASK_CONFIG, TASKS, check_destination
     from ..data.files import to_json, write_text
     from ..web.review_studio import studio_config, studio_tasks
-    from .output import say
 
     config, tasks = studio_config(batch), studio_tasks(batch)
     check_destination(folder / "tasks.json", TASKS)

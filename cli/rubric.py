@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from ..data.errors import InputError
+from ..data.progress import note, printable
 from .options import FILE, POSITIVE, command, confirmed, json_option, workspace
+from .output import clipped, print_json, say, show_before_after, show_diff, table, warn
 
 if TYPE_CHECKING:
     from ..lifecycle.comparison import Comparison
@@ -42,7 +44,6 @@ def list_versions(criteria: tuple[str, ...], as_json: bool) -> None:
     from ..lifecycle.approval import alias_warning
     from ..lifecycle.serving.approved_gate import known_criteria, versions_of
     from ..tracking.records import live_number
-    from .output import print_json, say, table, warn
 
     space = workspace()
     found = {name: versions_of(space, name) for name in known_criteria(space, criteria)}
@@ -108,7 +109,6 @@ def _listed(versions: "Versions") -> dict[str, object]:
 def show(criterion: str, number: int | None, prompt: bool, as_json: bool) -> None:
     """Show a version's rubric, and the rows behind each tuned clause."""
     from ..reports.wording import probability
-    from .output import print_json, say, warn
 
     _, versions = _open(criterion)
     version = versions.get(number) if number else versions.approved() or versions.newest()
@@ -145,7 +145,6 @@ def show(criterion: str, number: int | None, prompt: bool, as_json: bool) -> Non
 def diff(criterion: str, number: int | None, against: int | None, as_json: bool) -> None:
     """Show how a version differs from another, in text and in figures."""
     from ..lifecycle.comparison import baseline, compare_versions
-    from .output import print_json
 
     space, versions = _open(criterion)
     version = versions.get(number) if number else versions.newest()
@@ -197,11 +196,9 @@ def rollback(criterion: str, number: int | None, by: str | None, yes: bool, as_j
 @json_option
 def retire(criterion: str, by: str | None, yes: bool, as_json: bool) -> int:
     """Take a criterion out of the gate. Its versions stay, and a rollback brings it back."""
-    from ..data.progress import note
     from ..lifecycle import approval
     from ..lifecycle.serving.approved_gate import known_criteria
     from ..tracking.records import live_number
-    from .output import print_json, say
 
     space = workspace()
     (name,) = known_criteria(space, [criterion])
@@ -225,7 +222,6 @@ def retire(criterion: str, by: str | None, yes: bool, as_json: bool) -> int:
 def import_file(criterion: str, file: Path, as_json: bool) -> None:
     """Make a candidate of a rubric in Markdown, or of a json or python export."""
     from ..lifecycle.importing import import_rubric
-    from .output import print_json, say, warn
 
     version = import_rubric(workspace(), criterion, file)
     if as_json:
@@ -257,7 +253,6 @@ def _make_live(
     from ..lifecycle.comparison import Comparison, baseline, compare_versions
     from ..models.faults import without_keys
     from ..tracking.records import live_number
-    from .output import print_json, say
 
     versions = space.versions(version.criterion, update=False)
     name = f"Version {version.number} of {versions.criterion}"
@@ -303,7 +298,6 @@ def _make_live(
 def _show_contradictions(space: "Workspace", version: "Version") -> "list[Contradiction] | None":
     from ..lifecycle.approval import contradictions
     from ..models.replies import Failure
-    from .output import say, warn
 
     found = contradictions(space, version)
     if isinstance(found, Failure):
@@ -319,7 +313,6 @@ def _show_contradictions(space: "Workspace", version: "Version") -> "list[Contra
 
 
 def show_comparison(comparison: "Comparison") -> None:
-    from .output import say, show_before_after, show_diff, warn
 
     if comparison.diff:
         show_diff(comparison.diff)
@@ -369,7 +362,6 @@ def review(
     With no decision in the flags it asks for each, or with --json only shows the changes.
     """
     from ..lifecycle.rubric_review import RubricReview
-    from .output import print_json, say, warn
 
     answers: _Answers | None = list(accept), list(reject), _edits(edit)
     reviewing = RubricReview(workspace(), criterion, number)
@@ -408,7 +400,6 @@ def _edits(given: tuple[str, ...]) -> dict[int, str]:
 
 def _ask(reviewing: "RubricReview") -> _Answers | None:
     """None if there is nobody to ask."""
-    from ..data.progress import note, printable
 
     accept, reject, edit = answers = list[int](), list[int](), dict[int, str]()
     choices = click.Choice(["a", "r", "e", "accept", "reject", "edit"], case_sensitive=False)
@@ -433,7 +424,6 @@ def _ask(reviewing: "RubricReview") -> _Answers | None:
 
 
 def _new_wording(reviewing: "RubricReview", number: int) -> str:
-    from ..data.progress import note
 
     while True:
         text: str = click.prompt("Your wording", err=True)
@@ -447,7 +437,6 @@ def _new_wording(reviewing: "RubricReview", number: int) -> str:
 def _show_effect(effect: "Effect", reviewing: "RubricReview") -> None:
 
     from ..reports.wording import change, finding
-    from .output import clipped, say, table
 
     say(f"{effect.number}. {effect.change}{' (approved already)' * effect.live}", "bold")
     errors = f", and {effect.errors} are in ERROR" * bool(effect.errors)
@@ -476,7 +465,6 @@ def _show_effect(effect: "Effect", reviewing: "RubricReview") -> None:
 
 
 def _show_outcome(outcome: "Reviewed", reviewing: "RubricReview") -> None:
-    from .output import say
 
     name, number = reviewing.criterion, outcome.version.number
     made = ", ".join(f"{at} {decision}" for at, decision in outcome.decisions.items())
@@ -509,7 +497,6 @@ def export(
     criterion: str | None, every: bool, number: int | None, form: str, out: Path | None
 ) -> None:
     """Write a judge as Python, JSON or text, to use without rart."""
-    from ..data.progress import note
     from ..lifecycle import approval
 
     if every:

@@ -19,6 +19,7 @@ from .options import (
     overridden,
     settings_and_cache,
 )
+from .output import print_json, say, table, warn
 
 if TYPE_CHECKING:
     from ..data.scorecard import Calibration
@@ -71,7 +72,6 @@ def run(
     """Score a document on each dimension. A FAIL exits with 1, and comes with one question."""
     from ..data.scorecard import Calibration, files_in_diff, read_document
     from ..metrics.scorecard import Card
-    from .output import print_json
 
     settings, cache = settings_and_cache()
     settings = overridden(settings, "scorer", flags)
@@ -144,7 +144,6 @@ def calibrate(
     from ..data.files import to_json, write_text
     from ..lifecycle.calibration import propose, read_archive
     from ..reports.wording import interval
-    from .output import print_json, say, table, warn
 
     settings, cache = settings_and_cache()
     settings = overridden(settings, "scorer", flags)
@@ -196,7 +195,6 @@ def _converse(
     from ..data.files import write_text
     from ..data.scorecard import read_document
     from ..programs.scorer import mend, with_answer
-    from .output import say
 
     answers: list[str] = []
 
@@ -219,7 +217,6 @@ def _converse(
 
 
 def _show(card: "Card", model: str, fitted: "Calibration | None") -> None:
-    from .output import say, table
 
     if not card.components:
         return say(f"{card.verdict}: {card.cause}", "bold")

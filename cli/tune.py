@@ -7,8 +7,20 @@ from typing import TYPE_CHECKING
 import click
 
 from ..data.errors import InputError
+from ..data.progress import note
 from .compare import show_runs
 from .options import POSITIVE, command, json_option, workspace
+from .output import (
+    clipped,
+    print_json,
+    say,
+    show_before_after,
+    show_diff,
+    show_terms,
+    show_usage,
+    table,
+    warn,
+)
 
 if TYPE_CHECKING:
     from ..data.models import RoleName
@@ -104,12 +116,10 @@ def run_planned(
     as_json: bool,
 ) -> int:
     """Tune each criterion, show the results, and give the exit code."""
-    from ..data.progress import note
     from ..experiments.sweep import sweep, tune_once
     from ..models.ledger import Ledger
     from ..reports.swept import Swept
     from ..reports.tuned import Tuned
-    from .output import print_json
 
     if dry_run:
         _estimate(planned, max_calls, as_json)
@@ -138,10 +148,8 @@ def run_planned(
 def _estimate(
     planned: "Mapping[str, Sequence[Prepared]]", max_calls: int | None, as_json: bool
 ) -> None:
-    from ..data.progress import note
     from ..lifecycle.tuning.estimate import estimate
     from ..models.routes import destinations
-    from .output import print_json
 
     runs = [run for each in planned.values() for run in each]
     roles: list[RoleName] = ["judge", "meta_judge", "reflector"]
@@ -167,7 +175,6 @@ def _estimate(
 
 def report_unfinished(undone: Mapping[str, Sequence[str]]) -> int:
     """Say what each criterion left undone, and give the exit code."""
-    from ..data.progress import note
 
     causes = [f"rart: {name}: {c}" for name, own in undone.items() for c in own]
     for cause in causes:
@@ -183,7 +190,6 @@ def _cost(spent: "Sequence[Forecast | Tuned]") -> float | None:
 
 def _show_estimate(runs: "Sequence[Prepared]", guesses: "Sequence[Forecast]") -> None:
     from ..reports.wording import assigned, price
-    from .output import say, show_usage, table
 
     cost = "" if (total := _cost(guesses)) is None else f", for about {price(total)}"
     say(
@@ -214,7 +220,6 @@ def _show_estimate(runs: "Sequence[Prepared]", guesses: "Sequence[Forecast]") ->
 
 def _show_sweeps(sweeps: "Mapping[str, Swept]", root: Path) -> None:
     from ..reports.wording import interval, listed, named
-    from .output import say, table, warn
 
     if len(sweeps) < 2:
         for name, swept in sweeps.items():
@@ -247,7 +252,6 @@ def show_tunes(results: "Sequence[Tuned]", root: Path) -> None:
     """One in some detail, or several in one table."""
     from ..reports.tuned import overall
     from ..reports.wording import named
-    from .output import say, table, warn
 
     if len(results) < 2:
         for result in results:
@@ -280,7 +284,6 @@ def show_tunes(results: "Sequence[Tuned]", root: Path) -> None:
 def show_tuned(result: "Tuned", root: Path, links: Sequence[str] = ()) -> None:
     """`links` are further lines to stand with the report's path."""
     from ..reports.tuned import dropped
-    from .output import clipped, say, show_diff, warn
 
     say(f"\n{result.criterion}: {result.answer}\n", "bold")
     _show_figures(result)
@@ -312,7 +315,6 @@ def _spent(results: "Sequence[Tuned]") -> str:
 
 
 def show_standing(criterion: str, standing: "Standing", root: Path) -> None:
-    from .output import say
 
     say(str(standing))
     if words := standing.next_step(criterion):
@@ -321,7 +323,6 @@ def show_standing(criterion: str, standing: "Standing", root: Path) -> None:
 
 def _show_figures(result: "Tuned") -> None:
     from ..reports.wording import PARTS, change, named, plural
-    from .output import say, show_before_after, show_terms, table
 
     scale, test = result.scale, result.test
     if not (test.figures and test.after):
