@@ -91,7 +91,7 @@ def ablation(
 @json_option
 def simulation(directory: Path, seeds: int, budget: int, arms: str, as_json: bool) -> int:
     """Run the ablation on a simulated task, with simulated models."""
-    from ..experiments.simulation.project import simulated_workspace
+    from ..experiments.simulation import simulated_workspace
 
     with simulated_workspace(folder() / directory) as space:
         return run_planned(space, _planned(space, (), arms, seeds, budget), as_json=as_json)

@@ -75,7 +75,6 @@ def sample(
     as_json: bool,
 ) -> None:
     """Draw items for people to rate from a week's gate results."""
-    from ..data.readers.unlabelled import project_shapes
     from ..lifecycle.monitor.sample import draw_sample, verdicts_beside
 
     opened = project()
@@ -84,7 +83,7 @@ def sample(
     if new_since and not settings.new_field:
         raise InputError("--new-since needs the field that holds each date. Give --new-field.")
     since = new_since and new_since.date()
-    drawn = draw_sample(results, settings, out.stem, seed, since, project_shapes(opened))
+    drawn = draw_sample(results, settings, out.stem, seed, since, opened.shapes)
     drawn.write(out)
     strata = drawn.strata
     for name, found in strata.items():

@@ -176,7 +176,6 @@ def reading_options(*, labels: bool = False) -> Callable[[Command], Command]:
         ) -> Any:
             from ..data.project import Project
             from ..data.readers.read_options import ReadOptions
-            from ..data.readers.unlabelled import project_shapes
             from ..data.settings import LabelSettings
 
             project = Project.open(folder()) if labels else None
@@ -190,7 +189,7 @@ def reading_options(*, labels: bool = False) -> Callable[[Command], Command]:
                 habits={str(name): column for name, column in usual.map.items()},
                 skips=skips,
                 criteria=list(project.guidelines()) if project else [],
-                shapes=project_shapes(project) if project else {},
+                shapes=project.shapes if project else {},
                 means=dict(map(_meaning, means)),
             )
             return command(reading=reading, **others)

@@ -14,8 +14,8 @@ from .options import FILE, POSITIVE, command, confirmed, json_option, workspace
 from .output import clipped, print_json, say, show_before_after, show_diff, table, warn
 
 if TYPE_CHECKING:
-    from ..lifecycle.comparison import Comparison
     from ..lifecycle.rubric_review import Effect, Reviewed, RubricReview
+    from ..lifecycle.version_diff import Comparison
     from ..lifecycle.workspace import Workspace
     from ..programs.contradictions import Contradiction
     from ..tracking.records import Version, VersionTest
@@ -42,11 +42,10 @@ def rubric() -> None:
 def list_versions(criteria: tuple[str, ...], as_json: bool) -> None:
     """List versions, and who approved which."""
     from ..lifecycle.approval import alias_warning
-    from ..lifecycle.serving.approved_gate import known_criteria, versions_of
     from ..tracking.records import live_number
 
     space = workspace()
-    found = {name: versions_of(space, name) for name in known_criteria(space, criteria)}
+    found = {name: space.versions_of(name) for name in space.known_criteria(criteria)}
     if as_json:
         return print_json({"criteria": {name: _listed(each) for name, each in found.items()}})
     for name, versions in found.items():
@@ -144,7 +143,7 @@ def show(criterion: str, number: int | None, prompt: bool, as_json: bool) -> Non
 @json_option
 def diff(criterion: str, number: int | None, against: int | None, as_json: bool) -> None:
     """Show how a version differs from another, in text and in figures."""
-    from ..lifecycle.comparison import baseline, compare_versions
+    from ..lifecycle.version_diff import baseline, compare_versions
 
     space, versions = _open(criterion)
     version = versions.get(number) if number else versions.newest()
@@ -197,11 +196,10 @@ def rollback(criterion: str, number: int | None, by: str | None, yes: bool, as_j
 def retire(criterion: str, by: str | None, yes: bool, as_json: bool) -> int:
     """Take a criterion out of the gate. Its versions stay, and a rollback brings it back."""
     from ..lifecycle import approval
-    from ..lifecycle.serving.approved_gate import known_criteria
     from ..tracking.records import live_number
 
     space = workspace()
-    (name,) = known_criteria(space, [criterion])
+    (name,) = space.known_criteria([criterion])
     live = live_number(space.versions(name, update=False).events())
     if live and not yes and not confirmed(f"Serve outputs that `{name}` has not judged?"):
         note("Nothing was changed.")
@@ -235,10 +233,9 @@ def import_file(criterion: str, file: Path, as_json: bool) -> None:
 
 
 def _open(criterion: str) -> tuple["Workspace", "Versions"]:
-    from ..lifecycle.serving.approved_gate import versions_of
 
     space = workspace()
-    return space, versions_of(space, criterion)
+    return space, space.versions_of(criterion)
 
 
 def _make_live(
@@ -250,7 +247,7 @@ def _make_live(
     as_json: bool,
 ) -> int:
     from ..lifecycle import approval
-    from ..lifecycle.comparison import Comparison, baseline, compare_versions
+    from ..lifecycle.version_diff import Comparison, baseline, compare_versions
     from ..models.faults import without_keys
     from ..tracking.records import live_number
 

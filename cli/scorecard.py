@@ -142,7 +142,7 @@ def calibrate(
     from datetime import UTC, datetime
 
     from ..data.files import to_json, write_text
-    from ..lifecycle.calibration import propose, read_archive
+    from ..lifecycle.scorecard_calibration import propose, read_archive
     from ..reports.wording import interval
 
     settings, cache = settings_and_cache()

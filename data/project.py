@@ -170,6 +170,11 @@ class Project:
             self._shapes[criterion] = self.described(criterion).shape(self.root)
         return self._shapes[criterion]
 
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        """That of each criterion with a table in `rart.toml`."""
+        return {name: self.shape(name) for name in self.settings.criteria}
+
     @cached_property
     def _shapes(self) -> dict[str, Shape]:
         return {}

@@ -25,7 +25,7 @@ from ..reports.expense import Expense
 from ..reports.wording import direction, plural
 from ..tracking.records import RunRecord, Version, VersionTest
 from ..tracking.store import Store, named_run
-from .simulation.project import MODEL as SIMULATED
+from .simulation import MODEL as SIMULATED
 
 RECENT = 10
 # Parameters in which the runs of one setting may differ.

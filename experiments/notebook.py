@@ -30,7 +30,7 @@ from ..programs.adapter import described
 from ..programs.frozen import shape_fields
 from ..programs.judge import Judge, ProgramJudge
 from ..programs.meta_judge import MetaJudge
-from ..programs.source import program_source
+from ..programs.program_source import program_source
 from ..programs.stand_ins import as_judge, as_meta_judge, imported_as, lm_of
 from ..reports.results import Result
 from ..reports.tuned import Tuned

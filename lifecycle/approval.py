@@ -16,7 +16,6 @@ from ..programs.contradictions import Contradiction, ContradictionFinder
 from ..programs.export import FORMS
 from ..tracking.records import Event, RunRecord, Version, live_number
 from ..tracking.versions import Versions, approved_criteria
-from .serving.approved_gate import known_criteria, versions_of
 from .workspace import Workspace
 
 # The origin of a version that a person put together from a candidate's changes.
@@ -67,7 +66,7 @@ def export(
     versions = _as_they_are(space, criterion)
     held = versions.held()
     if not held or (version and version not in held.versions):
-        versions = versions_of(space, criterion)
+        versions = space.versions_of(criterion)
     chosen = versions.get(version) if version else versions.approved()
     if chosen is None:
         number = held.events[-1].version if held else versions.newest().number
@@ -113,7 +112,7 @@ def approved_judge(space: Workspace, criterion: str) -> Version:
 
 
 def to_approve(space: Workspace, criterion: str, number: int | None) -> Version:
-    versions = versions_of(space, criterion)
+    versions = space.versions_of(criterion)
     version = versions.get(number) if number else versions.newest()
     name = versions.criterion
     if has_conflict(f"{version.judge.rubric}\n{version.judge.template.get('prompt', '')}"):
@@ -222,5 +221,5 @@ def who(by: str | None) -> str:
 
 
 def _as_they_are(space: Workspace, criterion: str) -> Versions:
-    (name,) = known_criteria(space, [criterion])
+    (name,) = space.known_criteria([criterion])
     return Versions(space, name)

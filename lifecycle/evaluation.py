@@ -7,7 +7,7 @@ from pathlib import Path
 from ..data.benchmark import data_digest
 from ..data.errors import InputError, suggest
 from ..data.readers.read_options import ReadOptions
-from ..data.readers.verdicts import read_verdicts
+from ..data.readers.row_files import read_verdicts
 from ..data.rows import RecordedVerdict, Row, normal_name
 from ..data.sampling import Selection, shuffled
 from ..data.scales import ERROR

@@ -31,9 +31,9 @@ from ..reports.measurement import JudgedOutput, Measurement, PassRate
 from ..tracking.records import Version, live_number
 from ..tracking.versions import Versions
 from .approval import approved_judge
-from .comparison import with_true_figures
-from .serving.approved_gate import expected_by, known_criteria
+from .serving.approved_gate import expected_by
 from .subject import CheckCache
+from .version_diff import with_true_figures
 from .workspace import Workspace
 
 # Of the outputs that passed, and of those that failed, how many a check asks about again.
@@ -113,7 +113,7 @@ def _judges(space: Workspace, asked: Sequence[str], *, needs_all: bool) -> dict[
     """
     found: dict[str, Version] = {}
     left_out: dict[str, InputError] = {}
-    for name in known_criteria(space, asked):
+    for name in space.known_criteria(asked):
         try:
             version = approved_judge(space, name)
             if why := version.judge.shape.scale.why_no_sides(name):

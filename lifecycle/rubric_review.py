@@ -21,9 +21,9 @@ from ..reports.results import usage_metrics
 from ..tracking.records import Version, moment
 from .approval import REVIEWED, who
 from .candidates import runs_like
-from .comparison import Comparison, baseline, compare_versions
 from .evaluation import measure, test_record
 from .tuning.plan import Plan, plan_tune
+from .version_diff import Comparison, baseline, compare_versions
 from .workspace import Workspace
 
 Decision = Literal["accepted", "rejected", "edited", "left out"]

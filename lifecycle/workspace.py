@@ -25,7 +25,7 @@ from ..programs.meta_judge import MetaJudge
 from ..programs.program import Parts
 from ..programs.reflector import Reflector
 from ..tracking.store import Store
-from ..tracking.versions import Versions
+from ..tracking.versions import Versions, approved_criteria
 from .candidates import add_candidate
 
 Module = TypeVar("Module", bound=PinnedModule)
@@ -152,6 +152,15 @@ class Workspace:
                     check_guideline(guideline, names, what, lambda: self._row_fields(criterion))
                 add_candidate(versions, guideline, plain, partial(self.frozen, criterion=criterion))
         return versions
+
+    def known_criteria(self, asked: Sequence[str] = ()) -> list[str]:
+        """As `Project.criteria`, with those that have been approved and have no guideline now."""
+        return self.project.criteria(asked, also=approved_criteria(self))
+
+    def versions_of(self, criterion: str) -> Versions:
+        """With a candidate for any change to the guideline, if there is a guideline."""
+        (name,) = self.known_criteria([criterion])
+        return self.versions(name, update=name in self.project.guidelines())
 
     def _row_fields(self, criterion: str) -> set[str]:
         """The names of the rows' own columns, and of the fields in their context."""

@@ -123,7 +123,9 @@ class Compiled(Tuning):
 
     def _repr_html_(self) -> str:
         # Only Jupyter calls this, so the reports are loaded then, and no search depends on them.
-        return resolve_name("rart.reports.fragment:tuning_fragment")(self, self.settings.weights)
+        return resolve_name("rart.reports.before_after:tuning_fragment")(
+            self, self.settings.weights
+        )
 
 
 @dataclass(frozen=True)

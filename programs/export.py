@@ -22,8 +22,8 @@ from ..models.model import Messages
 from ..models.wire import chat_body
 from . import export_client, runtime
 from .program import WORDS, Program
+from .program_source import program_source
 from .runtime import Procedure
-from .source import program_source
 
 # Each form of export, and the ending of its file's name.
 FORMS = {"json": ".json", "text": ".txt", "python": ".py", "promptfoo": ".py"}

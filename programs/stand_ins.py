@@ -18,8 +18,8 @@ from .frozen import FrozenJudge
 from .judge import Judge, ProgramJudge
 from .meta_judge import MetaJudge
 from .program import Parts, call, label_on, own_lm, runs_own_code
+from .program_source import program_source
 from .reflector import MAX_EDITS, Edit, Reflector, ReflectorSignature
-from .source import program_source
 
 _EDITS = TypeAdapter(list[Edit])
 

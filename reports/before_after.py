@@ -1,15 +1,19 @@
-"""A judge before and after tuning, on the same rows."""
+"""A judge before and after tuning, on the same rows, and the HTML that Jupyter shows of that."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..data.scales import BINARY, Scale
+from ..data.settings import Weights
+from ..metrics.alignment import DEFAULT_WEIGHTS
 from ..metrics.intervals import Difference, Estimate, paired
 from ..optimizers.evaluator import objective
+from ..optimizers.record import Tuning
+from .page import render_page
 from .results import Result
 from .sentences import losses, performance, standing, under_floor
-from .wording import change, finding, interval, plural
+from .wording import change, finding, interval, plural, rubric_diff
 
 Gain = dict[str, Difference]
 
@@ -135,3 +139,44 @@ class BeforeAfter:
         if "uncut" in (first, second):
             old, new = old.on_labels(), new.on_labels()
         return paired(old.outcomes, new.outcomes, new.weights, scale=self.scale)
+
+
+_FLATTERING = "These rows chose the rubric, so they flatter it. Measure it on other rows too."
+
+
+def fragment(
+    old_rubric: str,
+    new_rubric: str,
+    figures: BeforeAfter | None = None,
+    rows: str = "test",
+    *,
+    answer: str = "",
+    notes: tuple[str, ...] = (),
+) -> str:
+    """The opening sentence, the diff and the figures. `rows` names the split of the figures."""
+    diff = rubric_diff(old_rubric, new_rubric, "before", "after")
+    if figures and not answer:
+        same_verdicts = figures.before and figures.before == figures.after
+        answer = figures.answer(changed=bool(diff) or not same_verdicts, rows=rows)
+    return render_page(
+        "fragment.html",
+        answer=answer,
+        diff=diff,
+        rubric=new_rubric,
+        test=figures,
+        rows=rows,
+        notes=notes,
+    )
+
+
+def tuning_fragment(tuning: Tuning, weights: Weights = DEFAULT_WEIGHTS) -> str:
+    """`fragment` for a search alone, which has measured nothing but its validation rows."""
+    if not tuning.rounds:
+        cut_short = "The budget of calls ran out before the starting rubric was measured."
+        return fragment(tuning.best.rubric, tuning.best.rubric, answer=cut_short)
+    first, last = tuning.rounds[0].best, tuning.rounds[-1].best
+    sides = {"before": Result.of(first.judged, weights), "after": Result.of(last.judged, weights)}
+    notes = (*tuning.warnings, *([] if last is first else [_FLATTERING]))
+    return fragment(
+        first.draft.rubric, tuning.best.rubric, BeforeAfter.of(sides), "validation", notes=notes
+    )

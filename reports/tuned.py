@@ -9,10 +9,9 @@ from ..metrics.intervals import Estimate
 from ..models.ledger import Usage
 from ..optimizers.record import Rejection, StopCause, Tuning
 from ..programs.frozen import Form, FrozenJudge
-from .before_after import BeforeAfter
+from .before_after import BeforeAfter, fragment
 from .cross_validation import CrossValidation
 from .expense import Expense
-from .fragment import fragment
 from .results import spending
 from .sentences import surely_better
 from .wording import STOPPED, direction, listed, plural, price, printed, rubric_diff

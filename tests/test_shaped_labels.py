@@ -16,8 +16,7 @@ from rart.data.project import Project
 from rart.data.readers.answers import majority
 from rart.data.readers.named_inputs import as_stored
 from rart.data.readers.read_options import ReadOptions
-from rart.data.readers.unlabelled import project_shapes, read_unlabelled
-from rart.data.readers.verdicts import read_verdicts
+from rart.data.readers.row_files import read_verdicts
 from rart.data.scales import BINARY, Scale
 from rart.metrics.panels import agreement
 
@@ -191,7 +190,7 @@ def test_a_rating_off_the_scale_is_refused(folder, label):
 
 def test_recorded_verdicts_are_on_their_criterions_scale(folder):
     describe(folder, f"{RAG}\n{GRADES}")
-    reading = ReadOptions(shapes=project_shapes(Project.open(folder.root)))
+    reading = ReadOptions(shapes=Project.open(folder.root).shapes)
 
     def read(criterion, label):
         file = folder.rows([{"id": "1", "criterion": criterion, "label": label}], "v.jsonl")
@@ -201,14 +200,6 @@ def test_recorded_verdicts_are_on_their_criterions_scale(folder):
     for criterion, label in [("tone", "PASS"), ("tone", ""), ("x", "bad"), ("x", None)]:
         with pytest.raises(InputError, match="line 1"):
             read(criterion, label)
-
-
-def test_unlabelled_items_get_the_ids_that_their_labels_will(folder):
-    describe(folder, RAG)
-    file = as_csv(folder, [ASKED | {"criterion": "tone"}, ASKED | {"criterion": "cost"}])
-    (found,) = read_unlabelled(Project.open(folder.root), file, "tone")
-    add(folder, [ASKED | {"label": "PASS"}])
-    assert list(labels(folder)) == [found.row.id] and found.row.output == ASKED["answer"]
 
 
 def test_a_raters_line_ignores_the_projects_map_and_the_later_settlement_holds(folder):

@@ -30,8 +30,7 @@ from rart.optimizers.record import Candidate, Plan, Rejection, Round, Tuning
 from rart.programs import Judge
 from rart.programs.assess import Judged
 from rart.programs.verdict import Verdict
-from rart.reports.before_after import BeforeAfter
-from rart.reports.fragment import tuning_fragment
+from rart.reports.before_after import BeforeAfter, tuning_fragment
 from rart.reports.results import Result
 from rart.reports.tuned import Tuned, dropped
 from rart.reports.tuning import tuning_report

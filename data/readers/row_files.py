@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from ..errors import InputError, explain, suggest
 from ..files import refuse_huge
 from ..nested import as_list, as_object
+from ..rows import RecordedVerdict
 from ..scales import Scale
 from .label_words import UnknownLabel, Written, folded, scale_to_write
 from .named_inputs import TEXTS, Finder, Found, beside, lacking
@@ -240,3 +241,24 @@ def _refuse(unmet: Sequence[Wanted], names: Collection[str], place: str) -> None
 def _key(value: object) -> str | None:
     """The first step of a path into a list or an object."""
     return "0" if as_list(value) else next(iter(as_object(value)), None)
+
+
+def read_verdicts(path: Path, reading: ReadOptions) -> dict[tuple[str, str], RecordedVerdict]:
+    """Each label is on its criterion's scale in `reading.shapes`, or is ERROR."""
+    seen: dict[tuple[str, str], Located[RecordedVerdict]] = {}
+    for found in read_rows(path, RecordedVerdict, reading):
+        if not found.row.label:
+            scale = reading.shape(found.row.criterion).scale
+            raise InputError(
+                f"{found.place}: `label` is empty. Write {scale.listed} there, "
+                "or ERROR if the judge gave no verdict."
+            )
+        first = seen.setdefault((found.row.id, found.row.criterion), found)
+        if first.row != found.row:
+            raise InputError(
+                f"{found.place}: a second verdict for `{found.row.id}` ({first.place}). "
+                "Give one judge's verdicts at a time."
+            )
+    if not seen:
+        raise InputError(f"{path} holds no verdicts. Check that it is the right file.")
+    return {key: found.row for key, found in seen.items()}

@@ -16,7 +16,6 @@ from ...data.readers.answers import content_id
 from ...data.readers.rating_history import CORRECTED, WITHDRAWN
 from ...data.readers.read_options import ReadOptions, Record
 from ...data.readers.row_files import Located, read_rows
-from ...data.readers.unlabelled import project_shapes
 from ...data.readers.unused_columns import hidden_from_raters
 from ...data.rows import ADDED_ON, MACHINES, AnyContext, OptionalName, Text, normal_name
 from .ratings import REASONS, Ratings, key_of, texts_of
@@ -84,7 +83,7 @@ class Batch:
         With `mapped`, the file is read by `[labels] map`, so raters see what the judge will.
         """
         habits = {**project.settings.labels.map, **reading.habits} if mapped else {}
-        reading = replace(reading, habits=habits, shapes=project_shapes(project))
+        reading = replace(reading, habits=habits, shapes=project.shapes)
         asked = list(dict.fromkeys(map(normal_name, criteria)))
         rows = _rows(path, reading, asked, usual := asked or _known(project))
         pairs = bool(rows) and all(name in dict(rows[0].row) for name in REASONS)

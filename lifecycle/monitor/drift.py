@@ -15,8 +15,7 @@ from ...data.errors import InputError
 from ...data.files import digest
 from ...data.readers.answers import Gathered, gather, majority, read_answers
 from ...data.readers.read_options import ReadOptions
-from ...data.readers.row_files import Located
-from ...data.readers.verdicts import read_verdicts
+from ...data.readers.row_files import Located, read_verdicts
 from ...data.results import holds_results, read_results
 from ...data.rows import Label, RecordedVerdict
 from ...data.scales import ERROR, FAIL

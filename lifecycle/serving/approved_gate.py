@@ -12,17 +12,6 @@ from ...tracking.versions import Versions, approved_criteria
 from ..workspace import Workspace
 
 
-def known_criteria(space: Workspace, asked: Sequence[str] = ()) -> list[str]:
-    """As `Project.criteria`, with those that have been approved and have no guideline now."""
-    return space.project.criteria(asked, also=approved_criteria(space))
-
-
-def versions_of(space: Workspace, criterion: str) -> Versions:
-    """With a candidate for any change to the guideline, if there is a guideline."""
-    (name,) = known_criteria(space, [criterion])
-    return space.versions(name, update=name in space.project.guidelines())
-
-
 def expected_by(space: Workspace, version: Version) -> Expected:
     fields = Versions(space, version.criterion).with_fields(version).context_fields
     return Expected(version.judge.shape, fields or {}, version.tuned or bool(version.test))
@@ -45,7 +34,7 @@ class ApprovedGate:
     ) -> None:
         self._space, self._settings, self._writer = space, settings, writer
         self._allowed, self._asked = allowed, bool(asked)
-        self._needed = known_criteria(space, asked)
+        self._needed = space.known_criteria(asked)
         self._said: set[str] = set()
 
     def __call__(self) -> GateSpec:

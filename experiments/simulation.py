@@ -10,9 +10,19 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import blake2b
+from pathlib import Path
 from random import Random
 
-from ...data.rows import SPLITS, Label, Row, Split
+from dspy import lm15
+
+from ..data.benchmark import add_labels
+from ..data.errors import InputError
+from ..data.files import to_json, write_text
+from ..data.project import Project
+from ..data.readers.row_files import Located
+from ..data.rows import SPLITS, Label, Row, Split
+from ..lifecycle.workspace import Workspace
+from ..models.model import estimate_tokens
 
 FAULTS = ("prices", "endings", "awards", "insults", "rivals", "deadlines", "rumours", "secrets")
 HARMLESS = (
@@ -139,3 +149,76 @@ def _drawn(rng: Random, shared: list[str], faulty: bool) -> _Case:
     unique = list(dict.fromkeys(topics))
     fails = faulty != (rng.random() < WRONG_LABELS)
     return _Case(tuple(rng.sample(unique, len(unique))), "FAIL" if fails else "PASS", blamed)
+
+
+class SimulatedRoute:
+    """Answers in this process."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+
+    async def send(self, request: lm15.Request) -> lm15.Response:
+        system, user = str(request.system), request.messages[-1].text or ""
+        text = reply(self._world, system, user)
+        read, written = estimate_tokens(system + user), estimate_tokens(text)
+        usage = lm15.Usage(input_tokens=read, output_tokens=written)
+        return lm15.Response(None, request.model, lm15.Message.assistant(text), "stop", usage)
+
+    async def close(self) -> None:
+        """It holds nothing open."""
+
+
+def reply(world: World, system: str, user: str) -> str:
+    if '"edits"' in system:
+        return to_json({"edits": _edits(world, user)})
+    if "new_instruction" in system:
+        return to_json({"new_instruction": _rewritten(world, user)})
+    if '"agree"' in system:
+        return to_json({"agree": world.agree(user), "reason": "Compared the topics."})
+    label, reason = world.judge(user)
+    return to_json({"label": label, "reason": reason})
+
+
+def _rewritten(world: World, prompt: str) -> str:
+    rules = rules_in(prompt)
+    changed = world.reflect(prompt, rules)
+    topics = [t for t in rules if t not in changed] + [t for t in changed if t not in rules]
+    return rubric(topics)
+
+
+def _edits(world: World, prompt: str) -> list[dict[str, object]]:
+    shown = prompt.partition("\n\nEarlier edits that were not kept:\n")[0]
+    numbers = {
+        topic: int(n)
+        for n, text in re.findall(r"\[(\d+)\] (.*)", shown)
+        for topic in rules_in(text)
+    }
+    return [
+        {
+            "op": "remove" if topic in numbers else "add",
+            "clause": numbers.get(topic),
+            "text": rule(topic),
+            "rows": [str(case) for case in cases],
+        }
+        for topic, cases in world.reflect(shown, tuple(numbers)).items()
+    ]
+
+
+MODEL = "simulated"
+_SETTINGS = (
+    'format = 1\nname = "simulation"\ntracking.traces = false\n\n'
+    f'[model]\nname = "{MODEL}"\n\n[tune]\n'
+)
+
+
+def simulated_workspace(root: Path) -> Workspace:
+    """Make the folder if it is new. Its `[tune]` settings are the user's to change."""
+    if not (root / "rart.toml").exists():
+        Project.create(root)
+        write_text(root / "rart.toml", _SETTINGS)
+        write_text(root / "guidelines" / f"{CRITERION}.md", GUIDELINE)
+    project, world = Project.open(root), World()
+    if project.settings.model.name != MODEL:
+        raise InputError(f"{root} holds another project. Name a new folder for the simulation.")
+    add_labels(project, [Located(row, "the simulation") for row in world.rows])
+    return Workspace(project, SimulatedRoute(world))

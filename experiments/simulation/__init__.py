@@ -1,1 +1,0 @@
-"""A simulated task and simulated models, for comparing searches at no cost."""
