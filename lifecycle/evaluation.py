@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import Path
 
 from ..data.benchmark import data_digest
@@ -87,6 +88,33 @@ class EvaluationPlan:
     floors: Mapping[str, float]
 
 
+def evaluate(
+    space: Workspace,
+    criterion: str,
+    *,
+    version: int | None = None,
+    frozen: str | Path | None = None,
+    models: Sequence[str] = (),
+    split: str = "test",
+    since: date | None = None,
+    source: str | None = None,
+    reasons: bool = True,
+    fail_under: Mapping[str, float] | None = None,
+) -> Evaluation:
+    """Measure a judge against people's labels: by default the approved one, or else the newest.
+
+    `frozen` is a json export to measure instead. `models` try the judge's rubric on each model
+    named. Neither adds a version. `fail_under` has the floors, by metric, that `passed` tests.
+    With floors, a changed guideline or model is measured in place of the approved version, and the
+    judge's model is asked again, whatever the cache holds. `since` and `source` take only the rows
+    that were added from that day on, or that have that source.
+    """
+    chosen = Selection(split, since, source)
+    names, floors = [models] if isinstance(models, str) else models, fail_under or {}
+    plan = plan_evaluation(space, criterion, version, frozen, names, chosen, reasons, floors)
+    return run_evaluation(space, plan)
+
+
 def plan_evaluation(
     space: Workspace,
     criterion: str,
@@ -97,11 +125,6 @@ def plan_evaluation(
     reasons: bool,
     fail_under: Mapping[str, float],
 ) -> EvaluationPlan:
-    """By default it is of the approved judge, or else the newest. `frozen` is a json export.
-
-    With floors in `fail_under`, a changed guideline or model is measured in place of the approved
-    version, and the judge's model is asked again, whatever the cache holds.
-    """
     criterion = normal_name(criterion)
     names = list(dict.fromkeys(models))
     if frozen and version:
