@@ -31,7 +31,6 @@ RECENT = 10
 # Parameters in which the runs of one setting may differ.
 _BY_SEED = ("seed", "overrides", "max_calls", "train_rows", "validation_rows")
 _SEED = re.compile(r"\bseed=\S+|\barm=")
-_METHOD = re.compile(r"\bmethod=\S+")
 _WORSE = "A run did worse on the test rows than the judge that it started from."
 
 
@@ -111,7 +110,8 @@ class _Read:
         if "start_digest" not in found:
             return self.run.id
         same = sorted(pair for pair in found.items() if pair[0] not in _BY_SEED)
-        return *same, *_METHOD.sub("", self._overrides).split()
+        # Some overrides, such as a model's temperature, have no parameter of their own.
+        return *same, *(said for said in self._overrides.split() if said.split("=")[0] not in found)
 
     @property
     def failure(self) -> str | None:

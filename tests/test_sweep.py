@@ -141,3 +141,11 @@ def test_a_dry_run_estimates_each_run_of_a_sweep(project, server):
     short, long = project("tune", "--set", "max_rounds=1,4", "--dry-run", "--json").tone["runs"]
     assert short["calls"]["judge"] < long["calls"]["judge"]
     assert not server.calls
+
+
+def test_a_setting_that_was_given_its_usual_value_is_no_rival_of_the_plain_tune(project):
+    project("tune")
+    project("tune", "--set", "max_rounds=3", "--seed", 1)
+    assert "ties with" not in project("compare").out
+    project("tune", "--set", "max_rounds=2")
+    assert "ties with" in project("compare").out

@@ -55,9 +55,9 @@ def fault_types_of(
     That is the clause which the judge cited for the person's reason. For a row that it got wrong,
     it is the first that the meta-judge finds to name the fault in the rationale.
     """
-    types = {c.new: c for c in tuning.best.changes if c.new and c.rows}
-    named = [c for c in types.values() if c.fault] or list(types.values())
-    named.sort(key=lambda change: -len(change.rows))
+    added = [c for c in tuning.best.changes if c.new and c.rows]
+    named = sorted([c for c in added if c.fault] or added, key=lambda change: -len(change.rows))
+    types = {change.new: change for change in named}
     right = (item for item in after.judged if item.match == "same" and item.verdict.clause in types)
     found = {item.row.id: types[item.verdict.clause or ""] for item in right}
     wrong = [item.row for item in after.mistakes if item.row.explained and item.mistake != "error"]
