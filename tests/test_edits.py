@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rart.data.criteria import Shape
 from rart.data.rows import Row
+from rart.data.scales import PAIRWISE
 from rart.data.settings import TuneSettings
 from rart.optimizers.edits import Change, Draft, Refused, as_change, replay
 from rart.optimizers.guards import Guards
@@ -119,3 +121,13 @@ def test_a_clause_may_not_quote_a_training_row_at_length(output, clause, refused
             guards.apply(Draft("Base."), Change("add", "", clause))
     else:
         assert clause in guards.apply(Draft("Base."), Change("add", "", clause)).rubric
+
+
+def test_the_guards_read_each_text_of_a_pair_with_its_line_breaks():
+    shape, said = Shape.of(None, PAIRWISE), "we ship it\nto your door\nby noon on\nthe next day"
+    pair = {"output_a": f"Regards,\nOkonkwo\n{said}", "output_b": "No."}
+    context, output = shape.inputs.split(pair)
+    row = Row(id="1", criterion="c", context=context, output=output, label="A", rart_shape=shape)
+    for text, cause in ((" ".join(said.split()), "quotes"), ("Prefer what Okonkwo signs.", "name")):
+        with pytest.raises(Refused, match=cause):
+            Guards([row], TuneSettings()).apply(Draft(RUBRIC), Change("add", "", text))
