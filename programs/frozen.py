@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from os.path import commonprefix
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self, TypeVar
 
@@ -45,9 +46,10 @@ class Asker(Protocol):
 
 @dataclass(frozen=True)
 class Prompt:
-    """It sends a procedure's requests to a model."""
+    """It sends a procedure's requests to a model. Each starts with the text that is `shared`."""
 
     procedure: Procedure
+    shared: str | None = None
 
     def requests(self, item: Mapping[str, Any]) -> list[Messages]:
         return self.procedure.requests(item)
@@ -61,9 +63,8 @@ class Prompt:
             return Verdict(**self.procedure.read(reply.text, reply.logprobs, at))
 
         judge = self.procedure.judge
-        found = await model.ask(
-            messages, judge["response_schema"] or None, read, judge["parameters"]
-        )
+        schema = judge["response_schema"] or None
+        found = await model.ask(messages, schema, read, judge["parameters"], self.shared)
         return Verdict.or_error(found)
 
 
@@ -177,7 +178,10 @@ class FrozenJudge(BaseModel):
     def asker(self) -> Asker:
         if self.program:
             return self.program.load(self.shape).with_rubric(self.rubric)
-        return Prompt(self.procedure)
+        items = (dict.fromkeys(self.shape.inputs.names, value) for value in "ab")
+        texts = [self.procedure.requests(item)[0][-1]["content"] for item in items]
+        shared = commonprefix(texts)  # noqa: RUF071  These are no paths.
+        return Prompt(self.procedure, shared.rpartition("\n\n")[0])
 
     def holding(self, program: Program) -> Self:
         """This judge on a program that is at hand, and that need not have a name to import."""

@@ -614,17 +614,17 @@ def test_a_token_with_no_alternatives_still_serves_a_cutoff(pool, server, none):
 def test_anthropic_is_asked_to_cache_what_items_share(hosted, server, bodies):
     server.first = lambda call: in_protocol(HOSTED[1], PASSED)
     model, rubric = hosted(HOSTED[1]).model("judge"), "Be strict. " * 400
-    for shared in (rubric, "Short."):
-        turns = [
-            {"role": "system", "content": "Judge."},
-            {"role": "user", "content": f"{shared}\nA"},
-        ]
-        run(model.ask(turns, None, str, shared=shared))
+    for text in (rubric, "Short."):
+        judge = Judge(text)
+        judge.set_lm(model)
+        frozen = judge.freeze()
+        assert run(frozen.verdict(model, frozen.item("", text[:5]))).label == "PASS"
     model(dspy.lm15.Request(model.model, (dspy.lm15.Message.user("A"),), system=rubric))
     long, short, program = (call.body for call in server.calls)
     mark = {"cache_control": {"type": "ephemeral"}}
-    blocks = [{"type": "text", "text": rubric, **mark}, {"type": "text", "text": "\nA"}]
-    assert long["messages"] == [{"role": "user", "content": blocks}]
+    start, item = long["messages"][0]["content"]
+    assert start == {"type": "text", "text": rubric.strip(), **mark}
+    assert item["text"].startswith("\n\nContext: ") and "cache_control" not in item
     assert "cache_control" not in str(short)
     assert program["system"] == [{"type": "text", "text": rubric, **mark}]
 
