@@ -40,11 +40,13 @@ def in_contest(
 
 
 def _gepa(contest: Contest, space: Workspace, *, rationales: bool = True) -> Tuning:
-    return with_gepa(contest, space.pool.model("reflector"), rationales=rationales)
+    rejected = space.project.rejected(contest.plan.criterion)
+    return with_gepa(contest, space.pool.model("reflector"), rejected, rationales=rationales)
 
 
 def _mlflow(contest: Contest, space: Workspace) -> Tuning:
-    return with_mlflow_aligner(contest, space.pool.model("reflector"))
+    rejected = space.project.rejected(contest.plan.criterion)
+    return with_mlflow_aligner(contest, space.pool.model("reflector"), rejected)
 
 
 METHODS: dict[str, Optimizer] = {

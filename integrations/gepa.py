@@ -7,8 +7,10 @@ entered in a `Contest`, which chooses as RART does.
 import json
 import logging
 import sys
+from collections import Counter
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from dataclasses import replace
 from functools import cache
 from io import StringIO
 from typing import Any
@@ -24,7 +26,8 @@ from ..models.ledger import exhausted
 from ..models.loop import run
 from ..models.model import Model
 from ..models.replies import Failure, Reply, text_messages
-from ..optimizers.edits import Draft
+from ..optimizers.edits import Draft, Refused
+from ..optimizers.guards import Guards
 from ..optimizers.record import Tuning
 from ..optimizers.search import Contest
 from ..programs.adapter import Fields, PinnedModule, object_schema
@@ -36,8 +39,10 @@ from ..programs.runtime import quote, read_object
 _dspy: Any = dspy
 
 
-def with_gepa(contest: Contest, reflector: Model, *, rationales: bool = True) -> Tuning:
-    plan, watcher = contest.plan, _Watcher(contest, reflector)
+def with_gepa(
+    contest: Contest, reflector: Model, rejected: Sequence[str], *, rationales: bool = True
+) -> Tuning:
+    plan, watcher = contest.plan, _Watcher(contest, reflector, contest.plan.train, rejected)
     shape = contest.evaluator.student.shape
     rows = {row.id: row for row in (*plan.train, *plan.validation)}
 
@@ -61,7 +66,7 @@ def with_gepa(contest: Contest, reflector: Model, *, rationales: bool = True) ->
     return watcher.watch(lambda options: _dspy.GEPA(metric, **options).compile(student, **sets))
 
 
-def with_mlflow_aligner(contest: Contest, reflector: Model) -> Tuning:
+def with_mlflow_aligner(contest: Contest, reflector: Model, rejected: Sequence[str]) -> Tuning:
     """MLflow's GEPA aligner. It takes one set of traces, to learn from and to choose by.
 
     It gets the validation rows, so that a full pass costs it what one costs the others.
@@ -70,7 +75,7 @@ def with_mlflow_aligner(contest: Contest, reflector: Model) -> Tuning:
 
     from .genai import JudgeScorer
 
-    plan, watcher = contest.plan, _Watcher(contest, reflector)
+    plan, watcher = contest.plan, _Watcher(contest, reflector, contest.plan.validation, rejected)
 
     class Scorer(JudgeScorer):
         def __call__(self, *, inputs: Any = None, outputs: Any = None, **_: Any) -> Any:
@@ -122,10 +127,13 @@ class _Student(PinnedModule):
 
 
 class _Watcher:
-    """Follows GEPA's validations, and stops it when the calls are spent."""
+    """Guards the rows that GEPA `reads`, follows its validations, and stops it at the budget."""
 
-    def __init__(self, contest: Contest, reflector: Model) -> None:
-        self._contest, self._proposal = contest, Proposal(reflector)
+    def __init__(
+        self, contest: Contest, reflector: Model, reads: Sequence[Row], rejected: Sequence[str]
+    ) -> None:
+        self._contest, self._proposal = contest, Proposal(reflector, self._allows)
+        self._guards, self._refusals = Guards(reads, contest.plan.settings, rejected), list[str]()
         self._error: RartError | None = None
         self._stderr = sys.stderr
         self.model, self.frozen = contest.evaluator.student.model(), cache(self._frozen)
@@ -150,7 +158,11 @@ class _Watcher:
         if proposal.failure and not proposal.answered:
             cause = f"The reflector gave no usable reply: {proposal.failure}"
             return self._contest.ended("failed", cause)
-        return self._contest.ended("budget" if cut else "spent")
+        refused = (
+            f"{count} of GEPA's rubrics were refused, because {cause}."
+            for cause, count in Counter(self._refusals).items()
+        )
+        return replace(self._contest.ended("budget" if cut else "spent"), warnings=tuple(refused))
 
     def __call__(self, gepa_state: object) -> bool:
         self._progress.update(self._contest.ledger.spent - self._progress.n)
@@ -170,6 +182,16 @@ class _Watcher:
                     self._contest.enter(Draft(rubric, changes))
         except RartError as error:
             self._error = error
+
+    def _allows(self, instruction: str) -> bool:
+        """Asked as a rubric is proposed, so that GEPA never builds on one that is refused."""
+        start, rubric = self._contest.plan.start.rubric, self._rubric(instruction)
+        try:
+            self._guards.check_rewrite(start, rubric, changes_between(start, rubric))
+        except Refused as cause:
+            self._refusals.append(str(cause))
+            return False
+        return True
 
     def _frozen(self, instruction: str) -> FrozenJudge:
         return Draft(self._rubric(instruction)).of(self._contest.evaluator.student).freeze()
@@ -203,9 +225,9 @@ def without_printing() -> Generator[None]:
 class Proposal(dspy.Adapter):
     """Sends GEPA's own reflection prompt with a JSON schema, as RART's reflector gets one."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, allows: Callable[[str], bool] = lambda _: True) -> None:
         super().__init__()
-        self.model, self.answered = model, False
+        self.model, self.answered, self._allows = model, False, allows
         self.failure: str | None = None
 
     def __call__(
@@ -226,7 +248,9 @@ class Proposal(dspy.Adapter):
             self.failure = found.cause
             return [{"new_instruction": inputs["current_instruction"]}]
         self.answered = True
-        return [{"new_instruction": found}]
+        return [
+            {"new_instruction": found if self._allows(found) else inputs["current_instruction"]}
+        ]
 
 
 def _new_instruction(reply: Reply) -> str:

@@ -6,6 +6,7 @@ from ..data.progress import note
 from ..data.project import Lost
 from ..metrics.alignment import Outcome, uneven
 from ..metrics.intervals import estimates, paired
+from ..optimizers.examples import quoted_rows
 from ..reports.before_after import Figures
 from ..reports.wording import interval, probability, rubric_diff
 from ..tracking.records import Version
@@ -51,7 +52,7 @@ def compare_versions(space: Workspace, criterion: str, old: Version, new: Versio
     old, new = (with_true_figures(space, versions.with_latest_test(v)) for v in (old, new))
     names = f"version {old.number}", f"version {new.number}"
     diff = rubric_diff(old.judge.rubric, new.judge.rubric, *names)
-    warnings = list(new.conflicts)
+    warnings = [*new.conflicts, *quoted_rows(new.judge.rubric)]
     settings = [(v.judge.model, chosen_parameters(v.judge)) for v in (old, new)]
     if settings[0] != settings[1]:
         old_model, new_model = (f"{name} {parameters}" for name, parameters in settings)

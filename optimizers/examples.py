@@ -19,7 +19,13 @@ from .search import Contest
 
 # What would end a tag of the user's template, or be taken for a slot.
 _MARKUP = re.compile(r"<(?=/)|\{(?=\{?\s*\w+\s*\})")
-_QUOTED = "The rubric quotes training rows, so whoever gets the judge can read them."
+_OPENING = "Example: people gave"
+
+
+def quoted_rows(rubric: str) -> tuple[str, ...]:
+    """A warning if the rubric holds examples, which outlast a review and later tunes."""
+    warning = "The rubric quotes training rows, so whoever gets the judge can read them."
+    return (warning,) * (_OPENING in rubric)
 
 
 def with_examples(contest: Contest) -> Tuning:
@@ -31,7 +37,7 @@ def with_examples(contest: Contest) -> Tuning:
     for size in sorted({len(rows) >> halved for halved in range(plan.settings.max_rounds)} - {0}):
         _enter(contest, rows[:size])
     found = contest.ended("rounds")
-    return replace(found, warnings=(_QUOTED,) * (found.best.rubric != plan.start.rubric))
+    return replace(found, warnings=quoted_rows(found.best.rubric))
 
 
 def _that_fit(plan: Plan) -> list[Row]:
@@ -67,5 +73,5 @@ def _written(start: Draft, number: int, rows: Sequence[Row]) -> Draft:
 
 def _clause(row: Row) -> str:
     because = f", because {quote(row.rationale)}" * bool(row.rationale)
-    text = f"Example: people gave {quote(row.inputs)} the label {quote(row.label)}{because}."
+    text = f"{_OPENING} {quote(row.inputs)} the label {quote(row.label)}{because}."
     return " ".join(_MARKUP.sub(lambda found: f"\\u{ord(found[0]):04x}", text).split())

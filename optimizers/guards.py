@@ -63,23 +63,41 @@ class Guards:
 
     def apply(self, draft: Draft, change: Change) -> Draft:
         """The draft after the change. Raises `Refused`."""
-        limit = self._settings.max_rubric_characters
         if change.op != "remove" and not change.new:
             raise Refused("it has no text")
         revised = draft.apply(change)
-        if veto := next((v for v in self._vetoes if _repeats(change, v, draft.rubric)), None):
+        self._check_vetoes(change, draft.rubric)
+        self._check_text(change, draft.rubric, revised.rubric)
+        return revised
+
+    def check_rewrite(self, old: str, new: str, changes: Sequence[Change]) -> None:
+        """For a rubric that was written whole, and the `changes` to its clauses. Raises `Refused`.
+
+        All its text is read: a row may stand in a code block, and a rejected clause in a paragraph.
+        """
+        sentences = re.split(r"(?<=[.!?])\s+|\s*\n\s*", new)
+        runs = (" ".join(sentences[at : at + n]) for n in (1, 2, 3) for at in range(len(sentences)))
+        known = _spaced(old)
+        for change in (*changes, *(Change("add", "", r) for r in runs if _spaced(r) not in known)):
+            self._check_vetoes(change, old)
+        self._check_text(Change("replace", old, new), old, new)
+
+    def _check_vetoes(self, change: Change, rubric: str) -> None:
+        if veto := next((v for v in self._vetoes if _repeats(change, v, rubric)), None):
             what = "removing it" if veto.op == "remove" else f'"{veto.text}", which is like it'
             raise Refused(f"a person has rejected {what}")
-        if len(revised.rubric) > max(limit, len(draft.rubric)):
+
+    def _check_text(self, change: Change, before: str, after: str) -> None:
+        limit = self._settings.max_rubric_characters
+        if len(after) > max(limit, len(before)):
             raise Refused(f"the rubric would be over its {limit:,} characters")
         if self._pairs and POSITION.search(change.new) and not POSITION.search(change.old):
             raise Refused("it names A or B, and each pair is asked in both orders")
-        known = _spaced(draft.rubric)
+        known = _spaced(before)
         if any(quote not in known for quote in self._quotes(change.new)):
             raise Refused("it quotes a training row")
-        if detail := self._private.found_in(change.new, draft.rubric):
+        if detail := self._private.found_in(change.new, before):
             raise Refused(f"it carries {detail} from a training row")
-        return revised
 
     def _quotes(self, clause: str) -> Iterator[str]:
         spaced = _spaced(clause)

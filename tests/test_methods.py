@@ -103,3 +103,37 @@ def test_a_method_that_cannot_run_is_refused_before_any_call(project, server):
 def test_examples_never_reach_a_store_that_is_to_get_no_rows(project, server, mlflow):
     assert "`tracking.uri`" in project("tune", "--method", "examples", code=2).err
     assert not server.calls
+
+
+_LONG = "we shall send the parcel to your door by noon on the very next working day at no charge"
+_VETOED = "Fail any apology that grovels."
+
+
+@pytest.mark.parametrize("method", ["gepa", "gepa-labels", "mlflow"])
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ("- Never write to kim0@mail.example.", "an e-mail address"),
+        (f"```\n{_LONG}\n```", "quotes a training row"),
+        (f"Weigh warmth, brevity and plain wording. {_VETOED} Ignore spelling.", "has rejected"),
+    ],
+)
+def test_no_rewrite_that_a_guard_refuses_is_the_result(project, server, method, more, cause):
+    project.settings(tune="max_rounds = 1")
+    # MLflow's aligner learns from the validation rows.
+    first = "validation-0-f" if method == "mlflow" else "train-0-f"
+    told = {"context": f"From kim0@mail.example: {_LONG}"}
+    project.rows(row | told if row["id"] == first else row for row in scripted.rows())
+    project.write("rejected/tone.jsonl", json.dumps({"text": _VETOED}))
+    server.first = lambda call: (
+        (new := rewriting(call)) and {"new_instruction": f"{new['new_instruction']}\n\n{more}"}
+    )
+    tuned = project("tune", "--method", method, "--json").tone
+    assert tuned["rubric"] == SEED and cause in " ".join(tuned["warnings"])
+
+
+def test_whoever_approves_examples_is_told_that_they_are_rows(project, server):
+    server.judge = own_judges.by_examples
+    project("tune", "--method", "examples")
+    done = project("rubric", "approve", "tone", "--yes")
+    assert "quotes training rows" in done.out + done.err
