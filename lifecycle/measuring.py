@@ -307,16 +307,19 @@ def peoples_labels(space: Workspace, version: Version, rows: Sequence[Row]) -> l
     now, present = set(map(_input, rows)), set(texts)
     # Labels of another version of the app match only the outputs that it left as they were.
     stale = any(_input(row) in now and _text(row) not in present for row in labelled)
-    usable = {
-        _text(row): scale.passes(row.label)
+    fair = (
+        row
         for row in labelled
         if not is_picked(row) and not (stale and _input(row) in now)
         if row.split == "test"
         or _rated_since(row, version.created)
         or not (version.tuned or row.id in drafted)
-    }
-    # A label counts once, however often its output is repeated.
-    return [usable.pop(text, None) for text in texts]
+    )
+    usable: dict[str, list[bool]] = {}
+    for row in fair:
+        usable.setdefault(_text(row), []).append(scale.passes(row.label))
+    # Each label counts for one copy of a repeated output.
+    return [usable[text].pop() if usable.get(text) else None for text in texts]
 
 
 def _text(row: Row) -> str:
@@ -325,7 +328,7 @@ def _text(row: Row) -> str:
 
 def _input(row: Row) -> str:
     """What stays the same when another version of the app answers."""
-    return row.subject[:12] if row.context and row.id == _text(row) else row.id
+    return row.subject[:12] if row.context and row.id.startswith(_text(row)) else row.id
 
 
 def _rated_since(row: Row, moment: str) -> bool:

@@ -138,3 +138,25 @@ def test_a_draft_whose_only_clause_quotes_a_row_writes_nothing(folder, server):
     assert not (folder.root / "guidelines/safe.md").exists()
     folder.rows([row | {"criterion": "bare"}])
     assert "no rationale to draft from" in folder("labels", "draft", "bare", code=2).err
+
+
+@pytest.mark.parametrize("with_ids", [True, False])
+def test_a_random_sample_holds_a_repeated_output_as_often_as_the_app_gives_it(folder, with_ids):
+    """The judge knows nothing of prices, so it passes all, and people pass 40%."""
+    items = [{"context": "help", "output": "#price"}] * 120
+    items += [{"context": f"scene {n}", "output": "#kind"} for n in range(80)]
+    items = [item | {"id": n} if with_ids else item for n, item in enumerate(items)]
+    folder("rubric", "approve", "tone", "--yes")
+    _, rows = pick(folder, items, "--count", 60, "--random", 1)
+    good = sum(row["output"] == "#kind" for row in rows)
+    assert len(rows) == 60 and 15 <= good <= 33
+    folder("labels", "add", rate(folder))
+    found = folder("measure", folder.root / "raw.jsonl", "--json").tone
+    assert found["corrected"]["value"] == pytest.approx(good / 60)
+    _, later = pick(folder, items, "--count", 200, "--random", 1, name="later.jsonl")
+    assert len({row["id"] for row in rows + later}) == len(rows + later) == 200
+
+
+def test_a_repeated_output_is_picked_once_unless_it_is_drawn_at_random(folder):
+    summary, rows = pick(folder, [{"output": text} for text in "aaab"], "--count", 4)
+    assert (len(rows), summary["left_out"]) == (2, {"it repeats another item": 2})

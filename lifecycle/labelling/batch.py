@@ -1,5 +1,6 @@
 """A batch of items under review."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -77,10 +78,12 @@ class Batch:
         criteria: Sequence[str],
         *,
         mapped: bool = True,
+        copies: bool = False,
     ) -> "Batch":
         """A row that names no criterion is rated on each of `criteria`, or of the project's.
 
         With `mapped`, the file is read by `[labels] map`, so raters see what the judge will.
+        With `copies`, rows that have no id and repeat a text get ids of their own.
         """
         habits = {**project.settings.labels.map, **reading.habits} if mapped else {}
         reading = replace(reading, habits=habits, shapes=project.shapes)
@@ -98,7 +101,7 @@ class Batch:
         texts: dict[tuple[str, str | None], str] = {}
         places: dict[str, str] = {}
         repeats: dict[str, str] = {}
-        for item, place in _reasons(rows) if pairs else _items(rows, asked, usual):
+        for item, place in _reasons(rows) if pairs else _items(rows, asked, usual, copies):
             key = key_of(item)
             if texts.setdefault((item["id"], item["criterion"]), key) != key:
                 raise InputError(
@@ -218,11 +221,14 @@ def _rows(
 
 
 def _items(
-    rows: Sequence[Located[_ToRate]], asked: Sequence[str], usual: Sequence[str]
+    rows: Sequence[Located[_ToRate]], asked: Sequence[str], usual: Sequence[str], copies: bool
 ) -> Iterator[tuple[Record, str]]:
+    seen = Counter[tuple[str, str | None]]()
     for found in rows:
         row = _unanswered(found)
-        row["id"] = row["id"] or content_id(row)
+        if not row["id"]:
+            seen[text := (content_id(row), row["criterion"])] += 1
+            row["id"] = text[0] + f"-{seen[text]}" * (copies and seen[text] > 1)
         for name in [row["criterion"]] if row["criterion"] else usual:
             if name in asked or not asked:
                 yield row | {"criterion": name}, found.place

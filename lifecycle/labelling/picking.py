@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import Literal
@@ -124,24 +125,31 @@ def _picks(
     items = len({record["id"] for record in records})
     stored = stored_rows(space.project)
     stored += load_ties(space.project, stored)
-    waiting, left_out = _unlabelled([row for row in stored if not row.by_model], pending, records)
+    peoples = [row for row in stored if not row.by_model]
+    waiting, drawable, causes = _unlabelled(peoples, pending, records)
     ids = {row.id for row in stored}
     unrated = [row for rows in pending.values() for row in rows if row.id not in ids]
-    order = sorted(waiting, key=lambda item: digest([seed, item]))
-    rows = [_as_row(space, record) for item in order for record in waiting[item]]
+    order = sorted(drawable, key=lambda item: digest([seed, item]))
+    rows = [_as_row(space, record) for item in order for record in drawable[item]]
     family, splits = _relatives([*stored, *unrated], rows)
 
     # The random rows come first, from all the items: what picking leaves over is no random sample.
     testable = sorted(order, key=lambda item: bool(splits[family[item]] - {"test"}))
     why = dict.fromkeys(testable[: round(count * random_share)], "random")
     tested = {family[item] for item in why} | {f for f in splits if "test" in splits[f]}
-    free = [item for item in order if family[item] not in tested]
+    others = [item for item in order if item in waiting and item not in why]
+    free = [item for item in others if family[item] not in tested]
+    left_out = Counter(
+        why_not for i, why_not in causes.items() if i not in waiting and i not in why
+    )
     if len(why) < count:
-        left_out["it shares a context or group with a test row"] = len(order) - len(why) - len(free)
-    considered = set(free[: max(CONSIDERED, 2 * count)])
+        left_out["it shares a context or group with a test row"] = len(others) - len(free)
+    considered = {
+        (i, r["criterion"]) for i in free[: max(CONSIDERED, 2 * count)] for r in waiting[i]
+    }
     for at, name in enumerate(names):
         share = -(-(count - len(why)) // (len(names) - at))
-        own = [r for r in rows if r.criterion == name and r.id in considered and r.id not in why]
+        own = [r for r in rows if r.criterion == name and r.key in considered and r.id not in why]
         most = JUDGED_FOR_EACH * share if judged_rows is None else judged_rows
         why |= _for_criterion(space, name, own, share, most, seed)
     # Where criteria have items of their own, the last ones may have had too few for their share.
@@ -149,7 +157,8 @@ def _picks(
 
     # In the order chosen, a rater could tell why each is there.
     shown = Random(seed).sample(list(why), len(why))
-    batch = [row for i in shown for row in _written(waiting[i], names, why[i] != "random")]
+    chosen = {i: drawable[i] if why[i] == "random" else waiting[i] for i in shown}
+    batch = [row for i in shown for row in _written(chosen[i], names, why[i] != "random")]
     return Picks(batch, why, [name for name in names if name != _UNNAMED], items, dict(+left_out))
 
 
@@ -158,12 +167,13 @@ def _read(space: Workspace, path: Path, reading: ReadOptions, asked: Sequence[st
     known = dict.fromkeys([*space.project.guidelines(), *space.settings.criteria])
     # `rart review` knows nothing of a criterion that has only labels, unless it is named.
     every = known | dict.fromkeys(row.criterion for row in space.benchmark)
+    read = partial(Batch.read, space.project, path, reading, copies=True)
     try:
-        batch = Batch.read(space.project, path, reading, asked or [*every] * (every != known))
+        batch = read(asked or [*every] * (every != known))
     except InputError:
         if asked or every:
             raise
-        batch = Batch.read(space.project, path, reading, [_UNNAMED])
+        batch = read([_UNNAMED])
     if batch.pairs:
         raise InputError(f"{path} holds pairs of reasons. Give a file of outputs.")
     return list(batch.items.values())
@@ -171,16 +181,25 @@ def _read(space: Workspace, path: Path, reading: ReadOptions, asked: Sequence[st
 
 def _unlabelled(
     benchmark: Sequence[Row], pending: Mapping[str, Sequence[Row]], records: Sequence[Record]
-) -> tuple[dict[str, list[Record]], Counter[str]]:
-    """Each item's records, one for each criterion that lacks its label, and what was left out."""
+) -> tuple[dict[str, list[Record]], dict[str, list[Record]], dict[str, str]]:
+    """Each item's records that may be picked, those that may be drawn, and why any may not be.
+
+    A text is worth picking once. A random draw is fair only if each copy of it has its chance.
+    """
     labelled = {row.key: content_id(row.packed) for row in benchmark}
     texts = {(text, criterion) for (_, criterion), text in labelled.items()}
     batches = {(content_id(r.packed), r.criterion): n for n, rows in pending.items() for r in rows}
     waiting: dict[str, list[Record]] = defaultdict(list)
+    drawable: dict[str, list[Record]] = defaultdict(list)
+    copies = Counter((content_id(record), record["criterion"]) for record in records)
+    held = {(row.id, content_id(row.packed)) for rows in pending.values() for row in rows}
     seen: set[tuple[str, str]] = set()
     causes: dict[str, str] = {}
     for record in records:
         item, text = record["id"], (content_id(record), record["criterion"])
+        taken = (item, record["criterion"]) in labelled or (item, text[0]) in held
+        if copies[text] > 1 and not taken:
+            drawable[item].append(record)
         if text in texts:
             causes[item] = "it has a label already"
         elif batch := batches.get(text) or batches.get((text[0], _UNNAMED)):
@@ -192,7 +211,8 @@ def _unlabelled(
         else:
             seen.add(text)
             waiting[item].append(record)
-    return dict(waiting), Counter(cause for item, cause in causes.items() if item not in waiting)
+            drawable[item] += [record] * (record not in drawable[item])
+    return dict(waiting), dict(drawable), causes
 
 
 def _as_row(space: Workspace, record: Record) -> Row:
