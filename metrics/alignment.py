@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,6 +61,10 @@ class Outcome:
     longer: Label | None = None
     chance: float | None = None
     week: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.match is not None and self.match not in get_args(ReasonMatch):
+            raise ValueError(f'`match` is {self.match!r}. Give "same", "different" or "error".')
 
     def stored(self) -> dict[str, str | bool | float | None]:
         """As a result file holds it, without the fields that only some rows have."""

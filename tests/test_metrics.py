@@ -167,3 +167,9 @@ def test_a_means_interval_stays_in_range_and_needs_some_spread():
     assert mean_estimate([0] * 9 + [1]).low == pytest.approx(-0.126, abs=1e-3)
     level = mean_estimate([0.3, 0.1 + 0.2], 0, 1)
     assert (level.value, level.low, level.high) == (pytest.approx(0.3), None, None)
+
+
+@pytest.mark.parametrize("match", [True, False, "Same"])
+def test_a_match_that_is_no_finding_is_refused(match):
+    with pytest.raises(ValueError, match='"same", "different"'):
+        Outcome("a", "a", "FAIL", "FAIL", explained=True, match=match)
