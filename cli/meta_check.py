@@ -87,9 +87,7 @@ def meta_check(
         else:
             note("No instruction beat the present one on validation.")
     else:
-        criterion = min((row.criterion for row in space.benchmark), default="")
-        fitted = space.fitted_meta_judge(criterion, test_model)
-        result = meta_check(space, fitted or space.meta_judge(test_model), rated, recorded)
+        result = meta_check(space, space.meta_judge(test_model), rated, recorded)
     (print_json if as_json else _show)(result)
     if failed := [pair for pair in result.ours.wrong if pair.meta_judge == "error"]:
         note(f"rart: {len(failed)} pair(s) are in ERROR and left out ({failed[0].reason}).")

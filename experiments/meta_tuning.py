@@ -41,7 +41,7 @@ def tune_meta_judge(space: Workspace, pairs: Sequence[Pair], budget: int) -> Met
         return [_dspy.Example(**{"note": ""} | dict(pair)).with_inputs(*INPUTS) for pair in some]
 
     with Ledger().open() as ledger:
-        before = ask_each(student, test)
+        before = ask_each(space, student, test)
         with bar("Tuning the meta-judge", budget, "call") as progress, without_printing():
             options = gepa_options(student.model(), Proposal(reflector))
             optimizer = _dspy.GEPA(metric, max_metric_calls=budget, **options)
@@ -52,7 +52,7 @@ def tune_meta_judge(space: Workspace, pairs: Sequence[Pair], budget: int) -> Met
         tuned = MetaJudge(best.instruction)
         tuned.predict.lm = student.model()
         checked = meta_check(space, tuned, test)
-        change = gain(test, before, ask_each(tuned, test))
+        change = gain(test, before, ask_each(space, tuned, test))
     return replace(
         checked,
         ours=replace(checked.ours, gain=change),

@@ -15,6 +15,7 @@ from ..metrics.alignment import Outcome, confusion
 from ..metrics.intervals import Difference, Estimate, estimates, paired
 from ..models.ledger import Ledger, Usage
 from ..models.replies import Failure
+from ..optimizers.teleprompter import checked
 from ..programs.export import transcript
 from ..programs.meta_judge import MetaJudge
 from ..reports.results import spending, usage, usage_metrics
@@ -87,11 +88,27 @@ def identity(meta_judge: MetaJudge) -> str:
     return digest([meta_judge.messages(), model.model, model.parameters()])[:16]
 
 
-def ask_each(meta_judge: MetaJudge, pairs: Sequence[Pair]) -> list[Found]:
-    model = meta_judge.model()
+def ask_each(space: Workspace, meta_judge: MetaJudge, pairs: Sequence[Pair]) -> list[Found]:
+    model, names = meta_judge.model(), dict.fromkeys(pair.criterion for pair in pairs)
+    fitted = {name: _with_cutoff(space, meta_judge, name) for name in names}
     return model.each(
-        lambda p: meta_judge.ask(model, **p.inputs), pairs, "Comparing reasons", "pair"
+        lambda p: fitted[p.criterion].ask(model, **p.inputs), pairs, "Comparing reasons", "pair"
     )
+
+
+def _with_cutoff(space: Workspace, meta_judge: MetaJudge, criterion: str | None) -> MetaJudge:
+    """A small model, as it is fitted to compare that criterion's reasons."""
+    known = sorted({row.criterion for row in space.benchmark})
+    if not (known and meta_judge.model().profile.needs_help):
+        return meta_judge
+    if (name := criterion or (known[0] if len(known) == 1 else None)) not in known:
+        raise InputError(
+            "This meta-judge has a cutoff for each criterion, and a pair names "
+            f"{f'`{criterion}`' if criterion else 'none'}. "
+            f"Give each pair a `criterion` from {', '.join(known)}."
+        )
+    train = [row for row in space.benchmark if (row.criterion, row.split) == (name, "train")]
+    return checked(meta_judge, train) or meta_judge
 
 
 def outcomes(pairs: Sequence[Pair], found: Sequence[Found]) -> list[Outcome]:
@@ -146,7 +163,7 @@ def meta_check(
         "data_digest": digest([[pair.inputs, pair.agree] for pair in pairs])[:16],
     }
     with space.store.run("meta_check", "meta-check", parameters) as run, Ledger().open() as ledger:
-        ours = ask_each(meta_judge, pairs)
+        ours = ask_each(space, meta_judge, pairs)
         other = replace(figures(pairs, theirs), gain=gain(pairs, ours, theirs)) if theirs else None
         found = MetaCheck(run.id, parameters, figures(pairs, ours), other, usage(ledger))
         values = {name: figure.value for name, figure in found.ours.metrics.items()}

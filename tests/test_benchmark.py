@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import scripted
 from helpers import read
+from searches import logprobs
 
 
 def test_boundary_cases_come_from_training_rows_and_carry_no_label(project, server):
@@ -99,3 +100,30 @@ def test_the_instruction_is_tuned_and_measured_on_pairs_that_gepa_never_saw(proj
     held_out = {call.field("Context") for call in server.calls[:16]}
     proposals = [call.text for call in server.calls if "new_instruction" in call.text]
     assert proposals and not [c for c in held_out if re.search(rf"\b{c}\b", " ".join(proposals))]
+
+
+def test_each_pair_is_compared_at_the_cutoff_of_its_own_criterion(project, server):
+    def leaning(call):
+        chances = (0.97, 0.7) if "MANNER" in call.field("Person's reason") else (0.3, 0.05)
+        chance = chances[not scripted.meta_judge(call)["agree"]]
+        reply = json.dumps({"agree": chance > 0.5, "reason": ""})
+        return scripted.Raw(reply, logprobs=logprobs(chance, "agree", ("true", "false")))
+
+    server.meta_judge = leaning
+    project.settings(tune='[model.meta_judge.profile]\nlogprobs = true\nhelp = "some"')
+    project.write("meta_judge.md", "Compare them.")
+    words = {"manner": "MANNER", "tone": "TONE"}
+    project.rows(
+        row | ({"rationale": f"{word} {row['output'].split()[-1]}"} if "rationale" in row else {})
+        for name, word in words.items()
+        for row in scripted.rows(criterion=name)
+    )
+    pairs = [
+        {"criterion": name, "human_reason": f"{word} #a", "judge_reason": r, "agree": r == "#a"}
+        for name, word in words.items()
+        for r in ("#a", "#b")
+    ]
+    found = project("meta-check", project.rows(pairs, "pairs.jsonl"), "--json").json
+    assert found["metrics"]["accuracy"]["value"] == 1
+    unnamed = project.rows([pair | {"criterion": None} for pair in pairs], "pairs.jsonl")
+    assert "manner, tone" in project("meta-check", unnamed, code=2).err

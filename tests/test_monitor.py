@@ -195,9 +195,8 @@ def test_a_reason_is_never_compared_with_itself_and_no_rationale_means_no_call(l
     live.rows(verdicts, "w2.verdicts.jsonl")
     checks = live("monitor", "drift", ratings, "--json", code=1).json["checks"]
     assert {check["metric"] for check in checks if check["paired"]} == {"reason_agreement"}
-    assert all(
-        c.field("Person's reason") != c.field("Judge's reason") for c in server.of("meta_judge")
-    )
+    weeks = [call for call in server.of("meta_judge") if "w2" in call.field("Context")]
+    assert weeks and all(c.field("Person's reason") != c.field("Judge's reason") for c in weeks)
 
 
 def test_too_few_raters_is_not_enough_data_and_adds_no_label(live):
@@ -278,3 +277,18 @@ def test_a_settlement_after_the_weeks_check_reaches_the_benchmark(live, raters, 
     assert label(settlement) == label(settlement) == [(lines[0]["label"], "kim")]
     withdrawn = settlement | {"rart_withdrawn": True, "rated_at": "2026-01-03"}
     assert label(settlement, withdrawn) == by_vote
+
+
+def test_drift_measures_no_reason_with_a_meta_judge_that_is_plainly_wrong(live, server):
+    server.meta_judge = lambda call: {"agree": True, "reason": ""}
+    done = live("monitor", "drift", rated_week(live, "w"), "--json")
+    assert {check["metric"] for check in done.json["checks"]} == {"specificity", "recall"}
+    assert "reasons are not measured" in done.err
+
+
+def test_no_column_of_label_studios_table_tells_the_gates_outcome(live):
+    rated_week(live, "w")
+    live("review", live.root / "w.jsonl", "--label-studio", live.root / "ls")
+    for task in json.loads((live.root / "ls/tasks.json").read_text()):
+        assert set(task["data"]) == {"guideline_text", "context", "output", "rart_item"}
+        assert not re.search("served|revised|dropped|chance", json.dumps(task))

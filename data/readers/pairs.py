@@ -18,6 +18,7 @@ class Pair(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow")
 
     id: OptionalName = None
+    criterion: OptionalName = None
     context: AnyContext = ""
     output: Text = ""
     human_reason: Text

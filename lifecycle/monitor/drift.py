@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -107,7 +108,9 @@ class Week:
         name = about.week or f"{ratings[0].stem} {digest(sorted(fields))[:6]}"
         return cls(name, about.week_ended, rated, panels, given, drawn, left_out, conflicts)
 
-    def scored(self, meta_judge: MetaJudge | None) -> tuple[dict[str, list[Rated]], list[str]]:
+    def scored(
+        self, fitted: Callable[[str], MetaJudge | None] | None
+    ) -> tuple[dict[str, list[Rated]], list[str]]:
         """Each criterion's items for the drift rules, and why any reasons could not be compared."""
         judged = [
             (each, verdict)
@@ -115,14 +118,19 @@ class Week:
             if (verdict := self.verdicts.get(each.row.key)) and verdict.label != ERROR
         ]
         failures: list[str] = []
-        reasons: list[dict[str, tuple[bool, bool | None]]] = [{} for _ in judged]
-        if meta_judge and any(verdict.reason.strip() for _, verdict in judged):
-            reasons = meta_judge.model().each(
-                lambda pair: _compared(meta_judge, *pair, failures), judged, "Reasons"
-            )
+        reasons: dict[Key, dict[str, tuple[bool, bool | None]]] = {}
+        reasoned = {each.row.criterion for each, verdict in judged if verdict.reason.strip()}
+        explained = {e.row.criterion for e, _ in judged for r in e.ratings.values() if r.rationale}
+        for name in sorted(reasoned & explained):
+            if fitted and (meta_judge := fitted(name)):
+                own = [pair for pair in judged if pair[0].row.criterion == name]
+                said = meta_judge.model().each(
+                    partial(_compared, meta_judge, failures), own, "Reasons"
+                )
+                reasons |= zip((each.row.key for each, _ in own), said, strict=True)
         found: dict[str, list[Rated]] = {each.row.criterion: [] for each in self.rated}
-        for (each, verdict), agreed in zip(judged, reasons, strict=True):
-            drawn = self.drawn[each.row.key]
+        for each, verdict in judged:
+            drawn, agreed = self.drawn[each.row.key], reasons.get(each.row.key, {})
             label = each.row.on_scale.side(verdict.label)
             found[each.row.criterion].append(
                 Rated(_sides(each), label, drawn.new, 1 / (drawn.chance or 1), agreed)
@@ -168,9 +176,10 @@ def _sides(item: Gathered) -> dict[str, Label]:
 
 
 async def _compared(
-    meta_judge: MetaJudge, item: Gathered, verdict: RecordedVerdict, failures: list[str]
+    meta_judge: MetaJudge, failures: list[str], judged: tuple[Gathered, RecordedVerdict]
 ) -> dict[str, tuple[bool, bool | None]]:
     """Each rater's rationale, and the judge's reason, against the next rater's rationale."""
+    item, verdict = judged
     sides = _sides(item)
     said = verdict.reason.strip() * (item.row.on_scale.side(verdict.label) == FAIL)
     raters = sorted(sides) if majority(sides.values()) == FAIL else []
@@ -229,7 +238,7 @@ def check_week(
 ) -> tuple[CheckedWeek, list[Tuned]]:
     """The week, and the tunes that it started. A week's run replaces its earlier one."""
     with Ledger().open() as ledger:
-        criteria, failures = week.scored(space.meta_judge() if reasons else None)
+        criteria, failures = week.scored(space.fitted_meta_judge if reasons else None)
     with space.project.lock("weeks"):
         earlier = [r for r in space.store.records("week") if r.parameters.get("week") == week.name]
         done = [run for run in earlier if run.finished]
