@@ -39,7 +39,7 @@ def scorecard() -> None:
 
 
 @scorecard.command()
-@click.argument("file", type=FILE)
+@click.argument("paths", metavar="FILE...", type=FILE, nargs=-1, required=True)
 @click.option("--diff", type=FILE, help="The change that the document describes.")
 @click.option("--rules", type=FILE, help="Rules that the document must keep.")
 @click.option(
@@ -60,7 +60,7 @@ def scorecard() -> None:
 @api_key_option
 @json_option
 def run(
-    file: Path,
+    paths: tuple[Path, ...],
     diff: Path | None,
     rules: Path | None,
     files: int | None,
@@ -69,14 +69,16 @@ def run(
     as_json: bool,
     **flags: str | None,
 ) -> int:
-    """Score a document on each dimension. A FAIL exits with 1, and comes with one question."""
+    """Score each document on each dimension. A FAIL exits with 1, and comes with one question."""
     from ..data.scorecard import Calibration, files_in_diff, read_document
     from ..metrics.scorecard import Card
 
+    if as_json and paths[1:]:
+        raise click.UsageError("--json prints one scorecard. Give one FILE.")
     settings, cache = settings_and_cache()
     settings = overridden(settings, "scorer", flags)
     limit, model = settings.scorecard.max_characters, settings.model.for_role("scorer").name
-    document = read_document(file, limit)
+    documents = {path: read_document(path, limit) for path in paths}
     change, kept = (read_document(p, limit, may_be_empty=True) if p else "" for p in (diff, rules))
     if diff and files is None:
         files = files_in_diff(change, diff)
@@ -104,10 +106,14 @@ def run(
     def score(text: str) -> Card:
         return told(Card(**scorer(text, change, kept)))
 
-    if as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
-        return _EXIT_CODES[score(document).verdict]
     asked = settings.scorecard.rounds if rounds is None else rounds
-    return _EXIT_CODES[_converse(file, document, limit, score, asked)]
+    converses, codes = not as_json and sys.stdin.isatty() and sys.stdout.isatty(), list[int]()
+    for path, text in documents.items():
+        if len(documents) > 1:
+            say(f"\n{path}")
+        verdict = _converse(path, text, limit, score, asked) if converses else score(text).verdict
+        codes.append(_EXIT_CODES[verdict])
+    return max(codes)
 
 
 @scorecard.command()

@@ -3,6 +3,9 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import scripted
@@ -364,3 +367,14 @@ def test_a_check_does_not_pass_from_the_cache_when_the_model_is_gone(app, server
     server.close()
     app("measure", file)
     app("measure", file, "--fail-under", 0.5, code=3)
+
+
+@pytest.mark.parametrize(("rude", "code"), [(2, 0), (20, 1)])
+def test_the_manuals_pytest_recipe_passes_and_fails(app, rude, code):
+    page = (Path(__file__).parent.parent / "docs/pull-request.md").read_text()
+    app.write("test_app.py", page.partition("```python\n")[2].partition("```")[0])
+    app.rows(outputs(rude=rude, count=40), "outputs.jsonl")
+    words = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "test_app.py"]
+    done = subprocess.run(words, cwd=app.root, capture_output=True, text=True)
+    assert done.returncode == code, done.stdout
+    assert ("People would pass about" in done.stdout) == bool(code)

@@ -5,9 +5,11 @@ import os
 import pty
 import subprocess
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 import scripted
+import yaml
 from helpers import FORGERIES, RART
 from hypothesis import given
 from hypothesis import strategies as st
@@ -261,3 +263,13 @@ def test_the_separation_study_measures_a_lenient_self_grader(project, server):
     assert figures["defect_recall"]["gap"] == {"value": -1, "low": None, "high": None}
     assert project.store().runs("separation")[0].data.metrics["defect_recall_separate"] == 1
     assert "10 documents with a defect" in project("experiment", "separation").out
+
+
+def test_the_pre_commit_hook_scores_every_file_and_fails_if_one_does(folder):
+    (hook,) = yaml.safe_load((Path(__file__).parent.parent / ".pre-commit-hooks.yaml").read_text())
+    _, *words = hook["entry"].split()
+    bad, good = folder.write("specs/a.md", "clarity=0.1"), folder.write("specs/b.md", "Fine.")
+    first, second = folder(*words, bad, good, code=1).out.split("b.md")
+    assert "FAIL" in first and "PASS" in second
+    folder(*words, good)
+    assert "Give one FILE" in folder(*words, bad, good, "--json", code=2).err
