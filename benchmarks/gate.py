@@ -169,7 +169,8 @@ def faults() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, scale, faults)}
+    # A child's peak memory counts this process's too, so `scale` goes before `speed` raises that.
+    parts = {part.__name__: part for part in (scale, speed, faults)}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             parts[name]()

@@ -90,25 +90,26 @@ def identity(meta_judge: MetaJudge) -> str:
 
 def ask_each(space: Workspace, meta_judge: MetaJudge, pairs: Sequence[Pair]) -> list[Found]:
     model, names = meta_judge.model(), dict.fromkeys(pair.criterion for pair in pairs)
-    fitted = {name: _with_cutoff(space, meta_judge, name) for name in names}
+    fitted = {name: _fitted(space, meta_judge, name) for name in names}
     return model.each(
         lambda p: fitted[p.criterion].ask(model, **p.inputs), pairs, "Comparing reasons", "pair"
     )
 
 
-def _with_cutoff(space: Workspace, meta_judge: MetaJudge, criterion: str | None) -> MetaJudge:
-    """A small model, as it is fitted to compare that criterion's reasons."""
-    known = sorted({row.criterion for row in space.benchmark})
-    if not (known and meta_judge.model().profile.needs_help):
-        return meta_judge
-    if (name := criterion or (known[0] if len(known) == 1 else None)) not in known:
-        raise InputError(
-            "This meta-judge has a cutoff for each criterion, and a pair names "
-            f"{f'`{criterion}`' if criterion else 'none'}. "
-            f"Give each pair a `criterion` from {', '.join(known)}."
-        )
-    train = [row for row in space.benchmark if (row.criterion, row.split) == (name, "train")]
-    return checked(meta_judge, train) or meta_judge
+def _fitted(space: Workspace, meta_judge: MetaJudge, criterion: str | None) -> MetaJudge:
+    """The meta-judge as a tune of that criterion uses it: on its scale, and with its cutoff."""
+    known = sorted({*space.project.guidelines(), *(row.criterion for row in space.benchmark)})
+    name = criterion or (known[0] if len(known) == 1 else None)
+    if space.benchmark and meta_judge.model().profile.needs_help:
+        if name not in known:
+            raise InputError(
+                "This meta-judge has a cutoff for each criterion, and a pair names "
+                f"{f'`{criterion}`' if criterion else 'none'}. "
+                f"Give each pair a `criterion` from {', '.join(known)}."
+            )
+        train = [row for row in space.benchmark if (row.criterion, row.split) == (name, "train")]
+        meta_judge = checked(meta_judge, train) or meta_judge
+    return meta_judge.on(space.project.shape(name).scale) if name else meta_judge
 
 
 def outcomes(pairs: Sequence[Pair], found: Sequence[Found]) -> list[Outcome]:

@@ -179,6 +179,30 @@ def test_a_week_of_grades_is_checked_by_pass_from(shaped):
     assert "Set `pass_from`" in week(["bad"] * 3, code=2).err
 
 
+def test_reasons_for_grades_are_compared_as_grades_in_drift_and_in_a_check(shaped, server):
+    project = shaped(RAG + GRADES)
+    items = [ITEM | {"id": n, "answer": f"a{n} {'#rude' * (n % 2)}"} for n in range(24)]
+    gate(project, project.rows(items, "in.jsonl"), "--retries", 0)
+    sample = project.root / "sample.jsonl"
+    project("monitor", "sample", project.root / "out.jsonl", "--out", sample)
+    ratings = [
+        row | {"rater": rater, "label": "bad" if rude else "good", "rationale": "#rude" * rude}
+        for row in read(sample)
+        for rude in ["#rude" in row["output"]]
+        for rater in "abc"
+    ]
+    pair = {"human_reason": "#rude", "judge_reason": "#dull", "agree": False}
+    for command in (
+        ["monitor", "drift", project.rows(ratings, "sample.ratings.jsonl")],
+        ["meta-check", project.rows([pair], "unnamed.jsonl")],
+        ["meta-check", project.rows([pair | {"criterion": "tone", "output": "o"}], "named.jsonl")],
+    ):
+        server.calls.clear()
+        project(*command)
+        asked = server.of("meta_judge")
+        assert asked and all("marked the output down" in call.text for call in asked)
+
+
 def test_audit_and_boundary_draw_the_line_at_pass_from(shaped, server):
     project = shaped(RAG + GRADES)
     given = {"same side": "fair", "other side": "bad", "agreed #rude": "bad"}

@@ -187,7 +187,7 @@ async def _compared(
     giving = [rating for rating in failing if rating.rationale.strip()]
 
     async def agrees(reference: str, reason: str) -> bool | None:
-        found = await meta_judge.ask(
+        found = await meta_judge.on(item.row.on_scale).ask(
             meta_judge.model(), **item.row.packed, human_reason=reference, judge_reason=reason
         )
         return failures.append(found.cause) if isinstance(found, Failure) else found["agree"]
