@@ -190,7 +190,10 @@ def stats(as_json: bool) -> None:
     if as_json:
         return print_json({"criteria": found})
     if not found:
-        say("There are no labels yet. Add some with `rart labels add FILE`.")
+        return say("There are no labels yet. Add some with `rart labels add FILE`.")
+    thin = ", ".join(name for name, counts in found.items() if counts.too_few)
+    enough = f"too few to measure a judge of {thin}" if thin else "enough to measure each judge"
+    say(f"People have labelled {sum(counts.n for counts in found.values())} row(s): {enough}.\n")
     for name, counts in found.items():
         _show_stats(name, counts, opened.shape(name).scale.words)
         if name not in guidelines:

@@ -7,12 +7,15 @@ from typing import Any
 import dspy
 
 from ..data.errors import InputError
-from ..data.progress import bar
+from ..data.progress import bar, note
 from ..data.readers.pairs import INPUTS, Pair
+from ..data.rows import Row
 from ..integrations.gepa import Proposal, gepa_options, without_printing
 from ..lifecycle.meta_check import MetaCheck, ask_each, gain, meta_check
 from ..lifecycle.workspace import Workspace
 from ..models.ledger import Ledger
+from ..optimizers.edits import Refused
+from ..optimizers.guards import Guards
 from ..programs.meta_judge import MetaJudge
 from ..reports.results import usage
 
@@ -29,6 +32,15 @@ def tune_meta_judge(space: Workspace, pairs: Sequence[Pair], budget: int) -> Met
         )
     train, validation, test = ([p for p in pairs if clusters[p.cluster] == n] for n in range(3))
     student, reflector = space.meta_judge(), space.pool.model("reflector")
+    guards, refusals = Guards([_as_row(pair) for pair in train], space.settings.tune), set[str]()
+
+    def allows(instruction: str) -> bool:
+        try:
+            guards.check_rewrite(student.instruction, instruction, ())
+        except Refused as cause:
+            refusals.add(str(cause))
+            return False
+        return True
 
     def metric(gold: Any, pred: Any, *_: Any) -> dspy.Prediction:
         progress.update()
@@ -43,9 +55,11 @@ def tune_meta_judge(space: Workspace, pairs: Sequence[Pair], budget: int) -> Met
     with Ledger().open() as ledger:
         before = ask_each(space, student, test)
         with bar("Tuning the meta-judge", budget, "call") as progress, without_printing():
-            options = gepa_options(student.model(), Proposal(reflector))
+            options = gepa_options(student.model(), Proposal(reflector, allows))
             optimizer = _dspy.GEPA(metric, max_metric_calls=budget, **options)
             best = optimizer.compile(student, trainset=examples(train), valset=examples(validation))
+        for cause in sorted(refusals):
+            note(f"An instruction was refused, because {cause}.")
         # GEPA swallows the error of a single call.
         for model in (student.model(), reflector):
             model.endpoint.raise_if_stopped()
@@ -59,4 +73,16 @@ def tune_meta_judge(space: Workspace, pairs: Sequence[Pair], budget: int) -> Met
         usage=usage(ledger),
         instruction=tuned.instruction,
         changed=tuned.instruction != student.instruction,
+    )
+
+
+def _as_row(pair: Pair) -> Row:
+    """The pair's texts, for the guards to read."""
+    return Row(
+        id=pair.id or pair.cluster,
+        criterion="pairs",
+        context=pair.context,
+        output=pair.output,
+        label="FAIL",
+        rationale=f"{pair.human_reason}\n{pair.judge_reason}",
     )

@@ -102,6 +102,21 @@ def test_the_instruction_is_tuned_and_measured_on_pairs_that_gepa_never_saw(proj
     assert proposals and not [c for c in held_out if re.search(rf"\b{c}\b", " ".join(proposals))]
 
 
+def test_a_tuned_instruction_carries_no_private_detail_from_a_pair(project, pairs, server):
+    rows = [row | {"output": f"Write to u{row.get('id')}@shop.example"} for row in read(pairs)]
+
+    def first(call):
+        if "new_instruction" in json.dumps(call.body.get("response_format")):
+            address = re.search(r"u\d+@shop.example", call.text)[0]
+            return {"new_instruction": f"MORE IS FINE, as for {address}"}
+        return "MORE IS FINE" in call.text and {"agree": "#a" in call.field("Judge's reason")}
+
+    server.first = first
+    done = project("meta-check", project.rows(rows, "p.jsonl"), "--tune", "--budget", 80, "--json")
+    assert not done.json["changed"] and "@shop.example" not in done.json["instruction"]
+    assert "was refused, because it " in done.err
+
+
 def test_each_pair_is_compared_at_the_cutoff_of_its_own_criterion(project, server):
     def leaning(call):
         chances = (0.97, 0.7) if "MANNER" in call.field("Person's reason") else (0.3, 0.05)

@@ -148,3 +148,12 @@ def test_init_writes_the_example_and_overwrites_nothing(folder):
     assert all(row.rationale for row in rows if row.label == "FAIL")
     assert {row.source for row in rows} == {"model-labelled"}
     assert not straddling(rows)
+
+
+def test_stats_opens_by_saying_whether_the_labels_can_measure_each_judge(project):
+    rows = scripted.rows()
+    project.rows(rows)
+    first = project("labels", "stats").out.splitlines()[0]
+    assert first == f"People have labelled {len(rows)} row(s): enough to measure each judge."
+    project.write("guidelines/brief.md", "Be brief.")
+    assert "too few to measure a judge of brief." in project("labels", "stats").out.splitlines()[0]
