@@ -115,3 +115,19 @@ def test_the_ui_opens_on_the_runs_alone_and_stops_with_no_traceback(project, tmp
     opening, *rest = log.read_text().splitlines()
     assert opening.startswith(f"Open {url}/#/experiments/{experiment}/runs")
     assert rest == ["Ctrl-C stops the server."]
+
+
+def test_mlflow_is_given_a_round_figure_as_it_is_printed(project, server):
+    """In floats, the mean of 17/20 and 19/20 is 0.8999999999999999."""
+    wrong = ("test-0 #rude", "test-3 #rude", "test-6 #rude", "test-1 #kind")
+
+    def judge(call):
+        output = call.field("Output")
+        failed = ("#kind" not in output) != (output in wrong)
+        return {"label": "FAIL" if failed else "PASS", "reason": output}
+
+    server.judge = judge
+    project.rows(scripted.rows(groups=(6, 6, 20)))
+    project("evaluate")
+    (record,) = project.store().records("evaluate")
+    assert record.metrics["headline_balanced_accuracy"] == 0.9

@@ -76,10 +76,10 @@ class Run:
         self.columns: list[str] = []
 
     def metrics(self, values: Mapping[str, float | None], step: int = 0) -> None:
-        """Log the values that are defined."""
+        """Log the values that are defined. MLflow shows every digit, so float error is dropped."""
         now = int(time.time() * 1000)
         defined = [
-            load_mlflow().entities.Metric(k, v, now, step)
+            load_mlflow().entities.Metric(k, float(f"{v:.14g}"), now, step)
             for k, v in values.items()
             if v is not None
         ]
