@@ -98,7 +98,7 @@ def ask_each(space: Workspace, meta_judge: MetaJudge, pairs: Sequence[Pair]) -> 
 
 def _fitted(space: Workspace, meta_judge: MetaJudge, criterion: str | None) -> MetaJudge:
     """The meta-judge as a tune of that criterion uses it: on its scale, and with its cutoff."""
-    known = sorted({*space.project.guidelines(), *(row.criterion for row in space.benchmark)})
+    known = sorted({row.criterion for row in space.benchmark} or space.project.guidelines())
     name = criterion or (known[0] if len(known) == 1 else None)
     if space.benchmark and meta_judge.model().profile.needs_help:
         if name not in known:

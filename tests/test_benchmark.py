@@ -117,6 +117,13 @@ def test_a_tuned_instruction_carries_no_private_detail_from_a_pair(project, pair
     assert "was refused, because it " in done.err
 
 
+def test_pairs_need_no_criterion_where_only_one_has_labels(project, pairs):
+    project.settings(tune='[model.meta_judge.profile]\nhelp = "some"')
+    project.write("meta_judge.md", "Compare them.")
+    project.write("guidelines/brief.md", "Be brief.")
+    assert project("meta-check", pairs, "--json").json["metrics"]["accuracy"]["value"] == 0.75
+
+
 def test_each_pair_is_compared_at_the_cutoff_of_its_own_criterion(project, server):
     def leaning(call):
         chances = (0.97, 0.7) if "MANNER" in call.field("Person's reason") else (0.3, 0.05)
