@@ -14,7 +14,6 @@ from ..integrations.gepa import Proposal, gepa_options, without_printing
 from ..lifecycle.meta_check import MetaCheck, ask_each, gain, meta_check
 from ..lifecycle.workspace import Workspace
 from ..models.ledger import Ledger
-from ..optimizers.edits import Refused
 from ..optimizers.guards import Guards
 from ..programs.meta_judge import MetaJudge
 from ..reports.results import usage
@@ -32,15 +31,8 @@ def tune_meta_judge(space: Workspace, pairs: Sequence[Pair], budget: int) -> Met
         )
     train, validation, test = ([p for p in pairs if clusters[p.cluster] == n] for n in range(3))
     student, reflector = space.meta_judge(), space.pool.model("reflector")
-    guards, refusals = Guards([_as_row(pair) for pair in train], space.settings.tune), set[str]()
-
-    def allows(instruction: str) -> bool:
-        try:
-            guards.check_rewrite(student.instruction, instruction, ())
-        except Refused as cause:
-            refusals.add(str(cause))
-            return False
-        return True
+    guards = Guards([_as_row(pair) for pair in train], space.settings.tune)
+    proposal = Proposal(reflector, lambda new: guards.check_rewrite(student.instruction, new, ()))
 
     def metric(gold: Any, pred: Any, *_: Any) -> dspy.Prediction:
         progress.update()
@@ -55,10 +47,10 @@ def tune_meta_judge(space: Workspace, pairs: Sequence[Pair], budget: int) -> Met
     with Ledger().open() as ledger:
         before = ask_each(space, student, test)
         with bar("Tuning the meta-judge", budget, "call") as progress, without_printing():
-            options = gepa_options(student.model(), Proposal(reflector, allows))
+            options = gepa_options(student.model(), proposal)
             optimizer = _dspy.GEPA(metric, max_metric_calls=budget, **options)
             best = optimizer.compile(student, trainset=examples(train), valset=examples(validation))
-        for cause in sorted(refusals):
+        for cause in sorted(proposal.refusals):
             note(f"An instruction was refused, because {cause}.")
         # GEPA swallows the error of a single call.
         for model in (student.model(), reflector):

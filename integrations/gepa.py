@@ -132,8 +132,8 @@ class _Watcher:
     def __init__(
         self, contest: Contest, reflector: Model, reads: Sequence[Row], rejected: Sequence[str]
     ) -> None:
-        self._contest, self._proposal = contest, Proposal(reflector, self._allows)
-        self._guards, self._refusals = Guards(reads, contest.plan.settings, rejected), list[str]()
+        self._contest, self._proposal = contest, Proposal(reflector, self._check)
+        self._guards = Guards(reads, contest.plan.settings, rejected)
         self._error: RartError | None = None
         self._stderr = sys.stderr
         self.model, self.frozen = contest.evaluator.student.model(), cache(self._frozen)
@@ -160,7 +160,7 @@ class _Watcher:
             return self._contest.ended("failed", cause)
         refused = (
             f"{count} of GEPA's rubrics were refused, because {cause}."
-            for cause, count in Counter(self._refusals).items()
+            for cause, count in proposal.refusals.items()
         )
         return replace(self._contest.ended("budget" if cut else "spent"), warnings=tuple(refused))
 
@@ -183,15 +183,9 @@ class _Watcher:
         except RartError as error:
             self._error = error
 
-    def _allows(self, instruction: str) -> bool:
-        """Asked as a rubric is proposed, so that GEPA never builds on one that is refused."""
+    def _check(self, instruction: str) -> None:
         start, rubric = self._contest.plan.start.rubric, self._rubric(instruction)
-        try:
-            self._guards.check_rewrite(start, rubric, changes_between(start, rubric))
-        except Refused as cause:
-            self._refusals.append(str(cause))
-            return False
-        return True
+        self._guards.check_rewrite(start, rubric, changes_between(start, rubric))
 
     def _frozen(self, instruction: str) -> FrozenJudge:
         return Draft(self._rubric(instruction)).of(self._contest.evaluator.student).freeze()
@@ -223,11 +217,15 @@ def without_printing() -> Generator[None]:
 
 
 class Proposal(dspy.Adapter):
-    """Sends GEPA's own reflection prompt with a JSON schema, as RART's reflector gets one."""
+    """Sends GEPA's own reflection prompt with a JSON schema, as RART's reflector gets one.
 
-    def __init__(self, model: Model, allows: Callable[[str], bool] = lambda _: True) -> None:
+    `check` raises `Refused` for an instruction that GEPA must not build on.
+    """
+
+    def __init__(self, model: Model, check: Callable[[str], None]) -> None:
         super().__init__()
-        self.model, self.answered, self._allows = model, False, allows
+        self.model, self.answered, self._check = model, False, check
+        self.refusals = Counter[str]()
         self.failure: str | None = None
 
     def __call__(
@@ -248,9 +246,12 @@ class Proposal(dspy.Adapter):
             self.failure = found.cause
             return [{"new_instruction": inputs["current_instruction"]}]
         self.answered = True
-        return [
-            {"new_instruction": found if self._allows(found) else inputs["current_instruction"]}
-        ]
+        try:
+            self._check(found)
+        except Refused as cause:
+            self.refusals[str(cause)] += 1
+            return [{"new_instruction": inputs["current_instruction"]}]
+        return [{"new_instruction": found}]
 
 
 def _new_instruction(reply: Reply) -> str:

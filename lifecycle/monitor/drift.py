@@ -187,9 +187,8 @@ async def _compared(
     giving = [rating for rating in failing if rating.rationale.strip()]
 
     async def agrees(reference: str, reason: str) -> bool | None:
-        found = await meta_judge.on(item.row.on_scale).ask(
-            meta_judge.model(), **item.row.packed, human_reason=reference, judge_reason=reason
-        )
+        row = item.row.model_copy(update={"rationale": reference})
+        found = await meta_judge.compare(meta_judge.model(), row, reason)
         return failures.append(found.cause) if isinstance(found, Failure) else found["agree"]
 
     found: dict[str, tuple[bool, bool | None]] = {}
